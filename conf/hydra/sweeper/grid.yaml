@@ -1,0 +1,2 @@
+_target_: hydra_plugins.rc_rl_plugin.plugins.GridSweeper
+params: null

@@ -1,0 +1,25 @@
+"""GPU-batched reinforcement learning with photonic delay reservoirs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rc_rl.reservoir import ElectroOpticReservoir
+    from rc_rl.results import Results, load
+    from rc_rl.sweep.api import train
+
+__all__ = ["ElectroOpticReservoir", "Results", "load", "train"]
+
+# Imported on first use: `rc-rl --help` and Hydra's plugin scan must not wait for torch.
+_HOMES = {
+    "ElectroOpticReservoir": "reservoir",
+    "Results": "results",
+    "load": "results",
+    "train": "sweep.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rc_rl' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rc_rl.{_HOMES[name]}"), name)

@@ -1,0 +1,70 @@
+"""What the step loop needs of a population of learners."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rc_rl.config import Config
+from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.kernels.random import Purpose
+from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.state import Stateful
+
+DIVERGED = 1e12  # no weight of a working agent comes near this
+
+
+class Agent(Stateful, ABC):
+    """B independent learners. `step` keeps fixed shapes and never reads a tensor on the host."""
+
+    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
+        super().__init__()
+        self.backend = configs[0].backend
+        self.keys = stream_keys(seeds, Purpose.AGENT)
+        self.td_error = torch.zeros(len(seeds))  # |δ| of the latest step
+
+    @classmethod
+    @abstractmethod
+    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
+        """One agent's memory, or a UserError if `config` does not make an agent for this task."""
+
+    @classmethod
+    def workspace_bytes(cls, config: Config, spec: TaskSpec) -> int:
+        """Memory that a batch needs whatever its size."""
+        return 0
+
+    @classmethod
+    def schedules(cls, config: Config, episodes: np.ndarray) -> dict[str, np.ndarray]:
+        """Settings that change with the episode, for TensorBoard."""
+        return {}
+
+    @abstractmethod
+    def draw(self, steps: Tensor) -> Iterable[Any]:
+        """The random numbers for each of a chunk's `steps` [T]."""
+
+    @abstractmethod
+    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Any) -> Tensor:
+        """Learn from `now` and return the next action [B]. Agents not `active` stay as they are."""
+
+    @abstractmethod
+    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
+        """The best known action [B], with no learning."""
+
+    def between_chunks(self, steps: int, active: Tensor) -> None:
+        """Occasional heavy work, after `steps` steps. It may read tensors on the host."""
+
+    @abstractmethod
+    def policy(self) -> dict[str, Tensor]:
+        """Views of the buffers, each [B, ...], that fix the trained behaviour."""
+
+    def diverged(self) -> Tensor:
+        """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""
+        sizes = [
+            part.flatten(1).abs().amax(1)
+            for name, part in self.policy().items()
+            if "weights" in name
+        ]
+        return ~(torch.stack(sizes).amax(0) < DIVERGED)

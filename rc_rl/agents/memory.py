@@ -1,0 +1,51 @@
+"""The replay memory. `rc_rl.kernels.store` describes its layout."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rc_rl.config import AgentConfig, Config
+from rc_rl.envs import TimeStep
+from rc_rl.kernels import kernel
+from rc_rl.state import Stateful, column
+
+
+class ReplayMemory(Stateful):
+    def __init__(self, configs: Sequence[Config], size: int) -> None:
+        super().__init__()
+        agents, settings = len(configs), configs[0].agent
+        self.backend = configs[0].backend
+        shape = (agents, settings.memory_size + 1, size)
+        if torch.get_default_device().type == "cpu":
+            # NumPy asks for huge pages, which spare each sampled row a TLB miss.
+            self.features = torch.from_numpy(np.zeros(shape, settings.memory_dtype))
+        else:
+            self.features = torch.zeros(shape, dtype=getattr(torch, settings.memory_dtype))
+        self.transitions = torch.zeros(agents, settings.memory_size + 1, 4)
+        self.written = torch.zeros(agents, dtype=torch.int64)
+        self.oldest = torch.zeros(agents, dtype=torch.int64)
+        self.total = torch.zeros(agents, dtype=torch.int64)
+        self.gamma = column([config.agent for config in configs], "gamma")
+
+    @staticmethod
+    def bytes_per_agent(config: AgentConfig, size: int) -> int:
+        return (config.memory_size + 1) * (size * np.dtype(config.memory_dtype).itemsize + 16)
+
+    def store(self, x: Tensor, action: Tensor, now: TimeStep, active: Tensor) -> None:
+        """Add the features `x` [B, size] of `now`, which `action` [B] led to."""
+        kernel("store", self.backend, x.device)(
+            self.features,
+            self.transitions,
+            self.written,
+            self.oldest,
+            self.total,
+            x,
+            action,
+            now.reward,
+            now.terminated,
+            now.continuing,
+            active,
+            self.gamma,
+        )

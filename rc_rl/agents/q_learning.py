@@ -1,0 +1,44 @@
+"""Q-learning with experience replay, Section 2.2 of Kanno & Uchida."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rc_rl.agents.readout import ReadoutAgent
+from rc_rl.config import Config
+from rc_rl.envs import TaskSpec
+from rc_rl.kernels import kernel
+from rc_rl.kernels.random import Purpose
+from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.state import column
+
+
+class QLearning(ReadoutAgent):
+    """After every step, apply Eq. 6 to `batch_size` remembered transitions, one after another.
+
+    `rc_rl/kernels/replay/reference.py` spells the rule out.
+    """
+
+    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
+        super().__init__(configs, seeds, spec)
+        settings = [config.agent for config in configs]
+        self.batch_size = settings[0].batch_size
+        self.alpha = column(settings, "alpha")
+        self.normalized = column(settings, "normalized", torch.bool)
+        self.replay_keys = stream_keys(seeds, Purpose.REPLAY)
+
+    def learn(self, learning: Tensor) -> None:
+        kernel("replay", self.backend, learning.device)(
+            self.memory.features,
+            self.memory.transitions,
+            self.memory.oldest,
+            self.memory.total,
+            learning,
+            self.alpha,
+            self.normalized,
+            self.replay_keys,
+            self.weights,
+            self.td_error,
+            self.batch_size,
+        )

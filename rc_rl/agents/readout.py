@@ -1,0 +1,74 @@
+"""What both reservoir learners share: Q = W x, a replay memory and the ε-greedy choice."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rc_rl.agents.base import Agent
+from rc_rl.agents.features import Features
+from rc_rl.agents.memory import ReplayMemory
+from rc_rl.config import Config
+from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.kernels import kernel
+from rc_rl.kernels.random.reference import uniform
+from rc_rl.state import column
+
+
+class ReadoutAgent(Agent):
+    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
+        super().__init__(configs, seeds, spec)
+        settings = [config.agent for config in configs]
+        self.features = Features(configs, seeds, spec)
+        self.memory = ReplayMemory(configs, self.features.size)
+        self.weights = torch.zeros(len(seeds), spec.actions, self.features.size)
+        self.values = torch.zeros(len(seeds), spec.actions)
+        self.action = torch.zeros(len(seeds), dtype=torch.int64)
+        self.epsilon_final = column(settings, "epsilon_final")
+        self.epsilon_span = column(settings, "epsilon_start") - self.epsilon_final
+        self.epsilon_slope = -column(settings, "epsilon_rate")
+
+    @classmethod
+    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
+        size = Features.count(config, spec)
+        memory = ReplayMemory.bytes_per_agent(config.agent, size)
+        return memory + Features.bytes_per_agent(config, spec) + 4 * spec.actions * size
+
+    @classmethod
+    def schedules(cls, config: Config, episodes: np.ndarray) -> dict[str, np.ndarray]:
+        final, start = config.agent.epsilon_final, config.agent.epsilon_start
+        return {"epsilon": final + (start - final) * np.exp(-config.agent.epsilon_rate * episodes)}
+
+    def learn(self, learning: Tensor) -> None:
+        """Called at every step, once the agents in `learning` [B] have a new transition."""
+
+    def q_values(self, x: Tensor) -> Tensor:
+        """[B, size] → [B, actions]. The next call overwrites the result."""
+        kernel("readout", self.backend, x.device)(self.weights, x, self.values)  # Eq. 3
+        return self.values
+
+    def draw(self, steps: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+        counters = 2 * steps[:, None]
+        random_action = (uniform(self.keys, counters + 1) * self.values.shape[1]).long()
+        return zip(uniform(self.keys, counters).unbind(), random_action.unbind(), strict=True)
+
+    def step(
+        self, now: TimeStep, episode: Tensor, active: Tensor, draw: tuple[Tensor, Tensor]
+    ) -> Tensor:
+        x = self.features.step(now, active)
+        self.memory.store(x, self.action, now, active)
+        self.learn(active & now.continuing)
+        chance, random_action = draw
+        epsilon = (
+            (self.epsilon_slope * episode).exp_().mul_(self.epsilon_span).add_(self.epsilon_final)
+        )
+        return torch.where(
+            chance < epsilon, random_action, self.q_values(x).argmax(1), out=self.action
+        )
+
+    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
+        return self.q_values(self.features.step(now, active)).argmax(1)
+
+    def policy(self) -> dict[str, Tensor]:
+        return {"weights": self.weights, **self.features.policy()}

@@ -1,0 +1,1 @@
+"""Statistics, figures and reports of runs, and measurements of reservoirs."""

@@ -1,0 +1,65 @@
+"""Estimates over seeds, with 95% intervals. Unsolved and diverged agents count in each."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from rc_rl.results.measures import iqm
+
+RESAMPLES = 2000
+MIN_RESAMPLES = 200
+WORK = 2e7  # values drawn for one estimate; a large sample gets fewer resamples
+
+
+class Estimate(NamedTuple):
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def text(self, digits: int = 1) -> str:
+        if np.isnan(self.value):
+            return "–"
+        interval = "" if np.isnan(self.low) else f" [{self.low:.{digits}f}, {self.high:.{digits}f}]"
+        return f"{self.value:.{digits}f}{interval}"
+
+
+def iqm_estimate(values: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
+    """The interquartile mean over axis 0, with a percentile bootstrap interval."""
+    if len(values) < 2:
+        nothing = np.full(values.shape[1:], np.nan)
+        return Estimate(values[0] if len(values) else nothing, nothing, nothing)
+    interval = stats.bootstrap(
+        (values,),
+        iqm,
+        n_resamples=int(np.clip(WORK / values.size, MIN_RESAMPLES, resamples)),
+        batch=max(2**22 // values.size, 1),
+        method="percentile",
+        rng=0,
+    ).confidence_interval
+    return Estimate(iqm(values), interval.low, interval.high)
+
+
+def share_estimate(successes: int, trials: int) -> Estimate:
+    """A share in per cent, with Wilson's interval."""
+    interval = stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    return Estimate(*(100 * np.array([successes / trials, interval.low, interval.high])))
+
+
+def solved_text(solved_at: np.ndarray) -> str:
+    solved = np.count_nonzero(solved_at)
+    share = share_estimate(int(solved), len(solved_at))
+    return f"{solved}/{len(solved_at)} [{share.low:.0f}%, {share.high:.0f}%]"
+
+
+def median_text(solved_at: np.ndarray) -> str:
+    """The median `solved_at`, where an unsolved agent counts as never."""
+    median = np.median(np.where(solved_at > 0, solved_at, np.inf))
+    return f"{median:g}" if median < np.inf else "–"
+
+
+def binned(values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Episode numbers, and the means [B, bins] of `values` [B, episodes] around them."""
+    edges = np.linspace(0, values.shape[1], min(bins, values.shape[1]) + 1).round().astype(int)
+    means = np.add.reduceat(values, edges[:-1], axis=1) / np.diff(edges)
+    return (edges[:-1] + edges[1:] + 1) / 2, means.astype(np.float32)

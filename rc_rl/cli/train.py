@@ -1,0 +1,74 @@
+"""`rc-rl train`: a Hydra application."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from rc_rl.cli.settings import settings_help
+from rc_rl.errors import UserError
+from rc_rl.sweep.checks import check_effect
+from rc_rl.sweep.compose import CONF, Job, override_key, short_errors, to_config
+
+HELP = """\
+usage: rc-rl train [-m] [key=value ...]
+
+Train a population of agents. With -m, sweep: jobs train together in batches.
+
+  rc-rl train experiment=cartpole num_seeds=16 hydra.run.dir=DIR
+  rc-rl train -m 'seed=range(0,64)' reservoir.kappa=0,0.5,0.9 hydra.sweep.dir=DIR
+  rc-rl train -m num_seeds=4096 hydra.launcher.workers=4     (or hydra/launcher=slurm)
+
+Experiments: {experiments}
+
+Settings, with the defaults that an experiment may change. * marks those that split a sweep into
+separate batches. `--cfg job` shows an experiment's values, and `--hydra-help` Hydra's options.
+
+{settings}"""
+
+
+def main(arguments: list[str]) -> None:
+    if {"-h", "--help"} & set(arguments):
+        experiments = ", ".join(sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")))
+        print(HELP.format(experiments=experiments, settings=settings_help()))
+        return
+    application = hydra.main(str(CONF), "config", version_base="1.3")(train_job)
+    # Hydra reads sys.argv, and prints its own tracebacks unless told to raise.
+    with (
+        patch.object(
+            sys, "argv", ["rc-rl train", *sorted(arguments, key=_is_multirun, reverse=True)]
+        ),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        short_errors(),
+    ):
+        application()
+
+
+def _is_multirun(argument: str) -> bool:
+    """Hydra's parser rejects -m in among the overrides, so it is moved to the front."""
+    return argument in ("-m", "--multirun")
+
+
+def train_job(composed: DictConfig) -> float:
+    """One job in its own folder: a plain run, or a job of one of Hydra's stock launchers."""
+    runtime = HydraConfig.get()
+    folder = Path(runtime.runtime.output_dir)
+    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    try:
+        job = Job.of(to_config(composed, runtime.runtime.choices["experiment"]))
+        check_effect([job], map(override_key, runtime.overrides.task), [])
+
+        # Imported after the quick checks, since torch takes seconds.
+        from rc_rl.sweep.execute import Experiment
+        from rc_rl.sweep.placement import Placement
+
+        return float(Experiment(folder, [], Placement()).train([job]).mean_return.mean())
+    except UserError:
+        with suppress(OSError):
+            folder.rmdir()  # Hydra made it; this removes it only if it is empty
+        raise

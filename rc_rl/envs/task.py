@@ -1,0 +1,75 @@
+"""Tasks written in batched torch: a subclass gives the dynamics, and this class the episodes."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from rc_rl.config import EnvConfig
+from rc_rl.envs.base import Environment, TaskSpec, TimeStep
+from rc_rl.kernels.random import Purpose
+from rc_rl.kernels.random.reference import stream_keys, uniform
+
+TASKS: dict[str, type["Task"]] = {}
+
+
+class Task(Environment):
+    """`class Mine(Task, ids=["Mine-v0"])` makes `env.id=Mine-v0` use the subclass.
+
+    Its methods must keep fixed shapes, treat agents separately and never read a tensor on
+    the host.
+    """
+
+    spec: ClassVar[TaskSpec]
+    state_size: ClassVar[int]
+    state_dtype: ClassVar[torch.dtype] = torch.float64
+
+    def __init_subclass__(cls, ids: Sequence[str] = ()) -> None:
+        super().__init_subclass__()
+        TASKS.update(dict.fromkeys(ids, cls))
+
+    def __init__(self, configs: Sequence[EnvConfig], seeds: Sequence[int]) -> None:
+        super().__init__(configs, seeds)
+        self.max_steps = self.describe(configs[0]).max_steps
+        self.keys = stream_keys(seeds, Purpose.ENVIRONMENT)
+        self.state = torch.zeros(len(seeds), self.state_size, dtype=self.state_dtype)
+
+    @classmethod
+    def describe(cls, config: EnvConfig) -> TaskSpec:
+        return replace(cls.spec, max_steps=config.max_steps or cls.spec.max_steps)
+
+    @abstractmethod
+    def start(self, draws: Tensor) -> Tensor:
+        """First states [..., B, S] from float64 draws of the same shape, on [0, 1)."""
+
+    @abstractmethod
+    def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor | float, Tensor]:
+        """The next state [B, S], the reward, and whether the task has ended [B]."""
+
+    def observe(self, state: Tensor) -> Tensor:
+        """[B, observations]."""
+        return state
+
+    def draw(self, steps: Tensor) -> Tensor:
+        lanes = torch.arange(self.state_size, device=steps.device)
+        counters = steps[:, None, None] * self.state_size + lanes
+        return self.start(uniform(self.keys[:, None], counters).double())
+
+    def step(self, action: Tensor, draw: Tensor) -> TimeStep:
+        state, reward, terminated = self.move(self.state, action)
+        torch.where(self.last.unsqueeze(1), draw, state, out=self.state)
+        continuing = self.last.logical_not()
+        self.time.add_(continuing).mul_(continuing)
+        terminated = terminated & continuing
+        torch.logical_or(terminated, self.time >= self.max_steps, out=self.last)
+        return TimeStep(
+            observation=self.observe(self.state).float(),
+            reward=(continuing * reward).float(),
+            time=self.time,
+            continuing=continuing,
+            terminated=terminated,
+            last=self.last,
+        )

@@ -1,0 +1,34 @@
+"""The fast operations. Each folder holds `reference.py` (torch), `cpu.py` and `cuda.py`.
+
+The three share one signature, documented in `reference.py`. A fast kernel gives each agent to
+one thread or one Triton program, so an agent's bits do not depend on the batch around it.
+"""
+
+import importlib
+import os
+from collections.abc import Callable
+from functools import cache
+
+import torch
+
+from rc_rl.errors import UserError
+
+_FILES = {"reference": "reference", "numba": "cpu", "triton": "cuda"}
+
+
+def resolve_backend(backend: str, device: torch.device) -> str:
+    """The backend that `backend` means on `device`."""
+    native = "triton" if device.type == "cuda" else "numba"
+    if backend == "auto":
+        return native
+    interpreted = backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if backend not in (native, "reference") and not interpreted:
+        raise UserError(f"backend={backend} does not run on device={device}; use backend=auto.")
+    return backend
+
+
+@cache
+def kernel(operation: str, backend: str, device: torch.device) -> Callable[..., None]:
+    """The `run` function of an operation: "reservoir", "store", "replay" or "readout"."""
+    file = _FILES[resolve_backend(backend, device)]
+    return importlib.import_module(f"{__name__}.{operation}.{file}").run

@@ -1,0 +1,45 @@
+"""Random draws in torch. `keys` and `counters` are int64 tensors that broadcast together."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rc_rl.kernels.random import GOLDEN, MIX_1, MIX_2, Purpose
+
+
+def _high(value: Tensor, shift: int) -> Tensor:
+    """A logical right shift; torch's own is arithmetic."""
+    return (value >> shift) & ((1 << (64 - shift)) - 1)
+
+
+def bits(keys: Tensor, counters: Tensor | int) -> Tensor:
+    """64 random bits. Products wrap around, and constants are written as signed numbers."""
+    value = keys + torch.as_tensor(counters, device=keys.device) * (GOLDEN - 2**64)
+    value = (value ^ _high(value, 30)) * (MIX_1 - 2**64)
+    value = (value ^ _high(value, 27)) * (MIX_2 - 2**64)
+    return value ^ _high(value, 31)
+
+
+def stream_keys(seeds: Sequence[int], purpose: Purpose) -> Tensor:
+    """The key [B] of each seed's stream for `purpose`."""
+    return bits(bits(torch.tensor(0), torch.tensor(seeds, dtype=torch.int64)), int(purpose))
+
+
+def uniform(keys: Tensor, counters: Tensor) -> Tensor:
+    """float32 on [0, 1)."""
+    return _high(bits(keys, counters), 40) * 2.0**-24
+
+
+def below(keys: Tensor, counters: Tensor, limit: Tensor) -> Tensor:
+    """An integer on [0, limit), for limit < 2³¹."""
+    return (_high(bits(keys, counters), 32) * limit) >> 32
+
+
+def normal_pair(keys: Tensor, counters: Tensor) -> tuple[Tensor, Tensor]:
+    """Two independent standard normals, by the Box–Muller transform."""
+    value = bits(keys, counters)
+    radius = (-2 * ((_high(value, 40) + 1) * 2.0**-24).log()).sqrt()
+    angle = (value & 0xFFFFFF) * (2 * math.pi * 2.0**-24)
+    return radius * angle.cos(), radius * angle.sin()

@@ -1,0 +1,22 @@
+"""The readout in Numba. It is too little work to be worth waking other threads."""
+
+import numpy as np
+from numba import njit
+from torch import Tensor
+
+from rc_rl.kernels.simd import REORDERED, arrays, f32
+
+
+def run(*arguments: Tensor | int) -> None:
+    _population(*arrays(arguments))
+
+
+@njit(**REORDERED)
+def _population(weights: np.ndarray, features: np.ndarray, values: np.ndarray) -> None:
+    agents, actions, nodes = weights.shape
+    for b in range(agents):
+        for a in range(actions):
+            value = f32(0)
+            for i in range(nodes):
+                value += weights[b, a, i] * features[b, i]
+            values[b, a] = value

@@ -1,0 +1,133 @@
+"""The reservoir step in Numba: SIMD for the nonlinearity, a scalar pass for the filters."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit, prange
+from torch import Tensor
+
+from rc_rl.kernels.random.cpu import normal_pair
+from rc_rl.kernels.simd import FUSED, arrays, f32, sine
+
+BLOCK = 1024  # sub-steps at a time, so that the scratch rows stay in the L1 cache
+
+
+def run(*arguments: Tensor | int) -> None:
+    _population(*arrays(arguments))
+
+
+@njit(parallel=True, **FUSED)
+def _population(
+    inputs: np.ndarray,
+    periods: np.ndarray,
+    mask: np.ndarray,
+    coefficients: np.ndarray,
+    substeps: np.ndarray,
+    keys: np.ndarray,
+    clock: np.ndarray,
+    history: np.ndarray,
+    filters: np.ndarray,
+    states: np.ndarray,
+    delay: int,
+) -> None:
+    for b in prange(len(inputs)):
+        if periods[b] > 0:
+            phase = _phase(inputs[b], mask[b], coefficients[b])
+            ring = history[b, : delay * substeps[b] + 1]
+            for _ in range(periods[b]):
+                _period(
+                    phase,
+                    coefficients[b],
+                    substeps[b],
+                    keys[b],
+                    clock[b],
+                    ring,
+                    filters[b],
+                    states[b],
+                )
+                clock[b] += len(phase) * substeps[b]
+
+
+@njit(**FUSED)
+def _phase(inputs: np.ndarray, mask: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """πu/4 for each node."""
+    mu, bias, step, limit = coefficients[:4]
+    u = np.zeros(mask.shape[1], f32)
+    for k in range(len(mask)):
+        value = inputs[k] if k < len(inputs) else bias
+        for i in range(len(u)):
+            u[i] += value * mask[k, i]  # Eq. 1
+    for i in range(len(u)):
+        level = mu * u[i]
+        if step > 0:
+            level = np.floor((min(max(level, -limit), limit) + limit) / step + f32(0.5))
+            level = level * step - limit
+        u[i] = f32(math.pi / 4) * level
+    return u
+
+
+@njit(inline="always")
+def _forcing(shift: Any, two_phi: Any, gain: Any) -> Any:
+    return -gain * sine(two_phi + shift) * sine(shift)  # Eq. 7
+
+
+@njit(**FUSED)
+def _period(
+    phase: np.ndarray,
+    coefficients: np.ndarray,
+    substeps: int,
+    key: int,
+    clock: int,
+    ring: np.ndarray,
+    filters: np.ndarray,
+    states: np.ndarray,
+) -> None:
+    kappa, two_phi, gain, low_rate, low_slope, high_rate, high_slope = coefficients[4:11]
+    low_kick, shared_kick, high_kick = coefficients[11:]
+    low, high = filters
+    low_keep, high_keep = 1.0 - low_rate, 1.0 - high_rate
+    scratch = np.empty((4, BLOCK + 1), f32)
+    delayed, fine_phase, low_push, high_push = scratch[0], scratch[1], scratch[2], scratch[3]
+    done, total = 0, len(phase) * substeps
+    while done < total:
+        slot = (clock + done) % len(ring)
+        count = min(BLOCK, total - done, len(ring) - 1, len(ring) - slot)
+        window = ring[slot : slot + count]
+        for j in range(count):
+            delayed[j] = window[j]
+        delayed[count] = ring[(slot + count) % len(ring)]
+        first_node, into_node = divmod(done, substeps)
+        if substeps == 1:
+            levels = phase[done:]
+        else:
+            levels = fine_phase
+            for i in range((into_node + count + substeps - 1) // substeps):
+                begin = i * substeps - into_node
+                levels[max(begin, 0) : min(begin + substeps, count)] = phase[first_node + i]
+
+        if low_slope == 0:
+            for j in range(count):
+                end = _forcing(kappa * delayed[j + 1] + levels[j], two_phi, gain)
+                low_push[j], high_push[j] = low_rate * end, high_rate * end
+        else:
+            for j in range(count):
+                end = _forcing(kappa * delayed[j + 1] + levels[j], two_phi, gain)
+                fall = _forcing(kappa * delayed[j] + levels[j], two_phi, gain) - end
+                low_push[j] = low_rate * end + low_slope * fall
+                high_push[j] = high_rate * end + high_slope * fall
+        if low_kick > 0:
+            for j in range(count):
+                shared, own = normal_pair(key, clock + done + j)
+                low_push[j] += low_kick * shared
+                high_push[j] += shared_kick * shared + high_kick * own
+
+        for j in range(count):
+            low = low_keep * low + low_push[j]
+            high = high_keep * high + high_push[j]
+            window[j] = low - high
+        node_ends, finished = window[substeps - 1 - into_node :: substeps], states[first_node:]
+        for i in range(len(node_ends)):
+            finished[i] = node_ends[i]
+        done += count
+    filters[0], filters[1] = low, high

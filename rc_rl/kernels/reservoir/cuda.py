@@ -1,0 +1,125 @@
+"""The reservoir step in Triton: one warp per agent, and an associative scan for the filters."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from rc_rl.kernels.random.cuda import normal_pair
+
+
+def run(*arguments: Any) -> None:
+    *tensors, delay = arguments
+    _, _, mask, coefficients, _, _, _, history, _, _ = tensors
+    agents, rows, nodes = mask.shape
+    period_kernel[(agents,)](
+        *tensors,
+        history.shape[1],
+        COLUMNS=coefficients.shape[1],
+        INPUTS=rows - 1,
+        NODES=nodes,
+        DELAY=delay,
+        BLOCK=128,
+        num_warps=1,
+    )
+
+
+@triton.jit
+def _compose(
+    rate_a: tl.tensor, push_a: tl.tensor, rate_b: tl.tensor, push_b: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Two steps z ← z − rate z + push as one. Storing 1 − rate would round a tiny rate away."""
+    return rate_a + rate_b - rate_a * rate_b, push_a - rate_b * push_a + push_b
+
+
+@triton.jit
+def _low_pass(
+    first: tl.tensor, rate: tl.tensor, push: tl.tensor, valid: tl.tensor, last: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """The filter after each sub-step of a block, and in float64 after the last."""
+    rates, pushes = tl.associative_scan((tl.where(valid, rate, 0.0), push), 0, _compose)
+    change = pushes - rates * first.to(tl.float32)
+    return first.to(tl.float32) + change, first + tl.sum(tl.where(last, change, 0.0))
+
+
+@triton.jit
+def _forcing(shift: tl.tensor, two_phi: tl.tensor, gain: tl.tensor) -> tl.tensor:
+    return -gain * tl.sin(two_phi + shift) * tl.sin(shift)  # Eq. 7
+
+
+# The ring's width depends on the other agents, so it must not select different code.
+@triton.jit(do_not_specialize=["history_width"])
+def period_kernel(
+    inputs: tl.tensor,
+    periods: tl.tensor,
+    mask: tl.tensor,
+    coefficients: tl.tensor,
+    substeps: tl.tensor,
+    keys: tl.tensor,
+    clock: tl.tensor,
+    history: tl.tensor,
+    filters: tl.tensor,
+    states: tl.tensor,
+    history_width: tl.tensor,
+    COLUMNS: tl.constexpr,
+    INPUTS: tl.constexpr,
+    NODES: tl.constexpr,
+    DELAY: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    b = tl.program_id(0).to(tl.int64)
+    c = coefficients + b * COLUMNS
+    mu, bias, dac_step, dac_range = tl.load(c), tl.load(c + 1), tl.load(c + 2), tl.load(c + 3)
+    kappa, two_phi, gain = tl.load(c + 4), tl.load(c + 5), tl.load(c + 6)
+    low_rate, low_slope = tl.load(c + 7), tl.load(c + 8)
+    high_rate, high_slope = tl.load(c + 9), tl.load(c + 10)
+    low_kick, shared_kick, high_kick = tl.load(c + 11), tl.load(c + 12), tl.load(c + 13)
+    per_node = tl.load(substeps + b).to(tl.int32)
+    key, now = tl.load(keys + b), tl.load(clock + b)
+    low, high = tl.load(filters + 2 * b), tl.load(filters + 2 * b + 1)
+    ring, length = history + b * history_width, DELAY * per_node + 1
+    own_mask = mask + b * (INPUTS + 1) * NODES
+    lane = tl.arange(0, BLOCK)
+
+    stop = now + tl.load(periods + b) * NODES * per_node
+    head, done = (now % length).to(tl.int32), tl.zeros((), tl.int32)
+    while now < stop:
+        count = tl.minimum(tl.minimum(NODES * per_node - done, length - 1), BLOCK)
+        valid, last = lane < count, lane == count - 1
+        node = (done + lane) // per_node
+        u = bias * tl.load(own_mask + INPUTS * NODES + node, valid, 0.0)
+        for k in tl.range(INPUTS, loop_unroll_factor=4):
+            row = tl.load(own_mask + k * NODES + node, valid, 0.0)
+            u += tl.load(inputs + b * INPUTS + k) * row  # Eq. 1
+        u *= mu
+        if dac_step > 0:
+            u = tl.minimum(tl.maximum(u, -dac_range), dac_range)
+            u = tl.floor((u + dac_range) / dac_step + 0.5) * dac_step - dac_range
+        phase = 0.7853981633974483 * u
+
+        slot = tl.where(head + lane < length, head + lane, head + lane - length)
+        following = tl.where(slot + 1 < length, slot + 1, 0)
+        end = _forcing(kappa * tl.load(ring + following, valid, 0.0) + phase, two_phi, gain)
+        low_push, high_push = low_rate * end, high_rate * end
+        if low_slope != 0:
+            fall = _forcing(kappa * tl.load(ring + slot, valid, 0.0) + phase, two_phi, gain) - end
+            low_push += low_slope * fall
+            high_push += high_slope * fall
+        if low_kick > 0:
+            shared, own = normal_pair(key, now + lane)
+            low_push += low_kick * shared
+            high_push += shared_kick * shared + high_kick * own
+
+        lows, low = _low_pass(low, low_rate, low_push, valid, last)
+        highs, high = _low_pass(high, high_rate, high_push, valid, last)
+        tl.debug_barrier()  # a lane overwrites the slot that its neighbour has just read
+        tl.store(ring + slot, lows - highs, valid)
+        node_ends = valid & (done + lane + 1 == (node + 1) * per_node)
+        tl.store(states + b * NODES + node, lows - highs, node_ends)
+        tl.debug_barrier()  # the next block may read these slots
+        now += count
+        head, done = (head + count) % length, (done + count) % (NODES * per_node)
+
+    tl.store(clock + b, now)
+    tl.store(filters + 2 * b, low)
+    tl.store(filters + 2 * b + 1, high)

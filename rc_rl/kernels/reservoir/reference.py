@@ -1,0 +1,85 @@
+"""The reservoir step in plain torch."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from rc_rl.kernels.random.reference import normal_pair
+from rc_rl.kernels.reservoir import Coefficients
+
+
+def run(
+    inputs: Tensor,  # [B, I]
+    periods: Tensor,  # [B] int64: mask periods to integrate on this input; 0 skips the agent
+    mask: Tensor,  # [B, I + 1, N]
+    coefficients: Tensor,  # [B, 14]
+    substeps: Tensor,  # [B] int64
+    keys: Tensor,  # [B] int64
+    clock: Tensor,  # [B] int64, advanced: sub-steps so far
+    history: Tensor,  # [B, ≥ L], advanced: a ring of the last L = delay · substeps + 1 values of x
+    filters: Tensor,  # [B, 2] float64, advanced: low and high
+    states: Tensor,  # [B, N], written: x at the end of each node
+    delay: int,
+) -> None:
+    phase = math.pi / 4 * drive(inputs, mask, coefficients)
+    for period in range(int(periods.max())):
+        for count in substeps[periods > period].unique().tolist():
+            (agents,) = torch.where((periods > period) & (substeps == count))
+            ring, carried = history[agents, : delay * count + 1], filters[agents]
+            fine_phase = phase[agents].repeat_interleave(count, 1)
+            x = _period(
+                fine_phase, coefficients[agents], keys[agents], clock[agents], ring, carried
+            )
+            history[agents, : ring.shape[1]], filters[agents] = ring, carried
+            states[agents] = x[:, count - 1 :: count]
+            clock[agents] += x.shape[1]
+
+
+def drive(inputs: Tensor, mask: Tensor, coefficients: Tensor) -> Tensor:
+    """The level u [B, N] of each node, as the DAC puts it out."""
+    c = Coefficients(*coefficients.T[..., None])
+    u = c.mu * (torch.cat([inputs, c.bias], 1)[..., None] * mask).sum(1)  # Eq. 1
+    return quantize(u, c.dac_step, c.dac_range)
+
+
+def quantize(signal: Tensor, step: Tensor, limit: Tensor) -> Tensor:
+    """Round to the levels −limit, −limit + step, …, limit, wherever step > 0."""
+    level = ((signal.clamp(-limit, limit) + limit) / step + 0.5).floor()
+    return torch.where(step > 0, level * step - limit, signal)
+
+
+def _period(
+    phase: Tensor, coefficients: Tensor, keys: Tensor, clock: Tensor, ring: Tensor, filters: Tensor
+) -> Tensor:
+    """x at every sub-step of one period. Within one delay, f depends on known history only."""
+    c = Coefficients(*coefficients.T[..., None])
+    length, pieces = ring.shape[1], []
+
+    def forcing(delayed: Tensor, phase: Tensor) -> Tensor:
+        shift = c.kappa * delayed + phase
+        return -c.gain * torch.sin(c.two_phi + shift) * torch.sin(shift)  # Eq. 7
+
+    for block in phase.split(length - 1, 1):
+        now = clock[:, None] + torch.arange(block.shape[1], device=clock.device)
+        start = forcing(ring.gather(1, now % length), block)
+        end = forcing(ring.gather(1, (now + 1) % length), block)
+        shared, own = normal_pair(keys[:, None], now)
+        low_push = c.low_rate * end + c.low_slope * (start - end) + c.low_kick * shared
+        high_push = c.high_rate * end + c.high_slope * (start - end) + c.shared_kick * shared
+        low = _low_pass(filters[:, :1], c.low_rate, low_push)
+        high = _low_pass(filters[:, 1:], c.high_rate, high_push + c.high_kick * own)
+        pieces.append((low - high).to(ring.dtype))
+        ring.scatter_(1, now % length, pieces[-1])
+        filters[:, 0], filters[:, 1] = low[:, -1], high[:, -1]
+        clock = clock + block.shape[1]
+    return torch.cat(pieces, 1)
+
+
+def _low_pass(first: Tensor, rate: Tensor, push: Tensor) -> Tensor:
+    """z ← (1 − rate) z + push along the last axis, in log₂ n passes."""
+    z, keep, shift = torch.cat([first, push.double()], 1), 1 - rate.double(), 1
+    while shift < z.shape[1]:
+        z[:, shift:] += keep * z[:, :-shift]
+        keep, shift = keep * keep, 2 * shift
+    return z[:, 1:]

@@ -1,0 +1,89 @@
+"""What the Numba kernels share. LLVM can vectorise these scalar functions, unlike libm's."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+f32 = np.float32
+
+# Never the full `fastmath`: it assumes that no value is NaN, and a diverged agent's are.
+FUSED = {"fastmath": {"contract"}, "error_model": "numpy", "cache": True}
+REORDERED = FUSED | {"fastmath": {"contract", "reassoc"}}
+
+
+def arrays(arguments: tuple[Any, ...]) -> list[Any]:
+    """Tensors as NumPy views. Numba has no float16, so halves go as their int16 bits."""
+    views = [each if type(each) is int else each.numpy() for each in arguments]
+    if views[0].dtype == np.float16:  # only ever the first argument
+        views[0] = views[0].view(np.int16)
+    return views
+
+
+@njit(inline="always")
+def sine(angle: Any) -> Any:
+    """sin of a float32: the Taylor series to degree 11 around the nearest multiple of π."""
+    turns = np.floor(angle * f32(1 / math.pi) + f32(0.5))
+    rest = angle - turns * f32(3.140625) - turns * f32(math.pi - 3.140625)
+    square = rest * rest
+    series = f32(1 / 362880) - square * f32(1 / 39916800)
+    series = f32(1 / 120) - square * (f32(1 / 5040) - square * series)
+    value = rest - rest * square * (f32(1 / 6) - square * series)
+    odd = turns - f32(2) * np.floor(turns * f32(0.5))
+    return value * (f32(1) - f32(2) * odd)
+
+
+@njit(inline="always")
+def logarithm(value: Any) -> Any:
+    """ln of a positive float32: split off a power of two, then sum the series of 2 artanh."""
+    pattern = f32(value).view(np.int32)
+    exponent = np.int32((pattern - np.int32(0x3F3504F3)) >> 23)  # the mantissa lands in [√½, √2)
+    mantissa = np.int32(pattern - (exponent << 23)).view(f32)
+    ratio = (mantissa - f32(1)) / (mantissa + f32(1))
+    square = ratio * ratio
+    series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
+    return f32(exponent) * f32(math.log(2)) + ratio * series
+
+
+@intrinsic
+def widen(typing_context: Any, stored: Any) -> Any:
+    """A stored value as float32."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if stored == types.float32:
+            return arguments[0]
+        return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(stored), generate
+
+
+@intrinsic
+def narrow(typing_context: Any, value: Any, vector: Any) -> Any:
+    """A float32 as `vector` stores it: the inverse of `widen`, rounding to nearest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if vector.dtype == types.float32:
+            return arguments[0]
+        return builder.bitcast(builder.fptrunc(arguments[0], ir.HalfType()), ir.IntType(16))
+
+    return vector.dtype(types.float32, vector), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, vector: Any, index: Any) -> Any:
+    """Start loading the cache line of `vector[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(vector)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.void(vector, index), generate

@@ -1,0 +1,33 @@
+"""The base class of everything that holds state during training."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+
+class Stateful(nn.Module):
+    """A module whose tensor attributes are all buffers, so `state_dict()` is the checkpoint.
+
+    Buffers and children are also kept as plain attributes. `nn.Module` finds them only after
+    a failed lookup, which costs as much as one of the step's small tensor operations.
+    Change a buffer in place and never rebind it: a CUDA graph holds its address.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Tensor):
+            self._buffers[name] = value
+        elif isinstance(value, nn.Module):
+            self._modules[name] = value
+        self.__dict__[name] = value
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse)
+        self.__dict__.update(self._buffers)
+        return self
+
+
+def column(settings: Iterable[Any], name: str, dtype: torch.dtype = torch.float32) -> Tensor:
+    """One setting of every agent, as a tensor [B]."""
+    return torch.tensor([getattr(each, name) for each in settings], dtype=dtype)

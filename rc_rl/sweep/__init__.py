@@ -1,0 +1,1 @@
+"""From Hydra jobs to batches, fitted to memory and placed on devices and nodes."""

@@ -1,0 +1,1 @@
+"""The one step loop, and what surrounds it: devices, checkpoints, signals and progress."""

@@ -1,0 +1,92 @@
+"""What this process may use: devices, memory and cores, within any container's limits."""
+
+import math
+import platform
+import re
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+import torch
+
+from rc_rl.errors import UserError
+from rc_rl.kernels import resolve_backend
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def resolve_device(name: str) -> torch.device:
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)):
+        raise UserError(f"device={name} is unknown; use auto, cpu, cuda or cuda:N.")
+    gpus, index = torch.cuda.device_count() if torch.cuda.is_available() else 0, int(match[1] or 0)
+    if name == "cpu" or (name == "auto" and not gpus):
+        return torch.device("cpu")
+    if index >= gpus:
+        raise UserError(
+            f"device={name}, but torch finds {gpus or 'no'} CUDA GPU here; use device=auto."
+        )
+    return torch.device("cuda", index)
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that can still be allocated."""
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+        return torch.cuda.mem_get_info(device)[0]
+    free = [psutil.virtual_memory().available]
+    for group in _control_groups("memory"):
+        for limit, used in ("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"):
+            with suppress(OSError, ValueError, KeyError):  # no such version, or no limit
+                usage = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                free.append(int((group / limit).read_text()) - int(usage[used]))
+    return min(free)
+
+
+def cores() -> int:
+    process = psutil.Process()
+    counts = [len(process.cpu_affinity()) if psutil.LINUX else psutil.cpu_count()]
+    for group in _control_groups("cpu"):
+        for files in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
+            with suppress(OSError, ValueError):
+                quota, period = " ".join((group / name).read_text() for name in files).split()
+                counts.append(math.ceil(int(quota) / int(period)))
+    return min(count for count in counts if count > 0)
+
+
+def _control_groups(controller: str) -> list[Path]:
+    """This process's cgroup folders and their parents, in version 1 or 2."""
+    groups = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            groups += [CGROUP_ROOT / controllers / folder for folder in (own, *own.parents)]
+    return groups
+
+
+def provenance(device: torch.device, backend: str) -> dict[str, str]:
+    """What a result's bits depend on, besides its config and seed."""
+    backend = resolve_backend(backend, device)
+    packages = ["rc-rl", "torch", "numpy", "gymnasium", *{backend} - {"reference"}]
+    return {
+        "device": device.type,
+        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
+        "backend": backend,
+        "python": platform.python_version(),
+        **{name: _version(name) for name in packages},
+    }
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    match = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return match[1] if match else platform.machine()
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"  # run from a bare checkout

@@ -1,0 +1,44 @@
+"""A progress bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+
+from tqdm import tqdm
+
+LINE_SECONDS = 10
+_FIGURES = "{n:,}/{total:,} episodes{postfix}, {elapsed} gone, {remaining} left"
+
+
+class Progress:
+    def __init__(self, label: str, done: int, total: int) -> None:
+        self.label, self.first, self.total = label, done, total
+        self.began = self.printed = time.monotonic()
+        self.bar = tqdm(
+            desc=label,
+            initial=done,
+            total=total,
+            bar_format="{desc} {percentage:3.0f}%|{bar}| " + _FIGURES,
+            dynamic_ncols=True,
+            disable=None,  # unless on a terminal
+        )
+
+    def update(self, done: int, steps_per_second: float) -> None:
+        rate, now = f"{steps_per_second:,.0f} steps/s", time.monotonic()
+        if not self.bar.disable:
+            self.bar.set_postfix_str(rate, refresh=False)
+            self.bar.update(done - self.bar.n)
+        elif done == self.total or now - self.printed > LINE_SECONDS:
+            self.printed = now
+            line = tqdm.format_meter(
+                done,
+                self.total,
+                now - self.began,
+                prefix=self.label,
+                bar_format="{desc} {percentage:3.0f}%, " + _FIGURES,
+                postfix=rate,
+                initial=self.first,
+            )
+            print(line, file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        self.bar.close()

@@ -1,0 +1,65 @@
+import os
+
+import pytest
+import torch
+
+from rc_rl import cli
+
+GPU = torch.cuda.is_available()
+if not GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(params=["numba", "triton"])
+def fast(request):
+    """A fast backend and its device. With no GPU, Triton runs in its interpreter."""
+    if request.param == "triton":
+        pytest.importorskip("triton")
+    return request.param, torch.device("cuda" if GPU and request.param == "triton" else "cpu")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `rc-rl` in this process. Returns what it printed; it must succeed."""
+
+    def run(*arguments):
+        status = cli.run([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return output.out + output.err
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Run `rc-rl`, which must fail with one short error. Returns that message."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = cli.run([str(argument) for argument in arguments])
+        errors = capsys.readouterr().err
+        assert status == 1
+        assert "Traceback" not in errors
+        message = errors.splitlines()[-1]
+        assert message.startswith("error: ")
+        assert len(message) < 600
+        return message
+
+    return run

@@ -1,0 +1,71 @@
+"""Helpers shared by the tests."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import torch
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from rc_rl.config import assign
+from rc_rl.sweep.compose import compose
+from rc_rl.training.population import Population
+from rc_rl.training.stepper import chunks, computing_on
+
+ROOT = Path(__file__).parents[1]
+SMALL = {"reservoir.nodes": 24, "agent.memory_size": 150, "episodes": 8}
+SMALL_ARGS = [f"{key}={value}" for key, value in SMALL.items()]
+
+_presets = {}
+
+
+def preset(experiment="cartpole", changes=None):
+    if experiment not in _presets:
+        _presets[experiment] = compose([f"experiment={experiment}"])[0]
+    return assign(_presets[experiment], changes or {})
+
+
+def trained(configs, seeds, device="cpu"):
+    """A population run to its end, with no folder. One config may stand for all."""
+    configs = configs if isinstance(configs, list) else [configs] * len(seeds)
+    device = torch.device("cuda", 0) if device == "cuda" else torch.device(device)
+    with computing_on(device, len(seeds)):
+        with device:
+            population = Population(configs, seeds)
+        for _ in chunks(population):
+            pass
+    return population
+
+
+def fingerprint(population, agent):
+    """Every bit of one agent's record and policy."""
+    parts = [
+        population.returns[:, :-1],
+        population.lengths[:, :-1],
+        *population.agent.policy().values(),
+    ]
+    return b"".join(part[agent].cpu().numpy().tobytes() for part in parts)
+
+
+def assert_same_run(one, other):
+    np.testing.assert_array_equal(one.seed, other.seed)
+    np.testing.assert_array_equal(one.returns, other.returns)
+    np.testing.assert_array_equal(one.lengths, other.lengths)
+    np.testing.assert_array_equal(one.outcome.td_error, other.outcome.td_error)
+    for row in {0, len(one) // 2, len(one) - 1}:
+        np.testing.assert_equal(one.policy(row), other.policy(row))
+
+
+def read_csv(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_board(folder):
+    """{tag: [(step, value)]} of every event on disk, with nothing purged."""
+    curves = {}
+    for file in sorted(Path(folder).glob("events.*")):
+        for event in LegacyEventFileLoader(str(file)).Load():
+            for value in event.summary.value:
+                curves.setdefault(value.tag, []).append((event.step, value.simple_value))
+    return curves

@@ -1,0 +1,144 @@
+"""The reservoir against SciPy's solution of Eqs. 7–8, and against closed forms."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.integrate import solve_ivp
+
+from rc_rl import ElectroOpticReservoir
+from rc_rl.config import ReservoirConfig
+
+TAU_LOW = ReservoirConfig().tau_low
+
+
+def scipy_states(levels, config):
+    """x at the end of each node, by the method of steps. Time is in units of τ_L."""
+    width, ratio = config.theta / config.tau_low, config.tau_low / config.tau_high
+    state, pieces, samples = [0.0, config.beta * math.cos(config.phi) ** 2], [], []
+    for n, u in enumerate(levels):
+        past = pieces[n - config.delay] if n >= config.delay else lambda t: (0.0,)
+
+        def slope(t, state, past=past, u=u):
+            x, y = state
+            angle = config.kappa * past(t)[0] + math.pi * u / 4 + config.phi
+            return -(1 + ratio) * x - y + config.beta * math.cos(angle) ** 2, ratio * x
+
+        solution = solve_ivp(
+            slope, (0, width), state, "DOP853", dense_output=True, rtol=1e-8, atol=1e-10
+        )
+        pieces.append(solution.sol)
+        state = solution.y[:, -1]
+        samples.append(state[0])
+    return np.array(samples)
+
+
+def errors_against_scipy(substeps=(None,), periods=25, amplitude=1.0, **settings):
+    config = ReservoirConfig(**settings)
+    inputs = amplitude * np.random.default_rng(0).uniform(-1, 1, (periods, 2))
+    reservoir = ElectroOpticReservoir([3] * len(substeps), 2, substeps=substeps, **settings)
+    padded = np.column_stack([inputs, np.full(periods, config.bias)])
+    levels = config.mu * padded @ reservoir.mask[0].numpy().T  # Eq. 1
+    truth = scipy_states(levels.ravel(), config)
+    states = torch.cat([reservoir(torch.tensor(row).expand(len(substeps), 2)) for row in inputs], 1)
+    return np.linalg.norm(states.numpy() - truth, axis=1) / np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("width", [0.2, 1, 5, 31.4])
+@pytest.mark.parametrize("delay_nodes", [1, 9, 10, 23])
+def test_default_accuracy(width, delay_nodes):
+    assert errors_against_scipy(nodes=10, delay_nodes=delay_nodes, theta=width * TAU_LOW) < 0.005
+
+
+def test_the_papers_reservoir_is_accurate_with_one_step_per_node():
+    assert ElectroOpticReservoir([0], 4).substeps == 1
+    assert errors_against_scipy(periods=3) < 0.005
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"mu": 0.02, "periods": 60},
+        {"bias": 0, "amplitude": 0.01, "kappa": 0.98, "periods": 60},
+        {"phi": 0.3, "beta": 2.5, "kappa": -0.35, "mu": 2},
+        {"theta": 2 * TAU_LOW, "tau_high": 5 * TAU_LOW},
+        {"theta": 1e-3 * TAU_LOW},
+        {"kappa": 0},
+    ],
+)
+def test_accuracy_in_hard_corners(settings):
+    assert errors_against_scipy(nodes=5, **settings) < 0.005
+
+
+def test_random_parameters_match_a_finer_step():
+    rng = np.random.default_rng(11)
+    for _ in range(30):
+        width, nodes = (
+            math.exp(rng.uniform(math.log(0.1), math.log(60))),
+            int(rng.choice([7, 40, 150])),
+        )
+        settings = {
+            "nodes": nodes,
+            "delay_nodes": int(rng.choice([2, nodes - 1, nodes, 2 * nodes + 1])),
+            "theta": width * TAU_LOW,
+            "kappa": rng.uniform(-0.98, 0.98),
+            "phi": rng.uniform(-1.5, 1.5),
+            "mu": rng.choice([0.05, 0.8, 2]),
+        }
+        pair = ElectroOpticReservoir([1, 1], 2, substeps=[None, 16 + int(10 * width)], **settings)
+        inputs = torch.tensor(rng.uniform(-1, 1, (50, 1, 2))).expand(-1, 2, -1)
+        default, fine = torch.cat([pair(each) for each in inputs], 1)
+        assert (default - fine).norm() < 0.005 * fine.norm(), settings
+
+
+def test_the_scheme_is_second_order():
+    substeps = [2, 4, 8, 16, 32]
+    errors = errors_against_scipy(substeps, nodes=10, theta=TAU_LOW)
+    assert np.polyfit(np.log(substeps), np.log(errors), 1)[0] == pytest.approx(-2, abs=0.1)
+
+
+def test_a_new_reservoir_stays_at_rest():
+    reservoir = ElectroOpticReservoir([0], 1, bias=0, phi=0.4)
+    assert not any(reservoir(torch.zeros(1, 1)).any() for _ in range(3))
+
+
+def quiet_states(periods, seeds=(0, 1), **settings):
+    reservoir = ElectroOpticReservoir(seeds, 1, bias=0, **settings)
+    return (
+        torch.cat([reservoir(torch.zeros(len(seeds), 1)) for _ in range(periods)], 1)
+        .double()
+        .numpy()
+    )
+
+
+@pytest.mark.parametrize(
+    ("width", "substeps", "separation"),
+    [(31.4, 1, 2e4), (31.4, 5, 2e4), (1, 1, 2e4), (1, 8, 3), (2, 1, 3)],
+)
+def test_noise_has_the_stated_deviation_and_spectrum(width, substeps, separation):
+    x = quiet_states(
+        100,
+        kappa=0,
+        noise=0.03,
+        theta=width * TAU_LOW,
+        substeps=substeps,
+        tau_high=separation * TAU_LOW,
+    )
+    assert x.std() == pytest.approx(0.03, rel=0.015)
+    # White noise through two poles: the autocorrelation at a lag of one node.
+    expected = (separation * math.exp(-width) - math.exp(-width / separation)) / (separation - 1)
+    assert np.corrcoef(x[0, 1:], x[0, :-1])[0, 1] == pytest.approx(expected, abs=0.015)
+
+
+def test_noise_is_gaussian_and_independent_between_seeds_and_periods():
+    x = quiet_states(100, kappa=0, noise=1.0)
+    assert abs(np.corrcoef(x)[0, 1]) < 0.015
+    assert abs(np.corrcoef(x[0, 600:], x[0, :-600])[0, 1]) < 0.015
+    assert (x**4).mean() == pytest.approx(3, abs=0.1)
+
+
+def test_the_loop_amplifies_noise_as_the_linear_theory_says():
+    """Each trip multiplies by κβ and passes the low-pass again: Σ g²ᵏ C(2k, k)/4ᵏ = 1/√(1 − g²)."""
+    x = quiet_states(150, kappa=0.9, noise=1e-3)[:, 30_000:]
+    assert x.std() == pytest.approx(1e-3 * (1 - 0.9**2) ** -0.25, rel=0.025)

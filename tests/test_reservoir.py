@@ -1,0 +1,147 @@
+"""The reservoir's interface, masks and hardware limits."""
+
+import numpy as np
+import pytest
+import torch
+
+from rc_rl import ElectroOpticReservoir
+from rc_rl.errors import UserError
+from rc_rl.reservoir.masks import read_mask
+
+INPUT = torch.tensor([[0.3, -0.6]])
+
+
+def test_the_documented_interface():
+    reservoir = ElectroOpticReservoir(seeds=[0, 1], inputs=4, kappa=[0.5, 0.9])
+    first = reservoir(torch.ones(2, 4))
+    assert isinstance(reservoir, torch.nn.Module)
+    assert first.shape == (2, 600)
+    assert reservoir.mask.shape == (2, 600, 5)
+    assert not torch.equal(first, reservoir(torch.ones(2, 4)))  # it has memory, and gave a copy
+
+
+def test_state_dict_carries_the_whole_state():
+    one, other = (ElectroOpticReservoir([5], 2, nodes=30, noise=0.1) for _ in range(2))
+    one(INPUT)
+    other.load_state_dict(one.state_dict())
+    assert torch.equal(one(INPUT), other(INPUT))
+
+
+def test_a_reservoir_is_the_same_alone_and_among_others(device):
+    settings = {"nodes": 45, "noise": 0.02, "detection_noise": 0.01}
+    alone = ElectroOpticReservoir([7], 2, **settings).to(device)
+    crowd = ElectroOpticReservoir(
+        [1, 7, 2], 2, substeps=[40, None, 1], adc_bits=[4, None, None], **settings
+    ).to(device)
+    for _ in range(4):
+        assert torch.equal(alone(INPUT)[0], crowd(INPUT.expand(3, 2))[1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"kapa": 1}, "Did you mean reservoir.kappa"),
+        ({"kappa": [1, 2, 3]}, "3 values"),
+        ({"nodes": [5, 6]}, "must share nodes"),
+        ({"mu": float("nan")}, "reservoir.mu=nan"),
+        ({"theta": 0.05}, "all are in seconds"),
+        ({"theta": 3e-5, "tau_low": 1e-12}, "sub-steps"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        ElectroOpticReservoir([0, 1], 2, **settings)
+
+
+def test_a_wrong_input_shape_is_refused():
+    with pytest.raises(UserError, match=r"takes \(2, 3\)"):
+        ElectroOpticReservoir([0, 1], 3)(torch.zeros(1, 3))
+
+
+def test_mask_distributions():
+    uniform, binary, multilevel = ElectroOpticReservoir(
+        [0] * 3, 9, mask=["uniform", "binary", "multilevel"], mask_levels=5
+    ).mask
+    assert uniform.abs().max() <= 1
+    assert (uniform.mean(), uniform.var()) == pytest.approx((0, 1 / 3), abs=0.02)
+    assert binary.unique().tolist() == [-1, 1]
+    levels, counts = multilevel.unique(return_counts=True)
+    assert levels.tolist() == [-1, -0.5, 0, 0.5, 1]
+    assert (counts / 6000).tolist() == pytest.approx([0.2] * 5, abs=0.02)
+
+
+MASK = [[1, -0.5], [0.25, 0], [-1, 0.75]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,-0.5\n0.25,0\n-1,0.75\n",
+        "\ufeffinput,bias\r\n\r\n1, -0.5,\r\n0.25,0,\r\n,,\r\n-1,0.75,\r\n",
+        '# from the lab\n"1";"−0.5"\n2.5e-1;0\n-1;0.75',
+        "1\t-0.5\n0.25\t0\n-1\t0.75\n",
+        " 1   -0.5\n 0.25  0\n-1  0.75\n",
+    ],
+)
+def test_a_csv_mask_reads_as_people_save_it(tmp_path, text):
+    (tmp_path / "mask.csv").write_bytes(text.encode())
+    assert ElectroOpticReservoir([0], 1, nodes=3, mask_file="mask.csv").mask[0].tolist() == MASK
+
+
+def test_a_npy_mask_serves_every_seed():
+    np.save("mask.npy", MASK)
+    assert (
+        ElectroOpticReservoir([0, 1], 1, nodes=3, mask_file="mask.npy").mask.tolist() == [MASK] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"1,2\n3,4\n", "needs 3 rows"),
+        (b"1,2\n3\n5,6\n", "line 2 has 1 numbers"),
+        (b"1;2\n0,5;4\n5;6\n", "line 2: '0,5'"),
+        (b"1,2\nnan,4\n5,6\n", "real number"),
+        ("1,2".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_bad_mask_file_names_the_cause(tmp_path, content, message):
+    (tmp_path / "mask.csv").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_mask("mask.csv", 3, 1)
+
+
+def test_a_pickled_mask_is_not_loaded():
+    np.save("mask.npy", np.array([[print] * 2] * 3, dtype=object))
+    with pytest.raises(UserError, match=r"mask\.npy"):
+        read_mask("mask.npy", 3, 1)
+
+
+def test_converters_round_to_their_levels():
+    exact = ElectroOpticReservoir([0], 2)
+    dac = ElectroOpticReservoir([0], 2, dac_bits=2, dac_range=0.9)
+    adc = ElectroOpticReservoir([0], 2, adc_bits=3, adc_range=0.35)
+    for signal, rounded, levels in [
+        (exact.drive(INPUT), dac.drive(INPUT), torch.linspace(-0.9, 0.9, 4)),
+        (exact(INPUT), adc(INPUT), torch.linspace(-0.35, 0.35, 8)),
+    ]:
+        torch.testing.assert_close(rounded, levels[(signal[..., None] - levels).abs().argmin(-1)])
+
+
+def test_the_detector_is_outside_the_loop():
+    clean, noisy = (ElectroOpticReservoir([0], 2, detection_noise=level) for level in (0, 0.1))
+    noise = torch.cat([noisy(INPUT) - clean(INPUT) for _ in range(30)]).numpy()
+    assert torch.equal(clean.history, noisy.history)
+    assert noise.std() == pytest.approx(0.1, rel=0.02)
+    assert abs(np.corrcoef(noise[1:].ravel(), noise[:-1].ravel())[0, 1]) < 0.03
+
+
+def test_reset_and_washout_come_before_an_episode():
+    yes, no = torch.tensor([True]), torch.tensor([False])
+    used = ElectroOpticReservoir([0], 2, nodes=20, reset=True, washout=3)
+    used.step(-INPUT, yes, continuing=yes)
+    fresh = ElectroOpticReservoir([0], 2, nodes=20)
+    torch.testing.assert_close(
+        used.step(INPUT, yes, continuing=no), [fresh(INPUT) for _ in range(4)][-1]
+    )
+    torch.testing.assert_close(used.step(INPUT, yes, continuing=yes), fresh(INPUT))
