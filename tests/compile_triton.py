@@ -39,4 +39,5 @@ if __name__ == "__main__":
     ):
         odd = {"reservoir.nodes": 1, "env.id": "Acrobot-v1", "agent.memory_dtype": "float32"}
         for changes in {}, odd:
-            Population([assign(Config(), changes)], [0]).run_chunk()
+            population = Population([assign(Config(), changes)], [0])
+            population.run_chunk(population.step)

@@ -33,6 +33,15 @@ def test_bits_are_splitmix64():
     assert outputs.tolist() == [6457827717110365317, 3203168211198807973, 9817491932198370423]
 
 
+@pytest.mark.parametrize(("agents", "width"), [(1, 1), (91, 3)])
+def test_draws(fast, agents, width):
+    keys = stream_keys(range(agents), Purpose.AGENT)
+    quick, plain = both(
+        "random", fast, [keys, torch.tensor([2**33]), torch.full((4, agents, width), NAN)]
+    )
+    assert torch.equal(quick[-1], plain[-1])
+
+
 def test_streams_are_uniform_and_unrelated():
     keys = torch.cat([stream_keys(range(4), purpose) for purpose in (Purpose.MASK, Purpose.AGENT)])
     draws = uniform(keys[:, None], torch.arange(20_000)).numpy()
@@ -161,5 +170,5 @@ def test_triton_kernels_compile_for_ampere_and_hopper():
     )
     assert done.returncode == 0, done.stderr
     compiled = {tuple(line.split()[:2]) for line in done.stdout.splitlines()}
-    names = ["period_kernel", "store_kernel", "update_kernel", "readout_kernel"]
+    names = ["draw_kernel", "period_kernel", "store_kernel", "update_kernel", "readout_kernel"]
     assert compiled == {(name, target) for name in names for target in ("sm_80", "sm_90")}

@@ -53,7 +53,7 @@ def test_episodes_match_gymnasium_step_for_step(name):
     theirs, ours, rng = gym_make(name), batched(name, 1), np.random.default_rng(1)
     spec, ended, episodes = describe(EnvConfig(id=name)), True, 0
     assert (spec.max_steps, spec.actions) == (theirs.spec.max_episode_steps, theirs.action_space.n)
-    for draw in ours.draw(torch.arange(600)):
+    for draw in torch.cat([ours.draw(torch.tensor([step])) for step in range(0, 600, 50)]):
         action, before = int(rng.integers(spec.actions)), ours.state[0].numpy().copy()
         now = ours.step(torch.tensor([action]), draw)
         assert now.continuing != ended
@@ -74,7 +74,7 @@ def test_episodes_match_gymnasium_step_for_step(name):
 def test_first_states_cover_gymnasiums_range(name):
     theirs = gym_make(name).unwrapped
     expected = np.array([(theirs.reset(seed=seed), theirs.state)[1] for seed in range(2000)])
-    starts = batched(name, 40).draw(torch.arange(50)).flatten(0, 1).numpy()
+    starts = batched(name, 40).draw(torch.tensor([0])).flatten(0, 1).numpy()
     quantiles = [0, 0.25, 0.5, 0.75, 1]
     np.testing.assert_allclose(
         np.quantile(starts, quantiles, 0), np.quantile(expected, quantiles, 0), atol=0.01
@@ -85,7 +85,7 @@ def test_a_time_limit_is_not_a_fall():
     ours = batched("CartPole-v0", 1, max_steps=3)
     steps = [
         (int(now.time), bool(now.last), bool(now.terminated))
-        for draw in ours.draw(torch.arange(5))
+        for draw in ours.draw(torch.tensor([0]))[:5]
         for now in [ours.step(torch.tensor([0]), draw)]
     ]
     assert steps == [

@@ -1,8 +1,7 @@
 """What the step loop needs of a population of learners."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -42,11 +41,11 @@ class Agent(Stateful, ABC):
         return {}
 
     @abstractmethod
-    def draw(self, steps: Tensor) -> Iterable[Any]:
-        """The random numbers for each of a chunk's `steps` [T]."""
+    def draw(self, step: Tensor) -> Tensor:
+        """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""
 
     @abstractmethod
-    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Any) -> Tensor:
+    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
         """Learn from `now` and return the next action [B]. Agents not `active` stay as they are."""
 
     @abstractmethod

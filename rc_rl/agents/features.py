@@ -44,7 +44,10 @@ def _listing(spec: TaskSpec) -> str:
 
 
 class Features(Stateful):
-    """The node states, or with `reservoir.enabled=false` the scaled observation and a 1."""
+    """The node states, or with `reservoir.enabled=false` the scaled observation.
+
+    A constant 1 follows them, except for the paper's readout of node states, which has none.
+    """
 
     def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
         super().__init__()
@@ -65,11 +68,9 @@ class Features(Stateful):
 
     @staticmethod
     def count(config: Config, spec: TaskSpec) -> int:
-        return (
-            config.reservoir.nodes
-            if config.reservoir.enabled
-            else len(visible(config.env, spec)) + 1
-        )
+        if not config.reservoir.enabled:
+            return len(visible(config.env, spec)) + 1
+        return config.reservoir.nodes + (config.agent.learner != "q_learning")
 
     @staticmethod
     def bytes_per_agent(config: Config, spec: TaskSpec) -> int:
@@ -88,10 +89,10 @@ class Features(Stateful):
 
     def step(self, now: TimeStep, active: Tensor) -> Tensor:
         """[B, size]. The next call may overwrite it."""
-        inputs = self.inputs(now.observation)
-        if self.reservoir is None:
-            return torch.nn.functional.pad(inputs, (0, 1), value=1.0)
-        return self.reservoir.step(inputs, active, now.continuing)
+        x = self.inputs(now.observation)
+        if self.reservoir is not None:
+            x = self.reservoir.step(x, active, now.continuing)
+        return x if x.shape[1] == self.size else torch.constant_pad_nd(x, (0, 1), 1.0)
 
     def policy(self) -> dict[str, Tensor]:
         mask = {} if self.reservoir is None else {"mask": self.reservoir.mask}

@@ -49,3 +49,18 @@ class ReplayMemory(Stateful):
             active,
             self.gamma,
         )
+
+    def by_row(self, agents: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        """The transitions of some `agents` [T], lined up with the first `rows` of `features`.
+
+        Returns (action, reward, discount) [T, rows, 3], and [T, rows]: whether a row begins a
+        transition. The newest row does not, nor does an episode's last.
+        """
+        entries, ring = self.transitions[agents], self.transitions.shape[1]
+        age = (torch.arange(ring, device=agents.device) - self.oldest[agents, None]) % ring
+        held = age < (self.total - self.oldest)[agents, None]
+        row = torch.where(held, entries[..., 0].long(), rows)  # the rest go to a spare row
+        lined_up = entries.new_zeros(len(agents), rows + 1, 3)
+        lined_up.scatter_(1, row[..., None].expand(-1, -1, 3), entries[..., 1:])
+        begins = held.new_zeros(len(agents), rows + 1).scatter_(1, row, held)
+        return lined_up[:, :rows], begins[:, :rows]

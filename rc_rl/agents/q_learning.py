@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rc_rl.agents.readout import ReadoutAgent
 from rc_rl.config import Config
-from rc_rl.envs import TaskSpec
+from rc_rl.envs import TaskSpec, TimeStep
 from rc_rl.kernels import kernel
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
@@ -28,13 +28,13 @@ class QLearning(ReadoutAgent):
         self.normalized = column(settings, "normalized", torch.bool)
         self.replay_keys = stream_keys(seeds, Purpose.REPLAY)
 
-    def learn(self, learning: Tensor) -> None:
-        kernel("replay", self.backend, learning.device)(
+    def learn(self, now: TimeStep, active: Tensor) -> None:
+        kernel("replay", self.backend, active.device)(
             self.memory.features,
             self.memory.transitions,
             self.memory.oldest,
             self.memory.total,
-            learning,
+            active & now.continuing,
             self.alpha,
             self.normalized,
             self.replay_keys,

@@ -1,6 +1,7 @@
 """What both reservoir learners share: Q = W x, a replay memory and the ε-greedy choice."""
 
-from collections.abc import Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,8 +12,7 @@ from rc_rl.agents.features import Features
 from rc_rl.agents.memory import ReplayMemory
 from rc_rl.config import Config
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels import kernel
-from rc_rl.kernels.random.reference import uniform
+from rc_rl.kernels import chunk_draws, kernel
 from rc_rl.state import column
 
 
@@ -40,26 +40,23 @@ class ReadoutAgent(Agent):
         final, start = config.agent.epsilon_final, config.agent.epsilon_start
         return {"epsilon": final + (start - final) * np.exp(-config.agent.epsilon_rate * episodes)}
 
-    def learn(self, learning: Tensor) -> None:
-        """Called at every step, once the agents in `learning` [B] have a new transition."""
+    @abstractmethod
+    def learn(self, now: TimeStep, active: Tensor) -> None:
+        """Called at every step, once the memory holds `now`."""
 
     def q_values(self, x: Tensor) -> Tensor:
         """[B, size] → [B, actions]. The next call overwrites the result."""
         kernel("readout", self.backend, x.device)(self.weights, x, self.values)  # Eq. 3
         return self.values
 
-    def draw(self, steps: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
-        counters = 2 * steps[:, None]
-        random_action = (uniform(self.keys, counters + 1) * self.values.shape[1]).long()
-        return zip(uniform(self.keys, counters).unbind(), random_action.unbind(), strict=True)
+    def draw(self, step: Tensor) -> Tensor:
+        return chunk_draws(self.keys, step, 2)
 
-    def step(
-        self, now: TimeStep, episode: Tensor, active: Tensor, draw: tuple[Tensor, Tensor]
-    ) -> Tensor:
+    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
         x = self.features.step(now, active)
         self.memory.store(x, self.action, now, active)
-        self.learn(active & now.continuing)
-        chance, random_action = draw
+        self.learn(now, active)
+        chance, random_action = draw[:, 0], (draw[:, 1] * self.values.shape[1]).long()
         epsilon = (
             (self.epsilon_slope * episode).exp_().mul_(self.epsilon_span).add_(self.epsilon_final)
         )

@@ -1,7 +1,7 @@
 """The agents of one hyper-parameter point: the unit of every table and curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -17,13 +17,18 @@ class Group:
     point: Point
     returns: np.ndarray  # [B, episodes]
     lengths: np.ndarray
-    solved_at: np.ndarray  # [B]
+    seeds: np.ndarray  # [B]
+    solved_at: np.ndarray
     final_return: np.ndarray
     status: np.ndarray
 
     @cached_property
     def started(self) -> np.ndarray:
         return self.lengths[:, 0] > 0
+
+    @property
+    def solved(self) -> int:
+        return int(np.count_nonzero(self.solved_at))
 
     def curves(self, name: str) -> np.ndarray:
         """`returns` or `lengths` of the agents that have started, as far as all have come."""
@@ -64,12 +69,20 @@ def groups(results: Results) -> list[Group]:
             point,
             results.returns[rows, : point.config.episodes],
             results.lengths[rows, : point.config.episodes],
+            results.seed[rows],
             results.solved_at[rows],
             results.final_return[rows],
             results.status[rows],
         )
         for point, rows in zip(results.points, results.rows, strict=True)
     ]
+
+
+def pooled(parts: Sequence[Group]) -> Group:
+    """Groups of one point, with different seeds, as one."""
+    arrays = [np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Group)[2:]]
+    more = f" and {len(parts) - 1} more" if len(parts) > 1 else ""
+    return Group(parts[0].label + more, parts[0].point, *arrays)
 
 
 def ranked(every: Sequence[Group]) -> list[int]:

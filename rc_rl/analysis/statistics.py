@@ -63,3 +63,9 @@ def binned(values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
     edges = np.linspace(0, values.shape[1], min(bins, values.shape[1]) + 1).round().astype(int)
     means = np.add.reduceat(values, edges[:-1], axis=1) / np.diff(edges)
     return (edges[:-1] + edges[1:] + 1) / 2, means.astype(np.float32)
+
+
+def chance_of_improvement(values: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:
+    """P(value > baseline), ties counting half, and the two-sided p of the Mann–Whitney test."""
+    test = stats.mannwhitneyu(values, baseline)
+    return test.statistic / (len(values) * len(baseline)), test.pvalue

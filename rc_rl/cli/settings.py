@@ -32,7 +32,9 @@ def parse_axes(arguments: list[str]) -> dict[str, list[Any]]:
         overrides = OverridesParser.create().parse_overrides(arguments)
     axes = {}
     for override in overrides:
-        check_size(count(override))
+        check_size(size := count(override))
+        if not size:
+            raise UserError(f"{override.input_line} is an empty range.")
         values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
         axes[override.key_or_group] = [getattr(value, "text", value) for value in values]
     return axes

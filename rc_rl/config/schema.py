@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rc_rl.config.fields import Need, declarations, flatten, per_agent, structural
 
+CHUNK = 50  # steps between looks from the host
 MAX_AGENTS = 1_000_000
 MAX_SUBSTEPS = 4096
 MAZE_ID = "rc_rl/Maze-v0"
@@ -88,6 +89,11 @@ class ReservoirConfig:
         return self.delay_nodes or max(self.nodes - 1, 1)
 
 
+def clock_slots(clocks: int) -> int:
+    """Room is kept for at least two clocks, so that the paper's three cases share a batch."""
+    return max(clocks, 2)
+
+
 @dataclass(frozen=True)
 class AgentConfig:
     learner: str = structural("q_learning", "The learning rule.", choices=READOUTS + ACTOR_CRITICS)
@@ -112,6 +118,51 @@ class AgentConfig:
     epsilon_final: float = per_agent(0.01, "The limit of ε.", within=(0, 1), needs=_READOUT)
     epsilon_rate: float = per_agent(
         0.1, "ε approaches its limit as exp(−rate · episode).", within=(0, 100), needs=_READOUT
+    )
+    fit_interval: int = structural(
+        100,
+        f"Steps between fits, a multiple of {CHUNK}.",
+        within=(CHUNK, 10**9),
+        needs=_LEAST_SQUARES,
+    )
+    fit_iterations: int = structural(
+        3, "Q-iterations in each fit.", within=(1, 10_000), needs=_LEAST_SQUARES
+    )
+    return_steps: int = structural(
+        3, "Rewards summed before bootstrapping.", within=(1, 100), needs=_LEAST_SQUARES
+    )
+    ridge: float = per_agent(0.01, "Penalty on |W|².", within=(0, 1e9), needs=_LEAST_SQUARES)
+    damping: float = per_agent(
+        0.1, "Penalty on W's squared change in one fit.", within=(0, 1e9), needs=_LEAST_SQUARES
+    )
+    action_gap: float = per_agent(
+        0.5,
+        "Share of an action's deficit taken off its target.",
+        within=(0, 1),
+        needs=_LEAST_SQUARES,
+    )
+    target_return: float | None = per_agent(
+        None,
+        "Skip fits while the last episode scored this.",
+        within=(-1e30, 1e30),
+        needs=_LEAST_SQUARES,
+    )
+    clocks: int = per_agent(
+        1,
+        "The paper's N: clocks λ(t) in the actor.",
+        within=(0, 256),
+        needs=_ACTOR_CRITIC,
+        shape=clock_slots,
+    )
+    eta: float = per_agent(0.2, "Learning rate η.", within=(0, 1e6), needs=_ACTOR_CRITIC)
+    eta_clock: float = per_agent(
+        0.2, "Learning rate of s and θ.", within=(0, 1e6), needs=_PAPER_ACTOR
+    )
+    temperature: float = per_agent(
+        0.4, "Gibbs temperature T.", within=(1e-6, 1e6), needs=_ACTOR_CRITIC
+    )
+    sigma: float = per_agent(
+        0.5, "Width σ of the radial bases.", within=(1e-3, 1e3), needs=_PAPER_ACTOR
     )
 
 
@@ -161,9 +212,9 @@ class Config:
         None, "Memory for one batch; null is most of what is free.", within=(1e-6, 1e6)
     )
     checkpoint_seconds: float = structural(300.0, "Time between checkpoints.", within=(0, 1e9))
-    reservoir: ReservoirConfig = ReservoirConfig()  # noqa: RUF009 (frozen, so safe to share)
-    agent: AgentConfig = AgentConfig()  # noqa: RUF009
-    env: EnvConfig = EnvConfig()  # noqa: RUF009
+    reservoir: ReservoirConfig = ReservoirConfig()
+    agent: AgentConfig = AgentConfig()
+    env: EnvConfig = EnvConfig()
 
     @property
     def seeds(self) -> range:

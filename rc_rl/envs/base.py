@@ -1,9 +1,9 @@
 """What the step loop and the agents need to know of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -51,7 +51,7 @@ class Environment(Stateful, ABC):
     sees every observation once, the final one too, and can bootstrap through a time limit.
     """
 
-    on_device = True  # whether `step` stays off the host, so that a CUDA graph can hold it
+    on_device = True  # whether `step` stays off the host, so that it can be replayed
 
     def __init__(self, configs: Sequence[EnvConfig], seeds: Sequence[int]) -> None:
         super().__init__()
@@ -69,11 +69,11 @@ class Environment(Stateful, ABC):
         return 0
 
     @abstractmethod
-    def draw(self, steps: Tensor) -> Iterable[Any]:
-        """The random numbers for each of a chunk's `steps` [T]."""
+    def draw(self, step: Tensor) -> Tensor:
+        """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""
 
     @abstractmethod
-    def step(self, action: Tensor, draw: Any) -> TimeStep:
+    def step(self, action: Tensor, draw: Tensor) -> TimeStep:
         """Apply `action` [B], or begin a new episode."""
 
     def restore(self) -> Tensor:

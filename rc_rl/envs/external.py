@@ -15,6 +15,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from torch import Tensor
 
 from rc_rl.config import EnvConfig
+from rc_rl.config.schema import CHUNK
 from rc_rl.envs import spaces
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
 from rc_rl.kernels.random import Purpose
@@ -52,11 +53,10 @@ class GymnasiumTask(Environment):
         self,
         configs: Sequence[EnvConfig],
         seeds: Sequence[int],
-        purpose: Purpose = Purpose.ENVIRONMENT,
         render_mode: str | None = None,
     ) -> None:
         super().__init__(configs, seeds)
-        keys = stream_keys(seeds, purpose).tolist()
+        keys = stream_keys(seeds, Purpose.ENVIRONMENT).tolist()
         makers = [
             partial(SeededEpisodes, *each, render_mode) for each in zip(configs, keys, strict=True)
         ]
@@ -74,10 +74,10 @@ class GymnasiumTask(Environment):
     def bytes_per_agent(cls, config: EnvConfig) -> int:
         return 2**17 + cls.describe(config).max_steps  # a guess at the environment's own objects
 
-    def draw(self, steps: Tensor) -> list[None]:
-        return [None] * len(steps)
+    def draw(self, step: Tensor) -> Tensor:
+        return step.expand(CHUNK)  # unused: the environments have generators of their own
 
-    def step(self, action: Tensor, draw: None) -> TimeStep:
+    def step(self, action: Tensor, draw: Tensor) -> TimeStep:
         *arrays, _ = self.vector.step(action.cpu().numpy())
         observation, reward, terminated, truncated = (
             torch.as_tensor(array, device=action.device) for array in arrays

@@ -3,6 +3,7 @@
 import math
 import warnings
 from functools import cache
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -20,9 +21,15 @@ UNBOUNDED = 1e6  # environments write "no bound" as inf, or as the largest float
 PROBE_STEPS = 2000
 
 
+def is_registered(config: EnvConfig) -> bool:
+    """Whether Gymnasium knows `env.id`, with or without its version."""
+    name = config.id.rpartition(":")[2]
+    return any(known == name or known.startswith(f"{name}-v") for known in gymnasium.registry)
+
+
 def make(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
-    """The environment with a time limit. Its observations are still the task's own."""
-    options: dict = {"render_mode": render_mode} if render_mode else {}
+    """The environment with a time limit, and with `render_mode` if it has that mode."""
+    options: dict[str, Any] = {}
     if config.id == MAZE_ID:
         options |= {key: getattr(config, key) for key in ("layout", "layout_file", "schedule")}
     elif config.max_steps:
@@ -31,6 +38,9 @@ def make(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*out of date")  # the paper's CartPole-v0 is
             env = gymnasium.make(config.id, **options)
+            if render_mode in env.metadata.get("render_modes", ()):
+                env.close()
+                env = gymnasium.make(config.id, render_mode=render_mode, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise UserError(f"env.id={config.id}: {error}") from None
     if env.spec is None or env.spec.max_episode_steps is None:

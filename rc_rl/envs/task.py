@@ -10,8 +10,9 @@ from torch import Tensor
 
 from rc_rl.config import EnvConfig
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
+from rc_rl.kernels import chunk_draws
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys, uniform
+from rc_rl.kernels.random.reference import stream_keys
 
 TASKS: dict[str, type["Task"]] = {}
 
@@ -53,10 +54,8 @@ class Task(Environment):
         """[B, observations]."""
         return state
 
-    def draw(self, steps: Tensor) -> Tensor:
-        lanes = torch.arange(self.state_size, device=steps.device)
-        counters = steps[:, None, None] * self.state_size + lanes
-        return self.start(uniform(self.keys[:, None], counters).double())
+    def draw(self, step: Tensor) -> Tensor:
+        return self.start(chunk_draws(self.keys, step, self.state_size).double())
 
     def step(self, action: Tensor, draw: Tensor) -> TimeStep:
         state, reward, terminated = self.move(self.state, action)

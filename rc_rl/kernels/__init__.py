@@ -11,6 +11,7 @@ from functools import cache
 
 import torch
 
+from rc_rl.config.schema import CHUNK
 from rc_rl.errors import UserError
 
 _FILES = {"reference": "reference", "numba": "cpu", "triton": "cuda"}
@@ -29,6 +30,13 @@ def resolve_backend(backend: str, device: torch.device) -> str:
 
 @cache
 def kernel(operation: str, backend: str, device: torch.device) -> Callable[..., None]:
-    """The `run` function of an operation: "reservoir", "store", "replay" or "readout"."""
+    """The `run` function of an operation, by its folder's name."""
     file = _FILES[resolve_backend(backend, device)]
     return importlib.import_module(f"{__name__}.{operation}.{file}").run
+
+
+def chunk_draws(keys: torch.Tensor, step: torch.Tensor, width: int) -> torch.Tensor:
+    """Uniform numbers [CHUNK, B, width] from `step` [1] on. Every backend gives these same bits."""
+    draws = torch.empty(CHUNK, len(keys), width, device=keys.device)
+    kernel("random", "auto", keys.device)(keys, step, draws)
+    return draws

@@ -1,6 +1,8 @@
 """What the Numba kernels share. LLVM can vectorise these scalar functions, unlike libm's."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from torch.overrides import handle_torch_function, has_torch_function
 
 f32 = np.float32
 
@@ -16,12 +19,22 @@ FUSED = {"fastmath": {"contract"}, "error_model": "numpy", "cache": True}
 REORDERED = FUSED | {"fastmath": {"contract", "reassoc"}}
 
 
-def arrays(arguments: tuple[Any, ...]) -> list[Any]:
-    """Tensors as NumPy views. Numba has no float16, so halves go as their int16 bits."""
-    views = [each if type(each) is int else each.numpy() for each in arguments]
-    if views[0].dtype == np.float16:  # only ever the first argument
-        views[0] = views[0].view(np.int16)
-    return views
+def on_tensors(compiled: Callable[..., None]) -> Callable[..., None]:
+    """A Numba function of arrays as a function of tensors, which a tape can record and `bind`."""
+
+    def bind(*arguments: Any) -> Callable[[], None]:
+        views = [each if isinstance(each, int) else each.numpy() for each in arguments]
+        if views[0].dtype == np.float16:  # Numba has no such type, so it gets the bits
+            views[0] = views[0].view(np.int16)
+        return partial(compiled, *views)
+
+    def run(*arguments: Any) -> None:
+        if has_torch_function(arguments):
+            return handle_torch_function(run, arguments, *arguments)
+        return bind(*arguments)()
+
+    run.bind = bind  # type: ignore[attr-defined]
+    return run
 
 
 @njit(inline="always")

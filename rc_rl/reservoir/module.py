@@ -125,10 +125,11 @@ class ElectroOpticReservoir(Stateful):
             self.states,
             self.delay,
         )
-        return self._detect(self.states)
+        return self.detected()
 
-    def _detect(self, x: Tensor) -> Tensor:
-        """What the detector and the ADC make of x. They are outside the loop."""
+    def detected(self) -> Tensor:
+        """The latest node states after the detector and the ADC, which are outside the loop."""
+        x = self.states
         if "detection_noise" in self._in_use:
             pairs = self.clock[:, None] + torch.arange((self.nodes + 1) // 2, device=x.device)
             noise = torch.cat(normal_pair(self.detection_keys, pairs), 1)[:, : self.nodes]

@@ -88,6 +88,16 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results of {len(self)} agents, {np.count_nonzero(self.solved_at)} solved, in {self.folder}>"
 
+    def best_row(self, seed: int | None = None) -> int:
+        """The finished agent with the highest final return; a tie goes to the quicker learner."""
+        if seed is not None and seed not in self.seed:
+            raise UserError(
+                f"No agent has seed {seed}; they run from {self.seed.min()} to {self.seed.max()}."
+            )
+        (rows,) = np.where((self.seed == seed) | (seed is None))
+        healthy = np.isin(self.status[rows], ["solved", "unsolved"])
+        return int(rows[np.lexsort((self.mean_return[rows], self.final_return[rows], healthy))[-1]])
+
     def policy(self, rows: int | np.ndarray) -> dict[str, np.ndarray]:
         """The trained arrays of one row, or stacked for several rows of one batch."""
         (index,) = np.unique(self.batch[rows])

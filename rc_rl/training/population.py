@@ -1,18 +1,16 @@
 """The step loop, for every agent and every task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from rc_rl.agents import LEARNERS
 from rc_rl.config import Config
-from rc_rl.config.schema import ACTOR_CRITICS, MAZE_ID
+from rc_rl.config.schema import ACTOR_CRITICS, CHUNK, MAZE_ID
 from rc_rl.envs import Environment, describe, environment_class
 from rc_rl.errors import UserError
 from rc_rl.state import Stateful
-
-CHUNK = 50  # steps between looks from the host
 
 
 def bytes_per_agent(config: Config) -> int:
@@ -46,7 +44,8 @@ class Population(Stateful):
         self.episodes, self.greedy = first.episodes, greedy
         self.env = env or environment_class(first.env)([config.env for config in configs], seeds)
         self.agent = LEARNERS[first.agent.learner](configs, seeds, describe(first.env))
-        self.steps = torch.zeros((), dtype=torch.int64)
+        self.replayable = self.env.on_device and first.backend != "reference"
+        self.steps = torch.zeros(1, dtype=torch.int64)
         self.action = torch.zeros(agents, dtype=torch.int64)
         self.episode = torch.zeros(agents, dtype=torch.int64)  # episodes finished
         # A spare last column takes whatever the finished agents go on to do.
@@ -56,29 +55,25 @@ class Population(Stateful):
         self.row_start = torch.arange(agents) * (self.episodes + 1)
         self.agent_steps = torch.zeros(agents, dtype=torch.int64)
 
-    def run_chunk(self) -> None:
-        """`CHUNK` steps. Shapes are fixed, state changes in place, and the host is never asked."""
-        env, agent, episode, action = self.env, self.agent, self.episode, self.action
-        returns, lengths, td_errors = (
-            t.view(-1) for t in (self.returns, self.lengths, self.td_errors)
-        )
-        steps = self.steps + torch.arange(CHUNK, device=action.device)
-        real = []
-        for env_draw, agent_draw in zip(env.draw(steps), agent.draw(steps), strict=True):
-            now = env.step(action, env_draw)
-            active = episode < self.episodes
-            if self.greedy:
-                action = agent.greedy(now, active)
-            else:
-                action = agent.step(now, episode, active, agent_draw)
-            slot = self.row_start + episode
-            returns.index_add_(0, slot, now.reward)
-            td_errors.index_add_(0, slot, agent.td_error)
-            lengths.index_copy_(0, slot, now.time)
-            episode.add_(now.last & active)
-            real += [active, now.continuing]
-        self.agent_steps.add_(torch.stack(real).view(CHUNK, 2, -1).all(1).sum(0))
-        self.action.copy_(action)
+    def step(self, env_draw: Tensor, agent_draw: Tensor) -> None:
+        """Shapes are fixed, state changes in place, and the host is never asked."""
+        now = self.env.step(self.action, env_draw)
+        active = self.episode < self.episodes
+        if self.greedy:
+            self.action.copy_(self.agent.greedy(now, active))
+        else:
+            self.action.copy_(self.agent.step(now, self.episode, active, agent_draw))
+        slot = self.row_start + self.episode
+        self.returns.view(-1).index_add_(0, slot, now.reward)
+        self.td_errors.view(-1).index_add_(0, slot, self.agent.td_error)
+        self.lengths.view(-1).index_copy_(0, slot, now.time)
+        self.agent_steps.add_(now.continuing & active)
+        self.episode.add_(now.last & active)
+
+    def run_chunk(self, step: Callable[[Tensor, Tensor], None]) -> None:
+        """`CHUNK` steps, by `self.step` or a recording of it."""
+        for draws in zip(self.env.draw(self.steps), self.agent.draw(self.steps), strict=True):
+            step(*draws)
         self.steps.add_(CHUNK)
 
     def between_chunks(self) -> None:

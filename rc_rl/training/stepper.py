@@ -1,12 +1,15 @@
-"""Drive a population chunk by chunk: eagerly on a CPU, as a replayed graph on CUDA."""
+"""Drive a population chunk by chunk: as a replayed tape on a CPU, and a replayed graph on CUDA."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numba
 import torch
 
 from rc_rl.training.machine import cores
 from rc_rl.training.population import Population
+from rc_rl.training.tape import Tape
+from rc_rl.training.threads import ThreadTuner
 
 
 @contextmanager
@@ -19,8 +22,6 @@ def computing_on(device: torch.device, agents: int) -> Iterator[None]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     else:
-        import numba  # a GPU run need not wait for it
-
         numba.set_num_threads(min(cores(), agents, numba.config.NUMBA_NUM_THREADS))
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -33,20 +34,33 @@ def computing_on(device: torch.device, agents: int) -> Iterator[None]:
 
 def chunks(population: Population) -> Iterator[None]:
     """Run until every agent has finished, yielding after each chunk."""
-    capturable = (
-        population.action.is_cuda
-        and population.env.on_device
-        and population.agent.backend != "reference"
-    )
-    graph = None
+    run_chunk = _on_cuda(population) if population.action.is_cuda else _on_cpu(population)
     while int(population.episode.min()) < population.episodes:
-        if graph:
-            graph.replay()
-        else:
-            population.run_chunk()
-            if capturable:  # the kernels are compiled now, and capturing runs nothing
-                graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph):
-                    population.run_chunk()
+        next(run_chunk)
         population.between_chunks()
+        yield
+
+
+def _on_cuda(population: Population) -> Iterator[None]:
+    while True:
+        population.run_chunk(population.step)
+        yield
+        if population.replayable:  # the kernels are compiled now, and capturing runs nothing
+            break
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        population.run_chunk(population.step)
+    while True:
+        graph.replay()
+        yield
+
+
+def _on_cpu(population: Population) -> Iterator[None]:
+    step = Tape(population.step) if population.replayable else population.step
+    population.run_chunk(step)
+    yield
+    tuner = ThreadTuner()
+    while True:
+        with tuner.timing():
+            population.run_chunk(step)
         yield

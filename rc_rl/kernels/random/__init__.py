@@ -22,4 +22,3 @@ class Purpose(IntEnum):
     ENVIRONMENT = 6
     INITIAL_WEIGHTS = 7
     PROBE = 8
-    EVALUATION = 9

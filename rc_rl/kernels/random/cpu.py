@@ -1,4 +1,4 @@
-"""The draws of `reference.py`, as scalar functions for Numba kernels."""
+"""The draws of `reference.py` in Numba."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from rc_rl.kernels.random import GOLDEN, MIX_1, MIX_2
-from rc_rl.kernels.simd import f32, logarithm, sine
+from rc_rl.kernels.simd import FUSED, f32, logarithm, on_tensors, sine
 
 u64 = np.uint64
 
@@ -32,3 +32,16 @@ def normal_pair(key: int, counter: int) -> tuple[Any, Any]:
     radius = np.sqrt(f32(-2) * logarithm(level))
     angle = f32(np.int32(value & u64(0xFFFFFF))) * f32(2 * math.pi * 2.0**-24)
     return radius * sine(angle + f32(math.pi / 2)), radius * sine(angle)
+
+
+@njit(**FUSED)
+def _chunk(keys: np.ndarray, step: np.ndarray, draws: np.ndarray) -> None:
+    steps, agents, width = draws.shape
+    for t in range(steps):
+        for k in range(width):
+            counter = (step[0] + t) * width + k
+            for b in range(agents):
+                draws[t, b, k] = f32(np.int32(bits(keys[b], counter) >> u64(40))) * f32(2.0**-24)
+
+
+run = on_tensors(_chunk)

@@ -1,7 +1,8 @@
-"""The draws of `reference.py`, as functions for Triton kernels."""
+"""The draws of `reference.py` in Triton."""
 
 import triton
 import triton.language as tl
+from torch import Tensor
 
 from rc_rl.kernels import random
 
@@ -29,3 +30,26 @@ def normal_pair(key: tl.tensor, counter: tl.tensor) -> tuple[tl.tensor, tl.tenso
     radius = tl.sqrt(-2.0 * tl.log(((value >> 40).to(tl.float32) + 1.0) * 2.0**-24))
     angle = (value & 0xFFFFFF).to(tl.float32) * (6.283185307179586 * 2.0**-24)
     return radius * tl.cos(angle), radius * tl.sin(angle)
+
+
+def run(keys: Tensor, step: Tensor, draws: Tensor) -> None:
+    steps, agents, width = draws.shape
+    grid = (triton.cdiv(agents * width, 256), steps)
+    draw_kernel[grid](keys, step, draws, agents * width, WIDTH=width, BLOCK=256, num_warps=2)
+
+
+@triton.jit(do_not_specialize=["per_step"])
+def draw_kernel(
+    keys: tl.tensor,
+    step: tl.tensor,
+    draws: tl.tensor,
+    per_step: tl.tensor,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    t, place = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    key = tl.load(keys + place // WIDTH, place < per_step, 0)
+    value = bits(key, (tl.load(step) + t) * WIDTH + place % WIDTH)
+    tl.store(
+        draws + t * per_step + place, (value >> 40).to(tl.float32) * 2.0**-24, place < per_step
+    )

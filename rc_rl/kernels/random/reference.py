@@ -43,3 +43,13 @@ def normal_pair(keys: Tensor, counters: Tensor) -> tuple[Tensor, Tensor]:
     radius = (-2 * ((_high(value, 40) + 1) * 2.0**-24).log()).sqrt()
     angle = (value & 0xFFFFFF) * (2 * math.pi * 2.0**-24)
     return radius * angle.cos(), radius * angle.sin()
+
+
+def run(
+    keys: Tensor,  # [B] int64
+    step: Tensor,  # [1] int64: the first step of the chunk
+    draws: Tensor,  # [T, B, K], written: K uniform numbers for each step and agent
+) -> None:
+    steps, _, width = draws.shape
+    counters = step * width + torch.arange(steps * width, device=keys.device).view(steps, 1, width)
+    draws.copy_(uniform(keys[:, None], counters))

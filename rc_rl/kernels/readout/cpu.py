@@ -2,13 +2,8 @@
 
 import numpy as np
 from numba import njit
-from torch import Tensor
 
-from rc_rl.kernels.simd import REORDERED, arrays, f32
-
-
-def run(*arguments: Tensor | int) -> None:
-    _population(*arrays(arguments))
+from rc_rl.kernels.simd import REORDERED, f32, on_tensors
 
 
 @njit(**REORDERED)
@@ -20,3 +15,6 @@ def _population(weights: np.ndarray, features: np.ndarray, values: np.ndarray) -
             for i in range(nodes):
                 value += weights[b, a, i] * features[b, i]
             values[b, a] = value
+
+
+run = on_tensors(_population)

@@ -2,15 +2,10 @@
 
 import numpy as np
 from numba import njit, prange
-from torch import Tensor
 
 from rc_rl.kernels.random.cpu import below
 from rc_rl.kernels.replay import TINY
-from rc_rl.kernels.simd import REORDERED, arrays, f32, prefetch, widen
-
-
-def run(*arguments: Tensor | int) -> None:
-    _population(*arrays(arguments))
+from rc_rl.kernels.simd import REORDERED, f32, on_tensors, prefetch, widen
 
 
 @njit(parallel=True, **REORDERED)
@@ -79,3 +74,6 @@ def _learn(
             w[i] += step * widen(x[i])  # Eq. 6
         error_sum += abs(delta)
     return error_sum / len(samples)
+
+
+run = on_tensors(_population)

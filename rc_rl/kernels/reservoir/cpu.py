@@ -5,16 +5,11 @@ from typing import Any
 
 import numpy as np
 from numba import njit, prange
-from torch import Tensor
 
 from rc_rl.kernels.random.cpu import normal_pair
-from rc_rl.kernels.simd import FUSED, arrays, f32, sine
+from rc_rl.kernels.simd import FUSED, f32, on_tensors, sine
 
 BLOCK = 1024  # sub-steps at a time, so that the scratch rows stay in the L1 cache
-
-
-def run(*arguments: Tensor | int) -> None:
-    _population(*arrays(arguments))
 
 
 @njit(parallel=True, **FUSED)
@@ -131,3 +126,6 @@ def _period(
             finished[i] = node_ends[i]
         done += count
     filters[0], filters[1] = low, high
+
+
+run = on_tensors(_population)

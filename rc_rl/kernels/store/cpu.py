@@ -2,13 +2,8 @@
 
 import numpy as np
 from numba import njit
-from torch import Tensor
 
-from rc_rl.kernels.simd import FUSED, arrays, narrow
-
-
-def run(*arguments: Tensor) -> None:
-    _population(*arrays(arguments))
+from rc_rl.kernels.simd import FUSED, narrow, on_tensors
 
 
 @njit(**FUSED)
@@ -42,3 +37,6 @@ def _population(
             entry[0], entry[1], entry[2] = (row - 1) % ring, action[b], reward[b]
             entry[3] = 0 if terminated[b] else gamma[b]
             total[b] += 1
+
+
+run = on_tensors(_population)

@@ -1,0 +1,16 @@
+# @package _global_
+# With the velocities hidden, only the loop's memory can balance the pole.
+episodes: 150
+reservoir:
+  nodes: 127
+  washout: 10
+agent:
+  learner: least_squares
+  gamma: 0.98
+  memory_size: 3000
+  epsilon_final: 0
+  target_return: 200
+env:
+  id: CartPole-v0
+  hide: [velocity, angular_velocity]
+  scale: [2.4, 2, 0.1, 1]

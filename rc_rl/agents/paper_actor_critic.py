@@ -1,0 +1,136 @@
+"""The actor-critic of Obayashi et al., Eqs. 1–15 as printed. docs/maze.md gives each reading."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rc_rl.agents.base import Agent
+from rc_rl.agents.clocks import (
+    ACTIONS,
+    OBSERVATIONS,
+    clock_values,
+    gumbel,
+    place_values,
+)
+from rc_rl.config import Config
+from rc_rl.config.schema import clock_slots
+from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.kernels import chunk_draws, kernel
+from rc_rl.kernels.random import Purpose
+from rc_rl.kernels.random.reference import stream_keys, uniform
+from rc_rl.state import column
+
+
+class PaperActorCritic(Agent):
+    """Shapes: B agents, K = 4 actions, J = 32 bases, and L + 1 modules, the last being N + 1.
+
+    Eqs. 12–14 all have the form η r̂ ∂(Σ_k n_k u_k)/∂parameter. `act` keeps those derivatives,
+    and `learn` applies them a step later, when r̂ is known.
+    """
+
+    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
+        super().__init__(configs, seeds, spec)
+        settings, agents = [config.agent for config in configs], len(seeds)
+        slots = clock_slots(settings[0].clocks)
+        self.alpha, self.gamma, self.eta, self.eta_clock, self.temperature = (
+            column(settings, name)[:, None]
+            for name in ("alpha", "gamma", "eta", "eta_clock", "temperature")
+        )
+        clocks = column(settings, "clocks")[:, None]
+        self.share = (torch.arange(slots) < clocks) / clocks.clamp(min=1)  # 1/N, or 0 if unused
+
+        self.place_values = place_values()
+        corners = (torch.arange(OBSERVATIONS)[:, None] // self.place_values) % 2
+        distances = ((corners[:, None] - corners) ** 2).sum(2)
+        sigma = column(settings, "sigma")[:, None, None]
+        self.bases = (-distances / (sigma * sigma)).exp().flatten(0, 1)  # Eq. 1, for every input
+        self.first_base = OBSERVATIONS * torch.arange(agents)
+
+        self.actor_weights = torch.zeros(agents, ACTIONS, slots + 1, OBSERVATIONS)
+        self.critic_weights = torch.zeros(agents, 1, OBSERVATIONS)
+        draws = uniform(
+            stream_keys(seeds, Purpose.INITIAL_WEIGHTS)[:, None], torch.arange(2 * slots)
+        )
+        self.frequency, self.phase = draws[:, 0::2].clone(), math.tau * draws[:, 1::2]  # s and θ
+        self.noise_keys = stream_keys(seeds, Purpose.LOOP_NOISE)
+
+        # What `act` leaves for `learn`.
+        self.y = torch.zeros(agents, OBSERVATIONS)
+        self.prediction = torch.zeros(agents, 1)
+        self.weight_slope = torch.zeros(agents, ACTIONS, slots + 1)
+        self.phase_slope = torch.zeros(agents, slots)
+        self.pi_t = torch.zeros(agents, 1)
+
+    @classmethod
+    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
+        return (
+            4 * OBSERVATIONS * (OBSERVATIONS + 2 * ACTIONS * (clock_slots(config.agent.clocks) + 2))
+        )
+
+    def draw(self, step: Tensor) -> Tensor:
+        noise = chunk_draws(self.noise_keys, step, ACTIONS).mul_(2).sub_(1)
+        choice = gumbel(chunk_draws(self.keys, step, ACTIONS)).mul_(self.temperature)
+        return torch.stack([noise, choice], 1)
+
+    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
+        y = self._bases(now)
+        self.learn(y, now, active)
+        return self.act(y, now.time, *draw.unbind())
+
+    def learn(self, y: Tensor, now: TimeStep, active: Tensor) -> None:
+        following = self._dot(self.critic_weights, y).masked_fill_(now.last.unsqueeze(1), 0)
+        error = (
+            following.mul_(self.gamma).add_(now.reward.unsqueeze(1)).sub_(self.prediction)
+        )  # Eq. 6
+        error.mul_((now.continuing & active).unsqueeze(1))
+        torch.abs(error.view(-1), out=self.td_error)
+
+        change = (self.y * (error * self.eta)).unsqueeze(1)
+        self.critic_weights.add_(change)  # Eq. 15
+        self.actor_weights.flatten(1, 2).addcmul_(
+            self.weight_slope.view(len(y), -1, 1), change
+        )  # Eq. 12
+        turn = self.phase_slope * (error * self.eta_clock)
+        self.phase.add_(turn)  # Eq. 14
+        self.frequency.add_(turn.mul_(self.pi_t))  # Eq. 13
+
+    def act(self, y: Tensor, time: Tensor, noise: Tensor, choice: Tensor) -> Tensor:
+        self.y.copy_(y)
+        self.prediction.copy_(self._dot(self.critic_weights, y))  # Eq. 7
+        noise = noise * self.prediction.relu().neg_().exp_()  # Eq. 8
+        angle, clocks, mix, modules = self._modules_at(y, time)
+
+        torch.mul(noise.unsqueeze(2), mix.unsqueeze(1), out=self.weight_slope)
+        felt = self._dot(modules.mT.contiguous(), noise)  # Σ_k n_k u_lk
+        rise = (clocks - clocks * clocks).mul_(angle.cos_()).mul_(self.alpha)  # ∂λ/∂θ
+        torch.mul(rise.mul_(self.share), felt[:, :-1] - felt[:, -1:], out=self.phase_slope)
+        return self._dot(modules, mix).add_(noise).add_(choice).argmax(1)  # Eqs. 9 and 2
+
+    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
+        _, _, mix, modules = self._modules_at(self._bases(now), now.time)
+        return self._dot(modules, mix).argmax(1)
+
+    def _bases(self, now: TimeStep) -> Tensor:
+        number = (now.observation @ self.place_values).long()
+        return self.bases.index_select(0, number.add_(self.first_base))
+
+    def _modules_at(self, y: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """sπt + θ and λ [B, L], each module's weight in Eq. 9 [B, L + 1], and u_lk [B, K, L + 1]."""
+        torch.mul(time.unsqueeze(1), math.pi, out=self.pi_t)
+        angle = (self.frequency * self.pi_t).add_(self.phase)
+        clocks = clock_values(angle, self.alpha)
+        rest = 1 - self._dot(clocks.unsqueeze(1), self.share)
+        mix = torch.cat([clocks * self.share, rest], 1)
+        modules = self._dot(self.actor_weights.flatten(1, 2), y)  # Eq. 10
+        return angle, clocks, mix, modules.view(len(y), ACTIONS, -1)
+
+    def _dot(self, rows: Tensor, vector: Tensor) -> Tensor:
+        values = vector.new_empty(rows.shape[:2])
+        kernel("readout", self.backend, vector.device)(rows, vector, values)
+        return values
+
+    def policy(self) -> dict[str, Tensor]:
+        names = ("actor_weights", "critic_weights", "frequency", "phase")
+        return {name: getattr(self, name) for name in names}

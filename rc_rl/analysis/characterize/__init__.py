@@ -1,0 +1,1 @@
+"""Measurements of a reservoir on its own, with no learning agent. See docs/characterize.md."""

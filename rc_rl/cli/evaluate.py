@@ -1,0 +1,46 @@
+"""`rc-rl evaluate`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from rc_rl.cli.folders import output_folder
+from rc_rl.cli.settings import parse_values
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "rc-rl evaluate",
+        description="Play each trained agent greedily, on fresh episodes of Gymnasium's own environment.",
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument(
+        "changes",
+        nargs="*",
+        metavar="key=value",
+        help="episodes=100, or drifted hardware: reservoir.phi=-0.7",
+    )
+    parser.add_argument("--out", type=Path, help="default: FOLDER/evaluation")
+    options = parser.parse_intermixed_args(arguments)
+    changes = parse_values(options.changes)
+    out = output_folder(options.out, options.folder / "evaluation")
+
+    from rc_rl.analysis.episode import play
+    from rc_rl.analysis.evaluate import evaluate
+    from rc_rl.results import load
+    from rc_rl.results.files import write_text
+
+    results = load(options.folder)
+    evaluation = evaluate(results, changes)
+    evaluation.write_csv(out / "evaluation.csv")
+    write_text(out / "changes.json", json.dumps(changes) + "\n")
+    print(f"\n{evaluation.table()}\n")
+    if left_out := len(results) - len(evaluation.rows):
+        print(f"Unfinished run: {left_out:,} of its {len(results):,} agents are left out.")
+    episode = play(results, evaluation.best_row, changes, render=True)
+    if episode.frames:
+        episode.save_gif(out / "episode.gif")
+    film = f"episode.gif of seed {results.seed[evaluation.best_row]}, the best"
+    print(
+        f"Files: {out}  (evaluation.csv; {film if episode.frames else 'the task draws no pictures'})"
+    )

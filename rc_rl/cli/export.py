@@ -1,0 +1,36 @@
+"""`rc-rl export`."""
+
+import argparse
+from pathlib import Path
+
+from rc_rl.cli.folders import output_folder
+from rc_rl.errors import UserError
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "rc-rl export",
+        description="Write one agent's mask, weights, scaling, SI parameters and the drive u(t) of one "
+        "episode, as .npz and CSV. By default it is the agent with the best final return.",
+    )
+    parser.add_argument("folder", type=Path)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--seed", type=int, help="the best agent with this seed")
+    which.add_argument("--row", type=int, help="this row of summary.csv, counted from 0")
+    parser.add_argument(
+        "--sample-rate", type=float, metavar="HZ", help="default: one sample per node"
+    )
+    parser.add_argument("--out", type=Path, help="default: FOLDER/export")
+    options = parser.parse_args(arguments)
+    out = output_folder(options.out, options.folder / "export")
+
+    from rc_rl.analysis.export import export
+    from rc_rl.results import load
+
+    results = load(options.folder)
+    row = results.best_row(options.seed) if options.row is None else options.row
+    if not 0 <= row < len(results):
+        raise UserError(f"--row {row} is not in this run, whose rows are 0 to {len(results) - 1}.")
+    export(results, row, out, options.sample_rate)
+    agent = f"seed {results.seed[row]} of {results.points[results.point[row]].name}"
+    print(f"Exported {agent} (final return {results.final_return[row]:.4g}) to {out}")

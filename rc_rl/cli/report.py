@@ -1,0 +1,29 @@
+"""`rc-rl report`."""
+
+import argparse
+from pathlib import Path
+
+from rc_rl.cli.folders import dated, output_folder
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "rc-rl report", description="Write one HTML page, and its figures as PNG and PDF."
+    )
+    parser.add_argument("folders", nargs="+", type=Path, help="runs or sweeps of one task")
+    parser.add_argument(
+        "--out", type=Path, help="default: FOLDER/report, or for several a new one in outputs/"
+    )
+    options = parser.parse_intermixed_args(arguments)
+    first, *others = options.folders
+    out = output_folder(options.out, dated("report") if others else first / "report")
+
+    from rc_rl.analysis.report import report
+    from rc_rl.results import load
+
+    runs = [load(folder) for folder in options.folders]
+    page = report(runs, out)
+    for run in runs:
+        if not run.finished:
+            print(f"{run.folder} is unfinished; the report shows what it has.")
+    print(f"Report: {page}")
