@@ -2,9 +2,9 @@
 defaults:
   - defaults
   - experiment: cartpole
+  - search: grid
   - _self_
   - override hydra/launcher: batch
-  - override hydra/sweeper: grid
   - override hydra/job_logging: none
 
 hydra:
@@ -15,3 +15,6 @@ hydra:
     dir: ${hydra.run.dir}
   job:
     chdir: false
+  hydra_logging:
+    loggers:
+      matplotlib: { level: WARNING }

@@ -57,7 +57,8 @@ def refusal(capsys):
         errors = capsys.readouterr().err
         assert status == 1
         assert "Traceback" not in errors
-        message = errors.splitlines()[-1]
+        *before, message = errors.splitlines()
+        assert all(line.startswith("batch ") for line in before)
         assert message.startswith("error: ")
         assert len(message) < 600
         return message

@@ -1,12 +1,16 @@
 """Helpers shared by the tests."""
 
 import csv
+import itertools
+import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from rc_rl import cli
 from rc_rl.config import assign
 from rc_rl.sweep.compose import compose
 from rc_rl.training.population import Population
@@ -69,3 +73,16 @@ def read_board(folder):
             for value in event.summary.value:
                 curves.setdefault(value.tag, []).append((event.step, value.simple_value))
     return curves
+
+
+def stop_after(count, *arguments, number=signal.SIGTERM):
+    """Run `rc-rl` here, and send it a real signal after `count` chunks. Returns its exit status."""
+    calls, original = itertools.count(1), Population.between_chunks
+
+    def between_chunks(population):
+        original(population)
+        if next(calls) == count:
+            signal.raise_signal(number)
+
+    with patch.object(Population, "between_chunks", between_chunks):
+        return cli.run([str(argument) for argument in arguments])

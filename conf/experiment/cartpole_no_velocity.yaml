@@ -1,14 +1,13 @@
 # @package _global_
 # With the velocities hidden, only the loop's memory can balance the pole.
 episodes: 150
-reservoir:
-  nodes: 127
-  washout: 10
+reservoir: { nodes: 128, reset: true, washout: 10 }
 agent:
   learner: least_squares
   gamma: 0.98
   memory_size: 3000
   epsilon_final: 0
+  fit_iterations: 5
   target_return: 200
 env:
   id: CartPole-v0

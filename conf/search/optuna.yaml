@@ -1,5 +1,5 @@
 # @package _global_
-# rc-rl train -m +search=optuna num_seeds=4 episodes=60
+# rc-rl train -m search=optuna num_seeds=4 episodes=60
 defaults:
   - override /hydra/sweeper: optuna
 

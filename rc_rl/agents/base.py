@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rc_rl.config import Config
 from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.kernels import kernel
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.state import Stateful
@@ -58,6 +59,12 @@ class Agent(Stateful, ABC):
     @abstractmethod
     def policy(self) -> dict[str, Tensor]:
         """Views of the buffers, each [B, ...], that fix the trained behaviour."""
+
+    def dot(self, rows: Tensor, vector: Tensor) -> Tensor:
+        """[B, A, N] · [B, N] → [B, A], with the same bits in any batch. Both must be contiguous."""
+        values = vector.new_empty(rows.shape[:2])
+        kernel("readout", self.backend, vector.device)(rows, vector, values)
+        return values
 
     def diverged(self) -> Tensor:
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""

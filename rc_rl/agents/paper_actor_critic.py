@@ -17,7 +17,7 @@ from rc_rl.agents.clocks import (
 from rc_rl.config import Config
 from rc_rl.config.schema import clock_slots
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels import chunk_draws, kernel
+from rc_rl.kernels import chunk_draws
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
 from rc_rl.state import column
@@ -80,7 +80,7 @@ class PaperActorCritic(Agent):
         return self.act(y, now.time, *draw.unbind())
 
     def learn(self, y: Tensor, now: TimeStep, active: Tensor) -> None:
-        following = self._dot(self.critic_weights, y).masked_fill_(now.last.unsqueeze(1), 0)
+        following = self.dot(self.critic_weights, y).masked_fill_(now.last.unsqueeze(1), 0)
         error = (
             following.mul_(self.gamma).add_(now.reward.unsqueeze(1)).sub_(self.prediction)
         )  # Eq. 6
@@ -98,19 +98,19 @@ class PaperActorCritic(Agent):
 
     def act(self, y: Tensor, time: Tensor, noise: Tensor, choice: Tensor) -> Tensor:
         self.y.copy_(y)
-        self.prediction.copy_(self._dot(self.critic_weights, y))  # Eq. 7
-        noise = noise * self.prediction.relu().neg_().exp_()  # Eq. 8
+        self.prediction.copy_(self.dot(self.critic_weights, y))  # Eq. 7
+        noise = noise * (-self.prediction).clamp_max_(0).exp_()  # Eq. 8
         angle, clocks, mix, modules = self._modules_at(y, time)
 
         torch.mul(noise.unsqueeze(2), mix.unsqueeze(1), out=self.weight_slope)
-        felt = self._dot(modules.mT.contiguous(), noise)  # Σ_k n_k u_lk
+        felt = self.dot(modules.mT.contiguous(), noise)  # Σ_k n_k u_lk
         rise = (clocks - clocks * clocks).mul_(angle.cos_()).mul_(self.alpha)  # ∂λ/∂θ
         torch.mul(rise.mul_(self.share), felt[:, :-1] - felt[:, -1:], out=self.phase_slope)
-        return self._dot(modules, mix).add_(noise).add_(choice).argmax(1)  # Eqs. 9 and 2
+        return self.dot(modules, mix).add_(noise).add_(choice).argmax(1)  # Eqs. 9 and 2
 
     def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
         _, _, mix, modules = self._modules_at(self._bases(now), now.time)
-        return self._dot(modules, mix).argmax(1)
+        return self.dot(modules, mix).argmax(1)
 
     def _bases(self, now: TimeStep) -> Tensor:
         number = (now.observation @ self.place_values).long()
@@ -121,15 +121,10 @@ class PaperActorCritic(Agent):
         torch.mul(time.unsqueeze(1), math.pi, out=self.pi_t)
         angle = (self.frequency * self.pi_t).add_(self.phase)
         clocks = clock_values(angle, self.alpha)
-        rest = 1 - self._dot(clocks.unsqueeze(1), self.share)
+        rest = self.dot(clocks.unsqueeze(1), self.share).neg_().add_(1)
         mix = torch.cat([clocks * self.share, rest], 1)
-        modules = self._dot(self.actor_weights.flatten(1, 2), y)  # Eq. 10
+        modules = self.dot(self.actor_weights.flatten(1, 2), y)  # Eq. 10
         return angle, clocks, mix, modules.view(len(y), ACTIONS, -1)
-
-    def _dot(self, rows: Tensor, vector: Tensor) -> Tensor:
-        values = vector.new_empty(rows.shape[:2])
-        kernel("readout", self.backend, vector.device)(rows, vector, values)
-        return values
 
     def policy(self) -> dict[str, Tensor]:
         names = ("actor_weights", "critic_weights", "frequency", "phase")

@@ -12,7 +12,7 @@ from rc_rl.agents.features import Features
 from rc_rl.agents.memory import ReplayMemory
 from rc_rl.config import Config
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels import chunk_draws, kernel
+from rc_rl.kernels import chunk_draws
 from rc_rl.state import column
 
 
@@ -23,7 +23,6 @@ class ReadoutAgent(Agent):
         self.features = Features(configs, seeds, spec)
         self.memory = ReplayMemory(configs, self.features.size)
         self.weights = torch.zeros(len(seeds), spec.actions, self.features.size)
-        self.values = torch.zeros(len(seeds), spec.actions)
         self.action = torch.zeros(len(seeds), dtype=torch.int64)
         self.epsilon_final = column(settings, "epsilon_final")
         self.epsilon_span = column(settings, "epsilon_start") - self.epsilon_final
@@ -44,11 +43,6 @@ class ReadoutAgent(Agent):
     def learn(self, now: TimeStep, active: Tensor) -> None:
         """Called at every step, once the memory holds `now`."""
 
-    def q_values(self, x: Tensor) -> Tensor:
-        """[B, size] → [B, actions]. The next call overwrites the result."""
-        kernel("readout", self.backend, x.device)(self.weights, x, self.values)  # Eq. 3
-        return self.values
-
     def draw(self, step: Tensor) -> Tensor:
         return chunk_draws(self.keys, step, 2)
 
@@ -56,16 +50,19 @@ class ReadoutAgent(Agent):
         x = self.features.step(now, active)
         self.memory.store(x, self.action, now, active)
         self.learn(now, active)
-        chance, random_action = draw[:, 0], (draw[:, 1] * self.values.shape[1]).long()
-        epsilon = (
-            (self.epsilon_slope * episode).exp_().mul_(self.epsilon_span).add_(self.epsilon_final)
-        )
-        return torch.where(
-            chance < epsilon, random_action, self.q_values(x).argmax(1), out=self.action
-        )
+        values = self.dot(self.weights, x)  # Eq. 3
+        epsilon = (self.epsilon_slope * episode).exp_() * self.epsilon_span + self.epsilon_final
+        # Until some reward has been seen all values tie, and a fixed choice would never find one.
+        exploring = (draw[:, 0] < epsilon) | (values[:, 0] == values[:, -1])
+        random_action = (draw[:, 1] * values.shape[1]).long()
+        return torch.where(exploring, random_action, values.argmax(1), out=self.action)
 
     def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
-        return self.q_values(self.features.step(now, active)).argmax(1)
+        return self.q_values(now, active).argmax(1)
+
+    def q_values(self, now: TimeStep, active: Tensor) -> Tensor:
+        """Feed `now` to the reservoir, and read out Eq. 3: [B, actions]."""
+        return self.dot(self.weights, self.features.step(now, active))
 
     def policy(self) -> dict[str, Tensor]:
         return {"weights": self.weights, **self.features.policy()}

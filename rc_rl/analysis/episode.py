@@ -54,13 +54,16 @@ def play(results: Results, row: int, changes: Mapping[str, Any], render: bool = 
                 episode.frames_per_second = screen.metadata.get("render_fps", 30)
             if now.last:
                 return episode
-            action = agent.greedy(now, active)
-            episode.observations.append(now.observation[0].numpy().copy())
-            episode.actions.append(int(action))
             if isinstance(agent, ReadoutAgent):
-                episode.q_values.append(agent.values[0].numpy().copy())
+                values = agent.q_values(now, active)
+                action = values.argmax(1)
+                episode.q_values.append(values[0].numpy())
                 if (reservoir := agent.features.reservoir) is not None:
                     episode.drives.append(
                         reservoir.drive(agent.features.inputs(now.observation))[0].numpy()
                     )
                     episode.node_states.append(reservoir.detected()[0].numpy().copy())
+            else:
+                action = agent.greedy(now, active)
+            episode.observations.append(now.observation[0].numpy().copy())
+            episode.actions.append(int(action))

@@ -66,7 +66,7 @@ def path(results: Results, row: int) -> Figure:
 
 
 def clocks(results: Results, row: int) -> Figure:
-    """Figs. 10 and 12: λ(t) of Eq. 11 over the gate's schedule, for the most heavily used clocks."""
+    """Figs. 10 and 12: λ(t) of Eq. 11 over the gate's schedule, for the clocks nearest its period."""
     config, policy = results.run.config(results.point[row]), results.policy(row)
     layout, times = layout_of(config.env), np.linspace(0, STEPS_SHOWN, 400)
     count = config.agent.clocks
@@ -74,13 +74,15 @@ def clocks(results: Results, row: int) -> Figure:
     values = clock_values(
         frequency * np.pi * torch.from_numpy(times)[:, None] + phase, config.agent.alpha
     ).numpy()
-    use = (policy["actor_weights"][:, :count] ** 2).sum((0, 2))
+    mismatch = (frequency.abs() * len(layout.schedule) / 2).log().abs().numpy()
     figure, (panel,) = style.new_figure(size=(6.4, 3))
     for n, time in enumerate(t for t in range(STEPS_SHOWN + 1) if not layout.gate_is_open(t)):
         panel.axvspan(
             time - 0.5, time + 0.5, color="0.88", linewidth=0, label="" if n else "gate closed"
         )
-    for clock, colour in zip(np.sort(np.argsort(-use)[:CLOCKS_SHOWN]), style.PALETTE, strict=False):
+    for clock, colour in zip(
+        np.sort(mismatch.argsort(kind="stable")[:CLOCKS_SHOWN]), style.PALETTE, strict=False
+    ):
         label = f"λ{clock + 1}, period {2 / abs(frequency[clock]):.1f}"
         panel.plot(times, values[:, clock], color=colour, label=label, linewidth=1.4)
     panel.set(xlabel="Steps taken, t", ylabel="λ(t)", xlim=(0, STEPS_SHOWN), ylim=(0, 1))

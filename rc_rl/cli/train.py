@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rc_rl.cli.settings import settings_help
@@ -32,6 +33,10 @@ separate batches. `--cfg job` shows an experiment's values, and `--hydra-help` H
 {settings}"""
 
 
+class _Refusal(BaseException):
+    """Carries a UserError past Hydra, which would print a message of its own with it."""
+
+
 def main(arguments: list[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         experiments = ", ".join(sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")))
@@ -46,7 +51,10 @@ def main(arguments: list[str]) -> None:
         patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
         short_errors(),
     ):
-        application()
+        try:
+            application()
+        except _Refusal as refusal:
+            raise refusal.args[0] from None
 
 
 def _is_multirun(argument: str) -> bool:
@@ -60,7 +68,8 @@ def train_job(composed: DictConfig) -> float:
     folder = Path(runtime.runtime.output_dir)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
-        job = Job.of(to_config(composed, runtime.runtime.choices["experiment"]))
+        with short_errors():
+            job = Job.of(to_config(composed, runtime.runtime.choices["experiment"]))
         check_effect([job], map(override_key, runtime.overrides.task), [])
 
         # Imported after the quick checks, since torch takes seconds.
@@ -68,7 +77,9 @@ def train_job(composed: DictConfig) -> float:
         from rc_rl.sweep.placement import Placement
 
         return float(Experiment(folder, [], Placement()).train([job]).mean_return.mean())
-    except UserError:
+    except UserError as error:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it; this removes it only if it is empty
+        if runtime.mode == RunMode.RUN:
+            raise _Refusal(error) from None
         raise

@@ -24,6 +24,7 @@ _Q_LEARNING = _learner("q_learning")
 _LEAST_SQUARES = _learner("least_squares")
 _ACTOR_CRITIC = _learner(*ACTOR_CRITICS)
 _PAPER_ACTOR = _learner("paper_actor_critic")
+_OUR_ACTOR = _learner("actor_critic")
 _MAZE = Need(f"env.id={MAZE_ID}", lambda c: c.env.id == MAZE_ID)
 _NO_MAZE = Need("a task other than the maze", lambda c: c.env.id != MAZE_ID)
 _LOOP = Need("a reservoir", lambda c: _READOUT.holds(c) and c.reservoir.enabled)
@@ -163,6 +164,18 @@ class AgentConfig:
     )
     sigma: float = per_agent(
         0.5, "Width σ of the radial bases.", within=(1e-3, 1e3), needs=_PAPER_ACTOR
+    )
+    eta_critic: float = per_agent(
+        0.01, "The critic's learning rate.", within=(0, 1e6), needs=_OUR_ACTOR
+    )
+    trace_decay: float = per_agent(
+        0.36, "Decay of the trace, per step.", within=(0, 1), needs=_OUR_ACTOR
+    )
+    optimism: float = per_agent(
+        1.5, "The critic's first estimate.", within=(-100, 100), needs=_OUR_ACTOR
+    )
+    selectivity: float = per_agent(
+        38.0, "How sharply the clocks tell times apart.", within=(0, 1e6), needs=_OUR_ACTOR
     )
 
 

@@ -23,7 +23,7 @@ class Criterion:
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """A task's fixed facts. (observation − offset) / scale should fill about [−1, 1]."""
+    """A task's fixed facts. (observation − offset) / scale should be of order 1."""
 
     names: tuple[str, ...]
     offset: tuple[float, ...]

@@ -48,7 +48,7 @@ def count(override: Override) -> int:
     if not override.is_sweep_override():
         return 1
     if not override.is_discrete_sweep():
-        raise UserError(f"{override.input_line} needs a search, such as +search=optuna.")
+        raise UserError(f"{override.input_line} needs a search, such as search=optuna.")
     sweep = override.value()
     if isinstance(sweep, RangeSweep):  # its values may be too many to list
         if not sweep.step:

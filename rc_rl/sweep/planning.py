@@ -97,6 +97,6 @@ def _name(config: Config, swept: Sequence[str]) -> str:
         value = settings[key]
         text = f"{value:g}" if isinstance(value, float) else str(value).rsplit("/", 1)[-1]
         parts.append(f"{key.rpartition('.')[2]}={text}")
-    return re.sub(r"[^A-Za-z0-9_=,.+-]+", "_", ",".join(parts) or config.experiment).lstrip(".")[
+    return re.sub(r"[^A-Za-z0-9_=,.+-]+", "_", ",".join(parts) or config.env.id.rpartition("/")[2]).lstrip(".")[
         :200
     ]

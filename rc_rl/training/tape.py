@@ -155,7 +155,7 @@ def _in_torch(function: Any, args: Sequence[Any], options: Mapping[str, Any], re
 
     name = function.__name__
     if (
-        name in ("sin", "cos", "exp", "argmax", "sum", "cat", "stack", "matmul")
+        name in ("sin", "cos", "exp", "argmax", "cat", "stack", "matmul")
         or function is torch.where
     ):
         return partial(getattr(torch, name), *args, **options, out=result)

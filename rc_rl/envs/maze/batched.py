@@ -55,7 +55,7 @@ class Maze(Task, ids=[MAZE_ID]):
         return self.first_state.expand_as(draws)
 
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        move = action.add(state.view(-1), alpha=len(MOVES))
+        move = state.view(-1) * len(MOVES) + action
         return self.targets.take(move).unsqueeze(1), self.rewards.take(move), self.goals.take(move)
 
     def observe(self, state: Tensor) -> Tensor:

@@ -3,9 +3,12 @@
 import numpy as np
 from numba import njit, prange
 
-from rc_rl.kernels.random.cpu import below
+from rc_rl.kernels.lanes import WIDTH, add_up, load, multiply_add, prefetch, splat, store
+from rc_rl.kernels.random.cpu import below, u64
 from rc_rl.kernels.replay import TINY
-from rc_rl.kernels.simd import REORDERED, f32, on_tensors, prefetch, widen
+from rc_rl.kernels.simd import REORDERED, f32, on_tensors, widen
+
+AHEAD = 3  # samples
 
 
 @njit(parallel=True, **REORDERED)
@@ -44,34 +47,42 @@ def _learn(
     features: np.ndarray, samples: np.ndarray, alpha: float, normalized: bool, weights: np.ndarray
 ) -> float:
     ring, nodes = features.shape
-    actions, line = len(weights), 64 // features.itemsize
+    actions, whole = len(weights), nodes - nodes % WIDTH
     error_sum = 0.0
     for k in range(len(samples)):
         row, action = int(samples[k, 0]), int(samples[k, 1])
-        x, x_next, w = features[row], features[row + 1 if row + 1 < ring else 0], weights[action]
-        ahead = features[int(samples[min(k + 1, len(samples) - 1), 0])]
-        for i in range(0, nodes, line):
-            prefetch(ahead, i)
-
-        value = norm = f32(0)
-        for i in range(nodes):
-            value += w[i] * widen(x[i])
-            norm += widen(x[i]) * widen(x[i])
-        for i in range(0, nodes, line):
-            prefetch(ahead, nodes + i)  # its x′; past the ring's end this is a harmless hint
+        next_row = row + 1 if row + 1 < ring else 0
+        # A later sample's x is fetched during the products, and its x′ during the update.
+        ahead = int(samples[min(k + AHEAD, len(samples) - 1), 0]) * nodes
         best = f32(-np.inf)
-        for a in range(0, actions, 2):  # two actions share each pass over x′
-            left, right = weights[a], weights[min(a + 1, actions - 1)]
-            left_value = right_value = f32(0)
-            for i in range(nodes):
-                left_value += left[i] * widen(x_next[i])
-                right_value += right[i] * widen(x_next[i])
+        for left in range(0, actions, 2):  # two actions share each pass over x′
+            right = min(left + 1, actions - 1)
+            values = norms = lefts = rights = splat(f32(0))
+            for i in range(0, whole, WIDTH):
+                prefetch(features, ahead + i)
+                x, x_next = load(features, row * nodes + i), load(features, next_row * nodes + i)
+                values = multiply_add(load(weights, action * nodes + i), x, values)
+                norms = multiply_add(x, x, norms)
+                lefts = multiply_add(load(weights, left * nodes + i), x_next, lefts)
+                rights = multiply_add(load(weights, right * nodes + i), x_next, rights)
+            value, norm = add_up(values), add_up(norms)
+            left_value, right_value = add_up(lefts), add_up(rights)
+            for i in range(u64(whole), u64(nodes)):
+                one, one_next = widen(features[row, i]), widen(features[next_row, i])
+                value, norm = value + weights[action, i] * one, norm + one * one
+                left_value += weights[left, i] * one_next
+                right_value += weights[right, i] * one_next
             best = max(best, left_value, right_value)
 
         delta = samples[k, 2] + samples[k, 3] * best - value
         step = delta * (alpha / (norm + f32(TINY)) if normalized else alpha)
-        for i in range(nodes):
-            w[i] += step * widen(x[i])  # Eq. 6
+        prefetch(features, ahead + 2 * nodes - 1)
+        for i in range(0, whole, WIDTH):
+            prefetch(features, ahead + nodes + i)
+            x, w = load(features, row * nodes + i), load(weights, action * nodes + i)
+            store(weights, action * nodes + i, multiply_add(splat(step), x, w))  # Eq. 6
+        for i in range(u64(whole), u64(nodes)):
+            weights[action, i] += step * widen(features[row, i])
         error_sum += abs(delta)
     return error_sum / len(samples)
 

@@ -1,0 +1,121 @@
+"""The readout learners: known Q-values, what the memory holds, and real learning."""
+
+import numpy as np
+import pytest
+import torch
+from support import SMALL, preset, trained
+
+from rc_rl.envs import TimeStep
+from rc_rl.results.measures import solved_at
+
+PROBING = {
+    "reservoir.nodes": 30,
+    "reservoir.kappa": 0,  # with no memory, the nodes are a function of the probe's state
+    "reservoir.tau_high": 1000,
+    "agent.gamma": 0.8,
+    "agent.epsilon_final": 1,
+    "agent.action_gap": 0,
+    "agent.return_steps": 1,
+    "agent.fit_interval": 50,
+    "episodes": 300,
+}
+
+
+def q_values(population, observations):
+    """Of the first agent, along one episode."""
+    agent, yes, values = population.agent, torch.tensor([True]), []
+    with torch.inference_mode():
+        for time, observation in enumerate(observations):
+            now = TimeStep(torch.tensor([[observation]]), None, None, yes & (time > 0), None, None)
+            values.append(agent.q_values(now, yes)[0].tolist())
+    return np.array(values)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"agent.normalized": False},
+        {"agent.learner": "least_squares"},
+        {"reservoir.enabled": False},
+    ],
+)
+def test_values_stop_at_a_true_end_and_pass_through_a_time_limit(changes):
+    chain = trained(preset(changes=PROBING | changes | {"env.id": "probes:Chain-v0"}), [0])
+    np.testing.assert_allclose(q_values(chain, [-1.0, 1.0]), [[0.8, 0.8], [-1, 1]], atol=0.01)
+    endless = trained(preset(changes=PROBING | changes | {"env.id": "probes:Endless-v0"}), [0])
+    np.testing.assert_allclose(q_values(endless, [-1.0, 1.0, 1.0]), 1 / (1 - 0.8), rtol=0.01)
+
+
+def test_the_action_gap_lowers_only_the_worse_action():
+    changes = {
+        "env.id": "probes:Chain-v0",
+        "agent.learner": "least_squares",
+        "agent.action_gap": 0.2,
+    }
+    chain = trained(preset(changes=PROBING | changes), [0])
+    np.testing.assert_allclose(q_values(chain, [-1.0, 1.0])[1], [1 - 2 / (1 - 0.2), 1], atol=0.01)
+
+
+def test_every_remembered_transition_is_a_real_step():
+    changes = {"reservoir.enabled": False, "agent.memory_size": 70, "agent.memory_dtype": "float32"}
+    population = trained(preset(changes=changes | {"episodes": 12, "env.max_steps": 15}), [0, 1, 2])
+    memory, scale, ends = population.agent.memory, population.agent.features.scale, 0
+    for b in range(3):
+        assert 60 < memory.total[b] - memory.oldest[b] <= 70
+        for n in range(memory.oldest[b], memory.total[b]):
+            row, action, reward, discount = memory.transitions[b, n % 71]
+            before, after = (memory.features[b, int(r) % 71, :4] * scale[b] for r in (row, row + 1))
+            state, _, fell = population.env.move(before[None], action[None])
+            torch.testing.assert_close(state[0].float(), after)
+            assert (reward, discount) == (1, pytest.approx(0 if fell else 0.995))
+            ends += int(fell)
+    assert ends
+
+
+def test_one_least_squares_iteration_is_ridge_regression():
+    changes = PROBING | {"agent.learner": "least_squares", "agent.fit_iterations": 1, "episodes": 6}
+    changes |= {
+        "agent.gamma": 0,
+        "agent.ridge": 0.5,
+        "agent.damping": 0,
+        "agent.fit_interval": 10**6,
+    }
+    population = trained(preset(changes=changes), [0])
+    agent, memory = population.agent, population.agent.memory
+    with torch.inference_mode():
+        agent.between_chunks(10**6, torch.tensor([True]))
+    entries = memory.transitions[0, : memory.total[0]].numpy()
+    for action in range(2):
+        own = entries[entries[:, 1] == action]
+        x = memory.features[0, own[:, 0].astype(int)].double().numpy()
+        expected = np.linalg.solve(x.T @ x + 0.5 * np.eye(31), x.T @ own[:, 2])
+        np.testing.assert_allclose(agent.weights[0, action], expected, atol=1e-3)
+
+
+def test_a_singular_system_fails_no_one():
+    healthy = preset("cartpole_no_velocity", SMALL | {"episodes": 30})
+    silent = {"reservoir.mu": 0, "agent.ridge": 0, "agent.damping": 0, "agent.epsilon_start": 0}
+    population = trained(
+        [preset("cartpole_no_velocity", SMALL | silent | {"episodes": 30}), healthy], [0, 1]
+    )
+    assert not population.agent.diverged().any()
+    assert torch.equal(population.agent.weights[1], trained(healthy, [1]).agent.weights[0])
+
+
+def test_cartpole_is_solved(device):
+    population = trained(preset(changes={"episodes": 150}), range(500, 506), device)
+    returns, lengths = (
+        each[:, :-1].cpu().numpy() for each in (population.returns, population.lengths)
+    )
+    at = solved_at(returns, lengths, population.env.describe(preset().env).criterion)
+    assert np.count_nonzero(at) >= 4
+
+
+def test_hidden_velocities_need_the_loop():
+    configs = [
+        preset("cartpole_no_velocity", {"episodes": 80, "reservoir.kappa": k}) for k in (0.9, 0)
+    ]
+    with_loop, without = trained(configs, [500, 500]).returns[:, 60:80].mean(1)
+    assert with_loop > 150
+    assert without < 60

@@ -1,0 +1,155 @@
+"""An agent is a function of its config and seed; and the step can be replayed."""
+
+from unittest.mock import patch
+
+import pytest
+import torch
+from support import SMALL, fingerprint, preset, trained
+
+from rc_rl.errors import UserError
+from rc_rl.training.population import Population, bytes_per_agent
+from rc_rl.training.tape import Tape
+from rc_rl.training.threads import ThreadTuner
+
+NOISY = SMALL | {
+    "reservoir.noise": 0.01,
+    "reservoir.detection_noise": 0.01,
+    "reservoir.adc_bits": 9,
+}
+SHORT = {"episodes": 3, "env.max_steps": 60, "agent.fit_interval": 50}
+CASES = {
+    "cartpole": NOISY,
+    "cartpole_no_velocity": NOISY | {"episodes": 15},
+    "mountain_car": NOISY | SHORT,
+    "acrobot": NOISY | SHORT,
+    "maze": {"episodes": 12},
+    "maze_paper": {"episodes": 12},
+}
+
+
+@pytest.mark.parametrize("experiment", CASES)
+def test_same_bits_alone_and_in_any_batch(experiment, device):
+    own = preset(experiment, CASES[experiment])
+    strange = {
+        "reservoir.kappa": 0.2,
+        "reservoir.washout": 2,
+        "reservoir.reset": True,
+        "agent.gamma": 0.3,
+    }
+    other = preset(experiment, CASES[experiment] | strange | {"env.layout": "room"})
+    expected = fingerprint(trained(own, [41], device), 0)
+    crowd = trained(
+        [other] * 3 + [own] + [other] * 32 + [own], [0, 1, 2, 41, *range(32), 41], device
+    )
+    assert fingerprint(crowd, 3) == fingerprint(crowd, 36) == expected
+    assert fingerprint(trained(own, [42], device), 0) != expected
+
+
+@pytest.mark.parametrize(
+    ("experiment", "wild"),
+    [("cartpole", {"agent.alpha": 1e6}), ("maze_paper", {"agent.eta": 1e6})],
+)
+def test_a_diverging_agent_finishes_and_harms_no_other(experiment, wild, device):
+    calm = preset(experiment, CASES[experiment])
+    population = trained([preset(experiment, CASES[experiment] | wild), calm], [0, 1], device)
+    assert population.agent.diverged().tolist() == [True, False]
+    assert population.returns.isfinite().all()
+    assert fingerprint(population, 1) == fingerprint(trained(calm, [1], device), 0)
+
+
+@pytest.mark.parametrize("experiment", CASES)
+def test_replay_gives_the_bits_of_the_eager_step(experiment, device):
+    """The tape on a CPU, and the graph on CUDA."""
+    config = preset(experiment, CASES[experiment])
+    replayed = trained(config, range(5), device)
+    with patch.object(type(replayed.env), "on_device", False):
+        eager = trained(config, range(5), device)
+    assert (replayed.replayable, eager.replayable) == (True, False)
+    torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("experiment", CASES)
+def test_the_cuda_step_never_reads_a_tensor_on_the_host(experiment):
+    """Tensors on the meta device have no values, so any read, or any shape that needs one, raises."""
+    pytest.importorskip("triton")
+    population = Population([preset(experiment, CASES[experiment])] * 2, [0, 1]).to("meta")
+    addresses = {name: id(buffer) for name, buffer in population.named_buffers()}
+    with (
+        patch("rc_rl.kernels.resolve_backend", return_value="triton"),
+        patch("triton.runtime.jit.KernelInterface.__getitem__") as launches,
+    ):
+        population.step(
+            population.env.draw(population.steps)[0], population.agent.draw(population.steps)[0]
+        )
+    assert launches.called
+    assert addresses == {name: id(buffer) for name, buffer in population.named_buffers()}
+
+
+def test_a_task_that_reads_on_the_host_is_refused():
+    with pytest.raises(UserError, match="reads a tensor on the host"):
+        trained(preset(changes=SMALL | {"env.id": "probes:Peeking-v0"}), [0])
+
+
+def test_the_tape_replays_what_it_has_no_short_cut_for():
+    def step(state, draw):
+        values, places = (draw**2).max(0)
+        state[0] = 1 - values.flip(0)[0] / places.sum().clamp(min=1)
+        state[1:] += torch.tensor([1.0, 2.0]) * (places[:2] / 2) + draw.float()[0, 0]
+
+    eager, taped = torch.zeros(3), torch.zeros(3)
+    tape = Tape(lambda draw: step(taped, draw))
+    for draw in torch.randn(5, 4, 3, generator=torch.Generator().manual_seed(0)):
+        step(eager, draw)
+        tape(draw)
+    assert torch.equal(taped, eager)
+
+
+def test_a_whole_chunk_agrees_with_the_reference(fast):
+    backend, device = fast
+    small = {
+        "reservoir.nodes": 9,
+        "agent.batch_size": 2,
+        "agent.memory_size": 20,
+        "agent.memory_dtype": "float32",
+    }
+    states = []
+    for name in backend, "reference":
+        with device:
+            population = Population([preset(changes=small | {"backend": name})], [3])
+        population.run_chunk(population.step)
+        states.append(population.state_dict())
+    torch.testing.assert_close(*states, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "best"), [({8: 9, 4: 5, 2: 1, 1: 2}, 2), ({8: 1, 4: 2, 2: 4, 1: 8}, 8)]
+)
+def test_the_tuner_settles_on_the_fastest_thread_count(seconds, best):
+    with patch("numba.get_num_threads", return_value=8):
+        tuner = ThreadTuner()
+    used = []
+    for _ in range(1000):
+        used.append(tuner.current)
+        tuner.record(seconds[tuner.current])
+    assert used.count(best) > 950
+
+
+@pytest.mark.parametrize("experiment", ["cartpole", "acrobot", "maze"])
+def test_the_memory_estimate_covers_the_buffers(experiment):
+    def size(agents):
+        return sum(
+            b.nbytes for b in Population([preset(experiment)] * agents, range(agents)).buffers()
+        )
+
+    each = size(3) - size(2)
+    assert each <= bytes_per_agent(preset(experiment)) < 1.05 * each + 100_000
+
+
+@pytest.mark.gpu
+def test_the_last_agent_is_right_past_two_billion_elements():
+    config, agents = preset(changes={"episodes": 6}), 1900
+    if torch.cuda.mem_get_info()[0] < 6e9:
+        pytest.skip("needs 6 GB on the GPU")
+    crowd = trained(config, range(agents), "cuda")
+    assert crowd.agent.memory.features.numel() > 2**31
+    assert fingerprint(crowd, agents - 1) == fingerprint(trained(config, [agents - 1], "cuda"), 0)

@@ -1,0 +1,171 @@
+"""Multiruns: batching, pieces, workers, failures and other sweepers."""
+
+from pathlib import Path
+
+import hydra
+import numpy as np
+import probes
+import pytest
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from support import SMALL, SMALL_ARGS, assert_same_run, read_board, read_csv
+
+import rc_rl
+from rc_rl.sweep.compose import CONF, Composer, Job, compose
+from rc_rl.sweep.launcher import JobRunner
+from rc_rl.sweep.placement import Placement
+from rc_rl.training import machine
+
+SWEEP = [
+    "train",
+    "-m",
+    *SMALL_ARGS,
+    "seed=range(0,3)",
+    "reservoir.kappa=0,0.9",
+    "reservoir.noise=0.01",
+]
+
+
+@pytest.fixture
+def whole(command):
+    command(*SWEEP, "hydra.sweep.dir=whole")
+    return rc_rl.load("whole")
+
+
+@pytest.fixture
+def hydra_app():
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        master = hydra.compose("config", ["hydra.sweep.dir=run"], return_hydra_config=True)
+        yield GlobalHydra.instance().config_loader(), master
+
+
+def test_a_sweep_is_one_batch_with_the_bits_of_single_runs(whole):
+    assert len(whole.run.plan.batches) == 1
+    rows = read_csv("whole/summary.csv")
+    assert [(row["reservoir.kappa"], row["seed"]) for row in rows] == [
+        (k, s) for k in ("0.0", "0.9") for s in "012"
+    ]
+    assert sorted(path.name for path in Path("whole/tensorboard").iterdir()) == [
+        "kappa=0",
+        "kappa=0.9",
+    ]
+    single = rc_rl.train(folder="single", num_seeds=3, **SMALL, reservoir={"noise": 0.01})
+    np.testing.assert_array_equal(whole.returns[3:], single.returns)
+    np.testing.assert_equal(whole.policy(5), single.policy(2))
+
+
+def test_structural_differences_make_separate_batches():
+    sweep = {"reservoir.nodes": [5, 6], "episodes": [2, 3], "reservoir.mu": np.array([0.4, 0.8])}
+    results = rc_rl.train(folder="run", sweep=sweep)
+    assert len(results.run.plan.batches) == 4
+    assert results["episodes"].tolist() == results.played.tolist() == [2, 2, 3, 3] * 2
+    assert set(results.status) == {"unsolved"}
+
+
+def test_pieces_equal_the_whole(command, whole):
+    command(*SWEEP, "memory_gb=0.00006", "hydra.sweep.dir=pieces")
+    pieces = rc_rl.load("pieces")
+    assert pieces.run.plan.split_points() == {0, 1}
+    assert_same_run(pieces, whole)
+    for tag in "return/iqm", "final/return":
+        assert (
+            read_board("pieces/tensorboard/kappa=0.9")[tag]
+            == read_board("whole/tensorboard/kappa=0.9")[tag]
+        )
+
+
+def test_two_workers_equal_one(command, whole):
+    pytest.importorskip("submitit")
+    command(*SWEEP, "hydra.launcher.workers=2", "hydra.sweep.dir=shards")
+    assert len(list(Path("shards/workers").glob("*_result.pkl"))) == 2
+    assert_same_run(rc_rl.load("shards"), whole)
+    assert Path("shards/summary.csv").read_text() == Path("whole/summary.csv").read_text()
+
+
+def test_hydras_own_launcher_and_sweeper_still_work(command, whole):
+    command(
+        *SWEEP, "seed=2", "hydra/launcher=basic", "hydra/sweeper=basic", "hydra.sweep.dir=stock"
+    )
+    np.testing.assert_array_equal(rc_rl.load("stock/1").returns[0], whole.returns[5])
+
+
+def test_optuna_drives_the_launcher(command):
+    pytest.importorskip("optuna")
+    search = ["search=optuna", "hydra.sweeper.n_trials=6", "hydra.sweeper.n_jobs=3", "num_seeds=2"]
+    command("train", "-m", *SMALL_ARGS, *search, "hydra.sweep.dir=run")
+    results, best = (
+        rc_rl.load("run"),
+        yaml.safe_load(Path("run/optimization_results.yaml").read_text()),
+    )
+    assert (len(results), len(results.run.plan.batches)) == (12, 2)
+    assert results.swept == ["reservoir.kappa", "agent.alpha"]
+    assert best["best_value"] == pytest.approx(results.mean_return.reshape(6, 2).mean(1).max())
+
+
+def test_a_repeated_proposal_is_answered_and_not_trained_again(hydra_app):
+    runner = JobRunner(*hydra_app, Placement())
+    jobs = [[*SMALL_ARGS, f"seed={seed}"] for seed in (3, 1, 3)]
+    first, second = runner.launch(jobs), runner.launch(jobs[:1])
+    results = rc_rl.load("run")
+    assert results.seed.tolist() == [1, 3]
+    assert [job.return_value for job in first + second] == results.mean_return[
+        [1, 0, 1, 1]
+    ].tolist()
+
+
+def test_the_short_cut_composes_what_hydra_does(hydra_app):
+    composer = Composer(*hydra_app)
+    for overrides in [
+        ["seed=7", "reservoir.kappa=0.25", "agent.alpha=1e-3", "num_seeds=3"],
+        ["experiment=cartpole_paper", "reservoir.kappa=1", "env.scale=null", "episodes=1_0"],
+        ["experiment=acrobot", "env.hide=[cos_1]", "agent.normalized=False", "env.id='a:B-v0'"],
+        ["reservoir.mu=${reservoir.kappa}", "reservoir.kappa=0.3"],
+        ["reservoir.mu=${reservoir.kappa}", "reservoir.kappa=0.6", "++seed=4"],
+    ]:
+        assert composer.job(overrides) == Job.of(compose(overrides)[0])
+
+
+def test_a_failed_batch_loses_no_other_and_can_be_resumed(refusal, command, monkeypatch):
+    sweep = ["train", "-m", *SMALL_ARGS, "env.id='probes:Fragile-v0',CartPole-v0"]
+    command(*sweep, "hydra.sweep.dir=good")
+    monkeypatch.setattr(probes.Fragile, "broken", True)
+    assert "1 of 2 batches failed. Batch 1: RuntimeError: the laser is off" in refusal(
+        *sweep, "hydra.sweep.dir=run"
+    )
+    assert [row["status"] for row in read_csv("run/summary.csv")] == ["failed", "unsolved"]
+    monkeypatch.setattr(probes.Fragile, "broken", False)
+    assert "batch 2/2" not in command("resume", "run")
+    assert_same_run(rc_rl.load("run"), rc_rl.load("good"))
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        (
+            "0::/job/step",
+            {
+                "job/memory.max": "5000",
+                "job/memory.stat": "anon 1000\nfile 3000",
+                "job/step/memory.max": "max",
+                "job/cpu.max": "50000 100000",
+            },
+        ),
+        (
+            "4:memory:/job\n2:cpu,cpuacct:/",
+            {
+                "memory/job/memory.limit_in_bytes": "5000",
+                "memory/job/memory.stat": "total_rss 1000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "100000",
+                "cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_count(own, files, tmp_path, monkeypatch):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    assert machine.free_memory(machine.resolve_device("cpu")) == 4000
+    assert machine.cores() == 1
