@@ -70,7 +70,7 @@ def test_replay_gives_the_bits_of_the_eager_step(experiment, device):
 
 @pytest.mark.parametrize("experiment", CASES)
 def test_the_cuda_step_never_reads_a_tensor_on_the_host(experiment):
-    """Tensors on the meta device have no values, so any read, or any shape that needs one, raises."""
+    """Meta tensors have no values, so any read, or any shape that needs one, raises."""
     pytest.importorskip("triton")
     population = Population([preset(experiment, CASES[experiment])] * 2, [0, 1]).to("meta")
     addresses = {name: id(buffer) for name, buffer in population.named_buffers()}

@@ -54,7 +54,7 @@ def test_resume_gives_the_bits_of_an_uninterrupted_run(command, arguments, numbe
 
 
 def test_sigkill_at_random_moments_loses_nothing(command):
-    """A checkpoint follows every chunk, so many kills land in a write. KILLS=20 is the long form."""
+    """A checkpoint follows every chunk, so kills land in writes. KILLS=20 is the long form."""
     kills, chance = int(os.environ.get("KILLS", 3)), random.Random(0)
     arguments = [
         "train",

@@ -117,7 +117,7 @@ class PaperActorCritic(Agent):
         return self.bases.index_select(0, number.add_(self.first_base))
 
     def _modules_at(self, y: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """sπt + θ and λ [B, L], each module's weight in Eq. 9 [B, L + 1], and u_lk [B, K, L + 1]."""
+        """sπt + θ and λ [B, L], the mixture of Eq. 9 [B, L + 1], and u_lk [B, K, L + 1]."""
         torch.mul(time.unsqueeze(1), math.pi, out=self.pi_t)
         angle = (self.frequency * self.pi_t).add_(self.phase)
         clocks = clock_values(angle, self.alpha)

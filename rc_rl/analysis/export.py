@@ -25,7 +25,8 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     config = results.run.config(results.point[row])
     if config.agent.learner not in READOUTS or not config.reservoir.enabled:
         raise UserError(
-            "This agent has no reservoir to put on a bench. `rc_rl.load(DIR).policy(row)` has its weights."
+            "This agent has no reservoir to put on a bench. `rc_rl.load(DIR).policy(row)` has its "
+            "weights."
         )
     if results.status[row] == "diverged":
         raise UserError(
@@ -44,7 +45,8 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     samples = math.ceil(len(levels) * per_node - 1e-6)
     if samples > MAX_SAMPLES:
         raise UserError(
-            f"The waveform would have {samples:,} samples; the limit is {MAX_SAMPLES:,}. Lower --sample-rate."
+            f"The waveform would have {samples:,} samples; the limit is {MAX_SAMPLES:,}. Lower "
+            "--sample-rate."
         )
     waveform = {
         "time": np.arange(samples) / sample_rate,

@@ -1,6 +1,6 @@
 """Figures over swept settings: a line for one key, and a heat map for two."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ MAX_TICKS = 12
 MAX_LABELLED_CELLS = 100
 
 
-def line_plot(key: str, values: Sequence[Any], measures: dict[str, Sequence[Estimate]]) -> Figure:
+def line_plot(
+    key: str, values: Sequence[Any], measures: Mapping[str, Sequence[Estimate]]
+) -> Figure:
     """A panel for each measure, which has an estimate for each of `values`."""
     figure, panels = style.new_figure(1, len(measures), (3.7 * len(measures) + 0.6, 3.3))
     levels = _levels(values)
@@ -35,7 +37,7 @@ def line_plot(key: str, values: Sequence[Any], measures: dict[str, Sequence[Esti
 
 
 def heat_map(
-    keys: Sequence[str], pairs: Sequence[Sequence[Any]], measures: dict[str, Sequence[float]]
+    keys: Sequence[str], pairs: Sequence[Sequence[Any]], measures: Mapping[str, Sequence[float]]
 ) -> Figure:
     """A panel for each measure, which has a number for each pair of the two keys' values.
 
@@ -68,7 +70,7 @@ def _cells(
     grid = np.full((len(up), len(across)), np.nan)
     for (x, y), number in zip(pairs, numbers, strict=True):
         grid[up.index(y), across.index(x)] = number
-    picture = panel.imshow(grid, origin="lower", aspect="auto", **limits)
+    picture: Any = panel.imshow(grid, origin="lower", aspect="auto", **limits)
     panel.grid(False)
     _label(panel.xaxis, across)
     _label(panel.yaxis, up)

@@ -66,7 +66,7 @@ def path(results: Results, row: int) -> Figure:
 
 
 def clocks(results: Results, row: int) -> Figure:
-    """Figs. 10 and 12: λ(t) of Eq. 11 over the gate's schedule, for the clocks nearest its period."""
+    """Figs. 10 and 12: λ(t) over the gate's schedule, for the clocks nearest its period."""
     config, policy = results.run.config(results.point[row]), results.policy(row)
     layout, times = layout_of(config.env), np.linspace(0, STEPS_SHOWN, 400)
     count = config.agent.clocks

@@ -11,7 +11,8 @@ from rc_rl.analysis import style
 from rc_rl.results.files import write_text
 
 CSS = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330 }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d8dde6 }
 .scroll { overflow: auto; max-height: 36rem }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
@@ -53,7 +54,7 @@ class Page:
         data = base64.b64encode((self.folder / f"{name}.png").read_bytes()).decode()
         width = round(figure.get_figwidth() * 110)
         self.parts.append(
-            f'<figure><img width={width} alt="{escape(caption)}" src="data:image/png;base64,{data}">'
+            f'<figure><img width={width} alt="{escape(name)}" src="data:image/png;base64,{data}">'
             f"<figcaption>{escape(caption)} ({escape(name)}.pdf)</figcaption></figure>"
         )
 

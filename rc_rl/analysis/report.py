@@ -30,8 +30,9 @@ def report(runs: Sequence[Results], folder: Path) -> Path:
         if not run.finished:
             waiting = np.isin(run.status, ["unfinished", "failed"]).sum()
             page.text(
-                f"Unfinished: {waiting:,} of the {len(run):,} agents in {run.folder} have not finished. "
-                "They count as unsolved; returns and curves show what they have played so far.",
+                f"Unfinished: {waiting:,} of the {len(run):,} agents in {run.folder} have not "
+                "finished. They count as unsolved; returns and curves show what they have played "
+                "so far.",
                 warning=True,
             )
 
@@ -74,7 +75,8 @@ def _comparable_groups(runs: Sequence[Results]) -> list[Group]:
         )
     if not any(run.played.any() for run in runs):
         raise UserError(
-            f"No episode is saved yet. Wait for a checkpoint, or run `rc-rl resume {runs[0].folder}`."
+            "No episode is saved yet. Wait for a checkpoint, or run `rc-rl resume "
+            f"{runs[0].folder}`."
         )
     if len(runs) == 1:
         return groups(runs[0])
@@ -131,9 +133,7 @@ def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], jud
             figure = maps.line_plot(keys[0], [value for (value,) in cells], lines)
             page.figure(figure, "sweep", f"Results over {keys[0]}, with 95% intervals.")
         else:
-            measures: dict[str, Sequence[float]] = {
-                "Final return, IQM": [group.score for group in members]
-            }
+            measures = {"Final return, IQM": [group.score for group in members]}
             if judged:
                 measures["Solved (%)"] = [
                     100 * group.solved / len(group.seeds) for group in members
@@ -152,7 +152,8 @@ def _comparison(page: Page, every: Sequence[Group]) -> None:
     first, *others = [group for group in every if group.started.any()][: MAX_ROWS + 1]
     page.heading(f"Comparison with {first.label}")
     page.text(
-        "The chance that an agent's final return beats that of one from the first run, ties counting half, with the Mann–Whitney test."
+        "The chance that an agent's final return beats that of one from the first run, ties "
+        "counting half, with the Mann–Whitney test."
     )
     rows = []
     for group in others:

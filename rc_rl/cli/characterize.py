@@ -18,8 +18,10 @@ EPISODIC = ("reservoir.enabled", "reservoir.reset", "reservoir.washout")
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl characterize",
-        description="Measure memory capacity, NARMA10, kernel rank, the onset of oscillation and x(t).",
-        epilog="example: rc-rl characterize num_seeds=8 reservoir.kappa=0,0.5,0.9 reservoir.mu=0.3,0.8",
+        description="Measure memory capacity, NARMA10, kernel rank, the onset of oscillation and "
+        "x(t).",
+        epilog="example: rc-rl characterize num_seeds=8 reservoir.kappa=0,0.5,0.9 "
+        "reservoir.mu=0.3,0.8",
     )
     parser.add_argument(
         "settings",

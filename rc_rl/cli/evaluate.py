@@ -11,7 +11,8 @@ from rc_rl.cli.settings import parse_values
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl evaluate",
-        description="Play each trained agent greedily, on fresh episodes of Gymnasium's own environment.",
+        description="Play each trained agent greedily, on fresh episodes of Gymnasium's own "
+        "environment.",
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument(
@@ -42,5 +43,6 @@ def main(arguments: list[str]) -> None:
         episode.save_gif(out / "episode.gif")
     film = f"episode.gif of seed {results.seed[evaluation.best_row]}, the best"
     print(
-        f"Files: {out}  (evaluation.csv; {film if episode.frames else 'the task draws no pictures'})"
+        f"Files: {out}  (evaluation.csv; "
+        f"{film if episode.frames else 'the task draws no pictures'})"
     )

@@ -10,8 +10,8 @@ from rc_rl.errors import UserError
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl export",
-        description="Write one agent's mask, weights, scaling, SI parameters and the drive u(t) of one "
-        "episode, as .npz and CSV. By default it is the agent with the best final return.",
+        description="Write one agent's mask, weights, scaling, SI parameters and the drive u(t) of "
+        "one episode, as .npz and CSV. By default it is the agent with the best final return.",
     )
     parser.add_argument("folder", type=Path)
     which = parser.add_mutually_exclusive_group()

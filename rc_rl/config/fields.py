@@ -94,7 +94,7 @@ def structural(default: Any, help: str, **details: Any) -> Any:
 @cache
 def declarations(section: type) -> dict[str, Declaration]:
     """Every setting of a config class, by dotted key."""
-    found = {}
+    found: dict[str, Declaration] = {}
     for field in dataclasses.fields(section):
         if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
             found |= {f"{field.name}.{k}": v for k, v in declarations(field.type).items()}
@@ -108,7 +108,7 @@ def flatten(config: Any) -> dict[str, Any]:
     if not isinstance(config, Mapping):
         keys = list(declarations(config.__class__))
         return dict(zip(keys, operator.attrgetter(*keys)(config), strict=True))
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
@@ -128,7 +128,8 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def assign(config: T, values: Mapping[str, Any], prefix: str = "") -> T:
     """A copy of `config` with checked `values`, given by dotted key."""
-    known = declarations(config.__class__)
+    section: type = type(config)
+    known = declarations(section)
     checked = {}
     for key, value in values.items():
         if key not in known:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import closing
 from functools import cache
 from typing import Any
 
@@ -50,7 +51,7 @@ def make(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
 
 @cache
 def inspect(name: str, max_steps: int | None) -> TaskSpec:
-    with make(EnvConfig(id=name, max_steps=max_steps)) as env:
+    with closing(make(EnvConfig(id=name, max_steps=max_steps))) as env:
         actions, seen = env.action_space, env.observation_space
         if not isinstance(actions, spaces.Discrete) or actions.n > MAX_ACTIONS:
             raise UserError(

@@ -22,7 +22,7 @@ def on_tensors(compiled: Callable[..., None]) -> Callable[..., None]:
     """A Numba function of arrays as a function of tensors, which a tape can record and `bind`."""
 
     def bind(*arguments: Any) -> Callable[[], None]:
-        views = [each if isinstance(each, int) else each.numpy() for each in arguments]
+        views: list[Any] = [each if isinstance(each, int) else each.numpy() for each in arguments]
         if views[0].dtype == np.float16:  # Numba has no such type, so it gets the bits
             views[0] = views[0].view(np.int16)
         return partial(compiled, *views)

@@ -43,7 +43,7 @@ def read_mask(file: str, nodes: int, inputs: int) -> np.ndarray:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB")
         if path.suffix.lower() == ".npy":
-            mask = np.lib.format.open_memmap(path, mode="r")
+            mask: np.ndarray = np.lib.format.open_memmap(path, mode="r")
         else:
             mask = _parse_csv(path.read_text(encoding="utf-8-sig"))
         if mask.shape != (nodes, inputs + 1):

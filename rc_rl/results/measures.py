@@ -8,14 +8,14 @@ FINAL_EPISODES = 50
 
 
 def iqm(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    """The interquartile mean, equal to `scipy.stats.trim_mean(values, 0.25)` but quick to import."""
+    """The interquartile mean: `scipy.stats.trim_mean(values, 0.25)`, but quick to import."""
     ordered = np.moveaxis(np.sort(values, axis), axis, 0)
     cut = len(ordered) // 4
     return ordered[cut : len(ordered) - cut].mean(0)
 
 
 def solved_at(returns: np.ndarray, lengths: np.ndarray, criterion: Criterion | None) -> np.ndarray:
-    """[B]: the first episode, counted from 1, of the first window that meets the criterion, or 0."""
+    """[B]: where the first window that meets the criterion begins, counted from 1; else 0."""
     if criterion is None or returns.shape[1] < criterion.window:
         return np.zeros(len(returns), int)
     played = lengths > 0

@@ -75,6 +75,8 @@ class Plan:
             for each in stored["points"]
         ]
         batches = [[Block(*block) for block in blocks] for blocks in stored["batches"]]
+        if {block.point for blocks in batches for block in blocks} != set(range(len(points))):
+            raise ValueError("its batches and its points do not match")
         return cls(
             stored["swept"], stored["placement"], points, batches, stored["inputs"], stored["id"]
         )

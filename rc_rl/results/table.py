@@ -39,8 +39,8 @@ class Results:
 
         self.outcome = Outcome.blank(len(seed), max(p.config.episodes for p in self.points))
         self.status = np.full(len(seed), "unfinished")
-        for index, rows in enumerate(np.split(order.argsort(), np.cumsum(sizes)[:-1])):
-            self._read_batch(index, rows)
+        for index, places in enumerate(np.split(order.argsort(), np.cumsum(sizes)[:-1])):
+            self._read_batch(index, places)
         self.returns, self.lengths = self.outcome.returns, self.outcome.lengths
         self.played = self.outcome.played
         self.final_return = recent_mean(self.returns, self.played)
@@ -86,7 +86,9 @@ class Results:
         return len(self.seed)
 
     def __repr__(self) -> str:
-        return f"<Results of {len(self)} agents, {np.count_nonzero(self.solved_at)} solved, in {self.folder}>"
+        return (
+            f"<Results of {len(self)} agents, {(self.solved_at > 0).sum()} solved, {self.folder}>"
+        )
 
     def best_row(self, seed: int | None = None) -> int:
         """The finished agent with the highest final return; a tie goes to the quicker learner."""

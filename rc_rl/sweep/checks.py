@@ -27,8 +27,8 @@ def check_distinct_seeds(jobs: Sequence[Job]) -> None:
         for before, after in pairwise(ranges):
             if after.start < before.stop:
                 raise UserError(
-                    f"One point would get seed {after.start} twice, which would shrink its error bars "
-                    "falsely. Sweep seed or set num_seeds, and list each value once."
+                    f"One point would get seed {after.start} twice, which would shrink its error "
+                    "bars falsely. Sweep seed or set num_seeds, and list each value once."
                 )
 
 

@@ -64,7 +64,7 @@ class Placement:
         jobs = self._submit_slurm(logs, shards) if self.slurm else self._submit_local(logs, shards)
         print(f"{len(jobs)} workers started; their logs are in {logs}", file=sys.stderr, flush=True)
         _wait(run, jobs, stop)
-        failures = {}
+        failures: dict[int, str] = {}
         for job, share in zip(jobs, shares, strict=True):
             died = f"Its worker stopped early; see {job.paths.stderr}"
             causes = {} if job.exception() else job.result()

@@ -69,8 +69,9 @@ def _capacity(configs: Sequence[Config], budget: Callable[[Config], float]) -> i
     )
     if each + shared > room:
         raise UserError(
-            f"One agent needs {(each + shared) / 1e9:.3g} GB, and a batch may take {room / 1e9:.3g} GB "
-            "(memory_gb, or most of what is free). Lower agent.memory_size or reservoir.nodes."
+            f"One agent needs {(each + shared) / 1e9:.3g} GB, and a batch may take "
+            f"{room / 1e9:.3g} GB (memory_gb, or most of what is free). Lower agent.memory_size or "
+            "reservoir.nodes."
         )
     return int((room - shared) // each)
 
@@ -79,8 +80,8 @@ def _check_summary_fits(agents: int, episodes: int) -> None:
     needed, memory = SUMMARY_BYTES * agents * episodes, psutil.virtual_memory().total
     if needed > memory:
         raise UserError(
-            f"The results of {agents:,} agents × {episodes:,} episodes need {needed / 1e9:.3g} GB, and "
-            f"this machine's memory is {memory / 1e9:.3g} GB. Lower num_seeds or episodes."
+            f"The results of {agents:,} agents × {episodes:,} episodes need {needed / 1e9:.3g} GB, "
+            f"and this machine's memory is {memory / 1e9:.3g} GB. Lower num_seeds or episodes."
         )
 
 
@@ -97,6 +98,6 @@ def _name(config: Config, swept: Sequence[str]) -> str:
         value = settings[key]
         text = f"{value:g}" if isinstance(value, float) else str(value).rsplit("/", 1)[-1]
         parts.append(f"{key.rpartition('.')[2]}={text}")
-    return re.sub(r"[^A-Za-z0-9_=,.+-]+", "_", ",".join(parts) or config.env.id.rpartition("/")[2]).lstrip(".")[
-        :200
-    ]
+    return re.sub(
+        r"[^A-Za-z0-9_=,.+-]+", "_", ",".join(parts) or config.env.id.rpartition("/")[2]
+    ).lstrip(".")[:200]

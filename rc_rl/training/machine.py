@@ -46,7 +46,7 @@ def free_memory(device: torch.device) -> int:
 
 def cores() -> int:
     process = psutil.Process()
-    counts = [len(process.cpu_affinity()) if psutil.LINUX else psutil.cpu_count()]
+    counts = [len(process.cpu_affinity()) if psutil.LINUX else psutil.cpu_count() or 1]
     for group in _control_groups("cpu"):
         for files in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
             with suppress(OSError, ValueError):

@@ -10,9 +10,11 @@ _FIGURES = "{n:,}/{total:,} episodes{postfix}, {elapsed} gone, {remaining} left"
 
 
 class Progress:
+    """Its clock starts at the first update, so that compiling does not count as slow training."""
+
     def __init__(self, label: str, done: int, total: int) -> None:
         self.label, self.first, self.total = label, done, total
-        self.began = self.printed = time.monotonic()
+        self.began = self.printed = 0.0
         self.bar = tqdm(
             desc=label,
             initial=done,
@@ -24,6 +26,9 @@ class Progress:
 
     def update(self, done: int, steps_per_second: float) -> None:
         rate, now = f"{steps_per_second:,.0f} steps/s", time.monotonic()
+        if not self.began:
+            self.began = self.printed = now
+            self.bar.unpause()
         if not self.bar.disable:
             self.bar.set_postfix_str(rate, refresh=False)
             self.bar.update(done - self.bar.n)

@@ -39,7 +39,8 @@ class Recorder:
         self.speed[:] = state.pop("speed")
         if lost := self.population.restore(state):
             print(
-                f"The environment did not repeat itself, so {lost} episodes in progress begin again.",
+                f"The environment did not repeat itself, so {lost} episodes in progress begin "
+                "again.",
                 file=sys.stderr,
             )
 

@@ -84,7 +84,8 @@ class Tape(TorchFunctionMode):
         if name in HOST_READS or (name == "__getitem__" and _has_mask(args[1])):
             raise UserError(
                 f"The step reads a tensor on the host ({name}), so it cannot be replayed. Keep to "
-                "batched torch with fixed shapes, such as torch.where, or use a Gymnasium environment."
+                "batched torch with fixed shapes, such as torch.where, or use a Gymnasium "
+                "environment."
             )
         result = function(*args, **options)
         if hasattr(function, "bind"):  # a Numba kernel
@@ -154,9 +155,6 @@ def _in_torch(function: Any, args: Sequence[Any], options: Mapping[str, Any], re
             kept.copy_(new)
 
     name = function.__name__
-    if (
-        name in ("sin", "cos", "exp", "argmax", "cat", "stack", "matmul")
-        or function is torch.where
-    ):
+    if name in ("sin", "cos", "exp", "argmax", "cat", "stack", "matmul") or function is torch.where:
         return partial(getattr(torch, name), *args, **options, out=result)
     return compute_and_copy

@@ -48,7 +48,7 @@ def probe(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def held_out_error(states: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Test NMSE of ridge regression on each column of `targets`, with the ridge chosen by validation."""
+    """Test NMSE of ridge regression on each column of `targets`; validation picks the ridge."""
     cuts = [LAGS, LAGS + TRAIN, LAGS + TRAIN + VALIDATE]
     (_, x, x_check, x_test), (_, y, y_check, y_test) = (
         np.split(each - each[LAGS : cuts[1]].mean(0, dtype=float), cuts)

@@ -44,7 +44,8 @@ def characterize(
     for config in configs:
         if config.nodes > capacity.MAX_NODES:
             raise UserError(
-                f"reservoir.nodes={config.nodes} is too many to characterise; use at most {capacity.MAX_NODES:,}."
+                f"reservoir.nodes={config.nodes} is too many to characterise; use at most "
+                f"{capacity.MAX_NODES:,}."
             )
         ElectroOpticReservoir([0], 1, configs=[config])  # so that a bad one fails before any work
 
@@ -128,9 +129,7 @@ def _maps(
     grid: Sequence[Mapping[str, Any]],
     estimates: dict[str, list[Estimate]],
 ) -> None:
-    drawn: dict[str, Sequence[Estimate]] = {
-        k: v for k, v in estimates.items() if not k.startswith("Linear")
-    }
+    drawn = {k: v for k, v in estimates.items() if not k.startswith("Linear")}
     if len(swept) == 1:
         figure = maps.line_plot(swept[0], [point[swept[0]] for point in grid], drawn)
         page.figure(figure, "sweep", f"The measures over {swept[0]}.")

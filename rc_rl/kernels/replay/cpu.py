@@ -8,7 +8,7 @@ from rc_rl.kernels.random.cpu import below, u64
 from rc_rl.kernels.replay import TINY
 from rc_rl.kernels.simd import REORDERED, f32, on_tensors, widen
 
-AHEAD = 3  # samples
+AHEAD = 2  # samples
 
 
 @njit(parallel=True, **REORDERED)

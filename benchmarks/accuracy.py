@@ -1,0 +1,55 @@
+"""The default scheme's error on random parameters, against a much finer step.
+
+The tests tie the scheme itself to SciPy; this checks the rule that chooses `substeps`.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from rc_rl import ElectroOpticReservoir
+from rc_rl.config import ReservoirConfig
+from rc_rl.config.schema import MAX_SUBSTEPS
+
+TRIALS = 2000
+TAU_LOW = ReservoirConfig().tau_low
+
+
+def accuracy(_: object) -> Iterator[list[str]]:
+    """Relative L2 error of the node states over random stable loops, |κβ| up to 0.995."""
+    yield ["trials", "median", "99th percentile", "worst", "its settings"]
+    rng = np.random.default_rng(2024)
+    errors, settings = zip(*(_trial(rng) for _ in range(TRIALS)), strict=True)
+    worst = " ".join(f"{key}={value:.3g}" for key, value in settings[np.argmax(errors)].items())
+    yield [f"{TRIALS:,}", *(f"{e:.3%}" for e in np.percentile(errors, [50, 99, 100])), worst]
+
+
+def _trial(rng: np.random.Generator) -> tuple[float, dict[str, float]]:
+    nodes, beta = int(rng.choice([5, 20, 50, 101, 200])), rng.choice([1, 1, 0.3, 3])
+    width = rng.choice([31.4, math.exp(rng.uniform(math.log(0.05), math.log(150)))])
+    settings = {
+        "nodes": nodes,
+        "delay_nodes": rng.choice(
+            [1, 3, nodes // 2, nodes - 1, nodes - 1, nodes, nodes + 1, 2 * nodes + 3]
+        ),
+        "theta": width * TAU_LOW,
+        "tau_high": max(rng.choice([2e4, 2e4, 2e3, 200, 20, 2.5]), 1.01 * width) * TAU_LOW,
+        "beta": beta,
+        "kappa": rng.choice([0.05, 0.3, 0.6, 0.8, 0.9, 0.9, 0.97, 0.995])
+        * rng.choice([1, 1, -1])
+        / beta,
+        "phi": rng.choice([-math.pi / 4, rng.uniform(-1.6, 1.6)]),
+        "mu": rng.choice([0.02, 0.3, 0.8, 0.8, 3]),
+        "bias": rng.choice([0, 1, 1]),
+    }
+    seed = int(rng.integers(2**31))
+    chosen = int(ElectroOpticReservoir([seed], 2, **settings).substeps)
+    finer = min(max(4 * chosen, int(5 * width) + 4), MAX_SUBSTEPS)
+    pair = ElectroOpticReservoir([seed] * 2, 2, substeps=[chosen, finer], **settings)
+    inputs = rng.uniform(-1, 1, (rng.choice([1, 150]), 1, 2)) * rng.choice(
+        [0.05, 1]
+    )  # steady or random
+    default, fine = torch.cat([pair(each) for each in torch.tensor(inputs).expand(150, 2, 2)], 1)
+    return float((default - fine).norm() / fine.norm()), settings

@@ -1,0 +1,83 @@
+"""Figs. 4–6 of Kanno & Uchida."""
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from rc_rl.analysis import style
+from rc_rl.analysis.curves import learning_curves
+from rc_rl.analysis.statistics import iqm_estimate
+from rc_rl.config import Config
+from rc_rl.reproduce.study import Study, labelled, solved
+from rc_rl.training.population import Population
+from rc_rl.training.stepper import computing_on
+
+SOURCE = "Kanno & Uchida"
+EPISODES_SHOWN = (1, 400)
+
+
+def run(study: Study) -> None:
+    seeds = study.size(16, 4)
+    paper = study.train("paper", "cartpole_paper", seeds)
+    control = study.train(
+        "no-bias", "cartpole_paper", seeds, episodes=study.size(1000, 300), reservoir={"bias": 0}
+    )
+    (with_bias,), (without,) = labelled(paper, ["b = 1"]), labelled(control, ["b = 0"])
+
+    page = study.page
+    page.heading(SOURCE)
+    caption = (
+        f"Fig. 4: the pole's angle and the action in two training episodes of seed {study.seed}."
+    )
+    page.figure(_episodes(paper.points[0].config, study.seed), "kanno-fig4", caption)
+    page.figure(
+        learning_curves([with_bias]), "kanno-fig5", "Fig. 5: learning with the printed constants."
+    )
+    page.figure(learning_curves([without]), "kanno-fig6", "Fig. 6: the same with no input bias.")
+
+    returns = paper.returns[:, EPISODES_SHOWN[1] - 1]
+    full = returns == 200
+    measured = f"{full.sum()}/{seeds} seeds; IQM {iqm_estimate(returns).text(0)} steps"
+    study.claim(f"{SOURCE}, Fig. 4", "episode 400 lasts 200 steps", measured, full.mean() > 0.5)
+    study.claim(
+        f"{SOURCE}, Fig. 5", "CartPole is solved", solved(with_bias), with_bias.solved > seeds / 2
+    )
+    study.claim(f"{SOURCE}, Fig. 6", "not with no bias", solved(without), not without.solved)
+    never = f"{(control.returns == 200).any(1).sum()}/{seeds} seeds do"
+    study.claim(
+        f"{SOURCE}, Fig. 6", "no episode then reaches 200", never, control.returns.max() < 200
+    )
+
+
+def _episodes(config: Config, seed: int) -> Figure:
+    """Train the agent again, watching it. It has the same bits alone as in its batch."""
+    seen: dict[int, list[tuple[float, int]]] = {episode: [] for episode in EPISODES_SHOWN}
+    with computing_on(torch.device("cpu"), 1):
+        population = Population([config], [seed])
+
+        def watched_step(*draws: torch.Tensor) -> None:
+            episode = int(population.episode) + 1
+            population.step(*draws)
+            if episode in seen:
+                angle = population.env.get_buffer("state")[0, 2]
+                seen[episode].append((float(angle), 2 * int(population.action) - 1))
+
+        while population.episode < max(seen):
+            population.run_chunk(watched_step)
+
+    figure, panels = style.new_figure(2, 2, (7.6, 4.6), sharey=True)
+    for panel, episode, steps in zip(panels, EPISODES_SHOWN * 2, (None, None, 21, 21), strict=True):
+        angle, action = np.array(seen[episode][:steps]).T
+        panel.plot(angle, color="black", linewidth=1.3, label="pole angle")
+        panel.plot(
+            0.24 * action[:-1],
+            "o",
+            color=style.PALETTE[1],
+            markersize=2.5,
+            label="push right (top) or left",
+        )
+        panel.set_title(f"Episode {episode}" + ", first steps" * bool(steps), fontsize=10)
+        panel.set(xlabel="Time step", ylabel="Angle (rad)")
+        panel.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    style.legend(figure)
+    return figure

@@ -1,0 +1,81 @@
+"""This project's own headline results, each beside its controls."""
+
+from rc_rl.analysis import maze_figures
+from rc_rl.analysis.curves import learning_curves
+from rc_rl.analysis.groups import pooled
+from rc_rl.analysis.statistics import iqm_estimate
+from rc_rl.reproduce.study import Study, labelled, solved
+
+SOURCE = "rc_rl"
+FINAL_RETURNS = {"cartpole_v1": 475, "acrobot": -100, "mountain_car": -115}
+LAYOUTS = ["reconstruction", "easy", "hook", "stair", "u_turn", "room"]
+UNSEEN_MAZES = [f"random-{number}" for number in range(1000, 1040)]  # tuning uses those below 1000
+
+
+def tasks(study: Study) -> None:
+    page = study.page
+    page.heading("rc_rl: CartPole and beyond")
+    seeds = study.size(64, 16)
+    (default,) = labelled(study.train("cartpole", "cartpole", seeds), ["cartpole"])
+    page.figure(learning_curves([default]), "cartpole", "The normalised rule on CartPole.")
+    study.claim(SOURCE, "cartpole: 90% solve", solved(default), default.solved >= 0.9 * seeds)
+
+    seeds, name = study.size(16, 4), "cartpole_no_velocity"
+    loop = study.train("no-velocity", name, seeds, sweep={"reservoir.kappa": [0.9, 0]})
+    raw = study.train("no-velocity-raw", name, seeds, reservoir={"enabled": False})
+    three = labelled(loop, ["reservoir", "no feedback"]) + labelled(raw, ["no reservoir"])
+    page.figure(learning_curves(three), "no-velocity", "CartPole with its velocities hidden.")
+    for group in three:
+        late = iqm_estimate(group.returns[:, 130:].mean(1))
+        claim, holds = (
+            ("≥ 190", late.value >= 190) if group is three[0] else ("≤ 60", late.value <= 60)
+        )
+        study.claim(SOURCE, f"no velocities, {group.label}: {claim}", late.text(), bool(holds))
+
+    for name, target in () if study.quick else FINAL_RETURNS.items():
+        (group,) = labelled(study.train(name, name, seeds), [name])
+        page.figure(learning_curves([group]), name, f"The least-squares readout on {name}.")
+        study.claim(SOURCE, f"{name}: return ≥ {target}", group.final.text(), group.score >= target)
+
+
+def maze(study: Study) -> None:
+    seeds, page = study.size(100, 10), study.page
+    page.heading("rc_rl: the maze")
+    results = study.train("maze", "maze", seeds, sweep={"env.layout": LAYOUTS})
+    layouts = labelled(results, LAYOUTS)
+    (control,) = labelled(
+        study.train("maze-no-clocks", "maze", seeds, agent={"clocks": 0}),
+        ["reconstruction, no clocks"],
+    )
+    page.figure(learning_curves([*layouts, control]), "maze", "The improved rule on each layout.")
+    row = int(results.final_return[results.rows[0]].argmax())
+    page.figure(
+        maze_figures.path(results, row), "maze-path", "Its path through the reconstruction."
+    )
+    page.figure(
+        maze_figures.clocks(results, row), "maze-clocks", "Its clocks nearest the gate's period."
+    )
+    for group, share in zip(layouts, (95, 90, 90, 90, 80, 80), strict=True):
+        study.claim(
+            SOURCE,
+            f"maze, {group.label}: {share}% solve",
+            solved(group),
+            100 * group.solved >= share * seeds,
+        )
+    study.claim(
+        SOURCE, f"maze, {control.label}: ≤ 2% solve", solved(control), 50 * control.solved <= seeds
+    )
+
+    if not study.quick:
+        sweep = {"agent.clocks": [24, 0], "env.layout": UNSEEN_MAZES}
+        every = labelled(study.train("maze-unseen", "maze", 5, sweep=sweep), UNSEEN_MAZES * 2)
+        timed, blind = pooled(every[: len(UNSEEN_MAZES)]), pooled(every[len(UNSEEN_MAZES) :])
+        study.claim(
+            SOURCE,
+            "40 unseen mazes: 80% solve",
+            solved(timed),
+            timed.solved >= 0.8 * len(timed.seeds),
+        )
+        study.claim(
+            SOURCE, "the same with no clocks: fewer do", solved(blind), blind.solved < timed.solved
+        )

@@ -1,0 +1,68 @@
+"""What the parts of a reproduction share: training, the page, and the table of claims."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rc_rl.analysis.groups import Group, groups
+from rc_rl.analysis.overview import text_table
+from rc_rl.analysis.page import Page
+from rc_rl.analysis.statistics import median_text, solved_text
+from rc_rl.results import Results
+from rc_rl.results.summary import write_csv
+from rc_rl.sweep.api import train
+from rc_rl.sweep.execute import resume
+
+HEADINGS = ["source", "claim", "measured [95%]", "holds"]
+
+
+class Study:
+    def __init__(self, folder: Path, quick: bool, seed: int) -> None:
+        self.folder, self.quick, self.seed = folder, quick, seed
+        self.page = Page(folder, "rc_rl: reproduction" + " (quick)" * quick)
+        self.claims: list[list[str]] = []
+
+    def size(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+    def train(self, name: str, experiment: str, seeds: int, **settings: Any) -> Results:
+        """Train a run under `runs/`, or continue it if an earlier call was stopped."""
+        folder = self.folder / "runs" / f"{name}-{'quick' if self.quick else 'full'}-{self.seed}"
+        with redirect_stdout(sys.stderr):
+            if (folder / "run.json").exists():
+                return resume(folder, {})
+            return train(experiment, folder=folder, seed=self.seed, num_seeds=seeds, **settings)
+
+    def claim(self, source: str, claim: str, measured: str, holds: bool) -> None:
+        self.claims.append([source, claim, measured, "yes" if holds else "no"])
+
+    def finish(self) -> str:
+        if self.quick:
+            self.page.text(
+                "Quick mode has fewer seeds and trials than the claims need.", warning=True
+            )
+        self.page.table(HEADINGS, self.claims)
+        parts, added = self.page.parts, 1 + self.quick
+        parts[1:] = parts[-added:] + parts[1:-added]  # the table leads the page
+        self.page.save("report.html")
+        write_csv(
+            self.folder / "claims.csv",
+            dict(zip(HEADINGS, zip(*self.claims, strict=True), strict=True)),
+        )
+        return text_table(HEADINGS, self.claims)
+
+
+def labelled(results: Results, labels: Sequence[str]) -> list[Group]:
+    return [
+        replace(group, label=label) for group, label in zip(groups(results), labels, strict=True)
+    ]
+
+
+def solved(group: Group) -> str:
+    median = median_text(group.solved_at)
+    return f"solved {solved_text(group.solved_at)}" + (
+        "" if median == "–" else f", median at {median}"
+    )

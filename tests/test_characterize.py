@@ -1,0 +1,97 @@
+"""Measurements of a reservoir, against theory."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import read_csv
+
+from rc_rl.analysis.characterize import capacity, dynamics
+from rc_rl.config import ReservoirConfig
+
+CPU = torch.device("cpu")
+
+
+def test_the_papers_threshold():
+    assert dynamics.predicted_onset(ReservoirConfig()) == pytest.approx(1.00005, abs=1e-5)
+    assert dynamics.predicted_onset(ReservoirConfig(phi=0)) == math.inf
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"nodes": 100},
+        {"nodes": 20, "phi": 0.3},
+        {"nodes": 20, "delay_nodes": 3, "theta": 2e-9, "phi": math.pi / 4},
+        {"nodes": 10, "theta": 2e-9, "tau_high": 5e-9, "kappa": -0.5},
+    ],
+)
+def test_the_simulated_onset_is_that_of_the_characteristic_equation(settings):
+    config = ReservoirConfig(**settings)
+    assert dynamics.simulated_onset(config) == pytest.approx(
+        dynamics.predicted_onset(config), rel=0.02
+    )
+
+
+def test_narma10_follows_its_recurrence():
+    u, y = capacity.probe(0)  # y[t] is the series at t + 1
+    for t in 10, 11, 500:
+        expected = (
+            0.3 * y[t - 1] + 0.05 * y[t - 1] * y[t - 10 : t].sum() + 1.5 * u[t - 9] * u[t] + 0.1
+        )
+        assert y[t] == pytest.approx(expected)
+
+
+def test_a_delay_line_remembers_exactly_its_length():
+    u = np.random.default_rng(0).uniform(-1, 1, capacity.LENGTH)
+    past = np.column_stack([np.roll(u, lag) for lag in range(1, 30)])
+    recalled = 1 - capacity.held_out_error(past[:, :7], past)
+    np.testing.assert_allclose(recalled, np.arange(29) < 7, atol=0.01)
+
+
+def test_memory_is_bounded_by_the_nodes_and_needs_the_loop():
+    configs = [ReservoirConfig(nodes=12, kappa=kappa, mu=0.05) for kappa in (0.9, 0)]
+    closed, opened = capacity.measure(configs, [0, 0], CPU)
+    assert 8 < closed.memory.sum() <= 12
+    assert opened.memory.sum() < 1.5
+    assert opened.kernel_rank < closed.kernel_rank <= 12
+
+
+def test_the_documented_setting_beats_a_linear_filter_on_narma10():
+    (found,) = capacity.measure([ReservoirConfig(mu=0.3)], [500], CPU)
+    assert found.narma10 <= 0.04
+    assert found.narma10_linear == pytest.approx(0.15, abs=0.04)
+
+
+def test_the_command_writes_a_row_per_reservoir_and_the_figures(command):
+    printed = command(
+        "characterize", "reservoir.nodes=15", "reservoir.kappa=0,0.9", "num_seeds=2", "--out", "out"
+    )
+    rows = read_csv("out/characterize.csv")
+    assert [(row["reservoir.kappa"], row["seed"]) for row in rows] == [
+        (k, s) for k in ("0", "0.9") for s in "01"
+    ]
+    assert "kappa=0.9" in printed
+    assert {path.stem for path in Path("out").glob("*.pdf")} == {
+        "sweep",
+        "memory",
+        "bifurcation",
+        "waveform",
+    }
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("agent.alpha=1", "does not apply"),
+        ("reservoir.kapa=1", "Did you mean"),
+        ("reservoir.kappa=0,nan", "finite"),
+        ("reservoir.nodes=5000", "at most 2,000"),
+        ("num_seeds=200000", "more than 100,000"),
+        ("seed=1,1", "twice"),
+    ],
+)
+def test_bad_input(refusal, argument, message):
+    assert message in refusal("characterize", argument)
