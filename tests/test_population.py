@@ -94,6 +94,8 @@ def test_the_tape_replays_what_it_has_no_short_cut_for():
     def step(state, draw):
         values, places = (draw**2).max(0)
         state[0] = 1 - values.flip(0)[0] / places.sum().clamp(min=1)
+        state[2] += torch.nn.functional.relu(draw * 2, inplace=True).sum()
+        state[1:] += torch.where(draw[0, :2] > 0, 0.5, -0.5)
         state[1:] += torch.tensor([1.0, 2.0]) * (places[:2] / 2) + draw.float()[0, 0]
 
     eager, taped = torch.zeros(3), torch.zeros(3)

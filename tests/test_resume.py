@@ -182,3 +182,27 @@ def test_an_unrepeatable_environment_restarts_its_episode(command):
     stop_after(1, *RUN, "env.id=probes:Unrepeatable-v0", "hydra.run.dir=run")
     assert "3 episodes in progress begin again" in command("resume", "run")
     assert (rc_rl.load("run").returns == 20).all()
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_workers_checkpoint_when_the_sweep_is_stopped(command, terminal):
+    """By Ctrl-C, which reaches the whole process group, and by SIGTERM to the parent alone."""
+    pytest.importorskip("submitit")
+    sweep = ["train", "-m", "experiment=maze_paper", "episodes=600", "seed=0,1"]
+    command(*sweep, "hydra.sweep.dir=whole")
+    arguments = [
+        sys.executable,
+        "-m",
+        "rc_rl",
+        *sweep,
+        "hydra.launcher.workers=2",
+        "hydra.sweep.dir=run",
+    ]
+    with subprocess.Popen(arguments, start_new_session=True) as process:
+        while process.poll() is None and not Path("run/batches/0000/provenance.json").exists():
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT) if terminal else process.terminate()
+    assert process.returncode == 128 + (signal.SIGINT if terminal else signal.SIGTERM)
+    assert CHECKPOINT.exists()
+    command("resume", "run", "--here")
+    assert_same_run(rc_rl.load("run"), rc_rl.load("whole"))

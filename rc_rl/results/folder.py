@@ -66,6 +66,11 @@ class BatchFolder:
     def finished(self) -> bool:
         return self.policy.exists()
 
+    @property
+    def failure(self) -> str | None:
+        """Why the last attempt failed, in a line."""
+        return self.error.read_text("utf-8").partition("\n")[0] if self.error.exists() else None
+
     def write_outcome(self, outcome: Outcome, owner: str) -> None:
         write_arrays(self.outcome, vars(outcome) | {"speed": outcome.speed[0], "owner": owner})
 

@@ -7,6 +7,7 @@ are those of the eager step.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -38,6 +39,7 @@ EXACT: dict[str, np.ufunc] = {
     "logical_or": np.logical_or,
 }
 COPIES = {"copy", "clone", "contiguous", "float", "double", "long"}
+WITH_OUT = {"sin", "cos", "exp", "argmax", "sum", "cat", "stack", "matmul"}
 HOST_READS = {
     "item",
     "tolist",
@@ -81,7 +83,7 @@ class Tape(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         name, options = function.__name__, dict(kwargs or {})
-        if name in HOST_READS or (name == "__getitem__" and _has_mask(args[1])):
+        if name in HOST_READS or (name == "__getitem__" and _sets_the_shape(args[1])):
             raise UserError(
                 f"The step reads a tensor on the host ({name}), so it cannot be replayed. Keep to "
                 "batched torch with fixed shapes, such as torch.where, or use a Gymnasium "
@@ -90,7 +92,12 @@ class Tape(TorchFunctionMode):
         result = function(*args, **options)
         if hasattr(function, "bind"):  # a Numba kernel
             self.calls.append(function.bind(*args))
-        elif "out" in options or name == "__setitem__" or _is_in_place(name):
+        elif (
+            "out" in options
+            or options.get("inplace")
+            or name == "__setitem__"
+            or _is_in_place(name)
+        ):
             plain = {key: value for key, value in options.items() if key != "out"}
             self.calls.append(
                 _in_numpy(name, args, plain, result) or partial(function, *args, **options)
@@ -113,8 +120,9 @@ def _parts(value: Any) -> list[Tensor]:
     return [each for each in values if isinstance(each, Tensor)]
 
 
-def _has_mask(index: Any) -> bool:
-    return any(part.dtype == torch.bool for part in _parts(index))
+def _sets_the_shape(index: Any) -> bool:
+    """Whether torch must read this index to know the result's shape or place."""
+    return any(part.dtype == torch.bool or part.ndim == 0 for part in _parts(index))
 
 
 def _is_new(result: Any, args: Sequence[Any]) -> bool:
@@ -154,7 +162,9 @@ def _in_torch(function: Any, args: Sequence[Any], options: Mapping[str, Any], re
         for kept, new in zip(_parts(result), _parts(function(*args, **options)), strict=True):
             kept.copy_(new)
 
-    name = function.__name__
-    if name in ("sin", "cos", "exp", "argmax", "cat", "stack", "matmul") or function is torch.where:
-        return partial(getattr(torch, name), *args, **options, out=result)
+    if function.__name__ in WITH_OUT or function is torch.where:
+        direct = partial(getattr(torch, function.__name__), *args, **options, out=result)
+        with suppress(TypeError):  # not every form of these takes `out`
+            direct()
+            return direct
     return compute_and_copy

@@ -1,12 +1,16 @@
 """Train some of a run's batches in this process, so that one's failure spares the others."""
 
+import os
+import signal
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from rc_rl.errors import UserError
+from rc_rl.errors import Interrupted, UserError
 from rc_rl.results import RunFolder
 from rc_rl.results.files import locked, write_text
 from rc_rl.training.batch import train_batch
@@ -33,7 +37,35 @@ def train_batches(
                 cause = f"{type(error).__name__}: {error} (the traceback is in {folder.error})"
                 failures[index] = str(error) if expected else cause
                 with suppress(UserError):  # a full disk may be the cause itself
-                    write_text(folder.error, f"{error}\n" if expected else traceback.format_exc())
+                    details = "" if expected else f"\n{traceback.format_exc()}"
+                    write_text(folder.error, f"{failures[index]}\n{details}")
                 if index != batches[-1]:
                     print(f"batch {index + 1} failed: {failures[index]}", file=sys.stderr)
     return failures
+
+
+@dataclass
+class Shard:
+    """A worker's share of the batches. Running it again continues from the checkpoints."""
+
+    folder: Path
+    batches: list[int]
+    changes: dict[str, Any]
+    gpu: str = ""  # submitit's own `visible_gpus` takes only numbers, and a GPU may go by its UUID
+
+    def __call__(self) -> None:
+        if self.gpu:
+            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
+        try:
+            with StopRequest() as stop:
+                train_batches(RunFolder.open(self.folder), self.batches, self.changes, stop)
+        except Interrupted as request:
+            if request.signal_number == signal.SIGUSR2:
+                signal.raise_signal(signal.SIGUSR2)  # submitit's own handler now requeues the job
+            raise SystemExit(128 + request.signal_number) from None
+
+    def checkpoint(self) -> Any:
+        """What submitit should requeue."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
