@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.agents.base import Agent
-from rc_rl.agents.clocks import ACTIONS, OBSERVATIONS, clock_values, gumbel, place_values
+from rc_rl.agents.maze import ACTIONS, OBSERVATIONS, MazeAgent, clock_values
 from rc_rl.config import Config
 from rc_rl.config.schema import clock_slots
 from rc_rl.envs import TaskSpec, TimeStep
 from rc_rl.envs.maze.rules import MAX_STEPS
-from rc_rl.kernels import chunk_draws
 from rc_rl.state import column
 
 PERIODS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48)
@@ -38,7 +36,7 @@ def likeness(count: int, alpha: float, selectivity: float) -> Tensor:
     return (-selectivity * distance).exp().float()
 
 
-class ActorCritic(Agent):
+class ActorCritic(MazeAgent):
     """In context c at time t, the preferences are u = W[c] K[t] and the value P = P₀ + v[c]·K[t].
 
     With δ of Eq. 6, each earlier step s of the trial, weighted by a decaying trace z, learns
@@ -52,9 +50,8 @@ class ActorCritic(Agent):
     def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
         super().__init__(configs, seeds, spec)
         settings, agents = [config.agent for config in configs], len(seeds)
-        names = ("gamma", "eta", "eta_critic", "trace_decay", "optimism", "temperature")
-        self.gamma, self.eta, self.eta_critic, self.trace_decay, self.optimism, self.temperature = (
-            column(settings, name)[:, None] for name in names
+        self.eta_critic, self.trace_decay, self.optimism = (
+            column(settings, name)[:, None] for name in ("eta_critic", "trace_decay", "optimism")
         )
         clocks = torch.tensor(np.array([fixed_clocks(each.clocks) for each in settings])).float()
         self.frequency, self.phase = clocks[:, 0].clone(), clocks[:, 1].clone()
@@ -62,13 +59,11 @@ class ActorCritic(Agent):
         number = {kind: n for n, kind in enumerate(dict.fromkeys(kinds))}
         self.likeness = torch.cat([likeness(*kind) for kind in number]).to(clocks.device)
         self.first_time = TIMES * torch.tensor([number[kind] for kind in kinds])
-        self.place_values = place_values()
         self.first_context = CONTEXTS * torch.arange(agents)
 
         self.actor_weights = torch.zeros(agents, CONTEXTS, ACTIONS, TIMES)
         self.critic_weights = torch.zeros(agents, CONTEXTS, 1, TIMES)
         self.action = torch.zeros(agents, dtype=torch.int64)
-        self.prediction = torch.zeros(agents, 1)
         # For each time of this trial: its trace, and the flat index of each weight that it trains.
         self.trace = torch.zeros(agents, TIMES)
         self.critic_places = self.first_context[:, None] * TIMES + torch.arange(TIMES)
@@ -78,15 +73,11 @@ class ActorCritic(Agent):
     def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
         return 4 * TIMES * ((CONTEXTS + 4) * (ACTIONS + 1) + TIMES)
 
-    def draw(self, step: Tensor) -> Tensor:
-        return gumbel(chunk_draws(self.keys, step, ACTIONS)).mul_(self.temperature)
-
     def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
         context, times = self._situation(now)
-        following = self._read(self.critic_weights, context, times) + self.optimism
-        error = following.mul_(~now.last[:, None]).mul_(self.gamma).add_(now.reward[:, None])
-        error.sub_(self.prediction).mul_((now.continuing & active)[:, None])  # Eq. 6
-        torch.abs(error.view(-1), out=self.td_error)
+        error = self.error(
+            self._read(self.critic_weights, context, times) + self.optimism, now, active
+        )
         for weights, places, rate in (
             (self.actor_weights, self.actor_places, self.eta),
             (self.critic_weights, self.critic_places, self.eta_critic),
@@ -112,13 +103,9 @@ class ActorCritic(Agent):
 
     def _situation(self, now: TimeStep) -> tuple[Tensor, Tensor]:
         """The context [B], numbered across agents, and K[t] [B, TIMES]."""
-        seen = (now.observation @ self.place_values).long()
-        context = self.first_context + seen + (self.action + 1) * now.continuing * OBSERVATIONS
+        last_action = (self.action + 1) * now.continuing
+        context = self.first_context + self.number(now) + last_action * OBSERVATIONS
         return context, self.likeness.index_select(0, self.first_time + now.time)
 
     def _read(self, weights: Tensor, context: Tensor, times: Tensor) -> Tensor:
         return self.dot(weights.flatten(0, 1).index_select(0, context), times)
-
-    def policy(self) -> dict[str, Tensor]:
-        names = ("actor_weights", "critic_weights", "frequency", "phase")
-        return {name: getattr(self, name) for name in names}

@@ -6,14 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rc_rl.agents.base import Agent
-from rc_rl.agents.clocks import (
-    ACTIONS,
-    OBSERVATIONS,
-    clock_values,
-    gumbel,
-    place_values,
-)
+from rc_rl.agents.maze import ACTIONS, OBSERVATIONS, MazeAgent, clock_values
 from rc_rl.config import Config
 from rc_rl.config.schema import clock_slots
 from rc_rl.envs import TaskSpec, TimeStep
@@ -23,10 +16,16 @@ from rc_rl.kernels.random.reference import stream_keys, uniform
 from rc_rl.state import column
 
 
-class PaperActorCritic(Agent):
+def radial_bases(sigma: float) -> Tensor:
+    """Eq. 1, [observation, basis]. Centres and observations are the corners of {0, 1}⁵."""
+    distances = [[(a ^ b).bit_count() for a in range(OBSERVATIONS)] for b in range(OBSERVATIONS)]
+    return (torch.tensor(distances) / -(sigma**2)).exp()
+
+
+class PaperActorCritic(MazeAgent):
     """Shapes: B agents, K = 4 actions, J = 32 bases, and L + 1 modules, the last being N + 1.
 
-    Eqs. 12–14 all have the form η r̂ ∂(Σ_k n_k u_k)/∂parameter. `act` keeps those derivatives,
+    Eqs. 12–14 all have the form η r̂ ∂(Σ_k n_k u_k)/∂parameter. `act` keeps what they need,
     and `learn` applies them a step later, when r̂ is known.
     """
 
@@ -34,19 +33,18 @@ class PaperActorCritic(Agent):
         super().__init__(configs, seeds, spec)
         settings, agents = [config.agent for config in configs], len(seeds)
         slots = clock_slots(settings[0].clocks)
-        self.alpha, self.gamma, self.eta, self.eta_clock, self.temperature = (
-            column(settings, name)[:, None]
-            for name in ("alpha", "gamma", "eta", "eta_clock", "temperature")
+        # A copy for each clock: broadcasting along so short an axis is slow.
+        self.alpha, self.eta_clock = (
+            column(settings, name)[:, None].repeat(1, slots) for name in ("alpha", "eta_clock")
         )
         clocks = column(settings, "clocks")[:, None]
         self.share = (torch.arange(slots) < clocks) / clocks.clamp(min=1)  # 1/N, or 0 if unused
 
-        self.place_values = place_values()
-        corners = (torch.arange(OBSERVATIONS)[:, None] // self.place_values) % 2
-        distances = ((corners[:, None] - corners) ** 2).sum(2)
-        sigma = column(settings, "sigma")[:, None, None]
-        self.bases = (-distances / (sigma * sigma)).exp().flatten(0, 1)  # Eq. 1, for every input
-        self.first_base = OBSERVATIONS * torch.arange(agents)
+        widths = {
+            sigma: n for n, sigma in enumerate(dict.fromkeys(each.sigma for each in settings))
+        }
+        self.bases = torch.cat([radial_bases(sigma) for sigma in widths])
+        self.first_base = OBSERVATIONS * torch.tensor([widths[each.sigma] for each in settings])
 
         self.actor_weights = torch.zeros(agents, ACTIONS, slots + 1, OBSERVATIONS)
         self.critic_weights = torch.zeros(agents, 1, OBSERVATIONS)
@@ -58,10 +56,10 @@ class PaperActorCritic(Agent):
 
         # What `act` leaves for `learn`.
         self.y = torch.zeros(agents, OBSERVATIONS)
-        self.prediction = torch.zeros(agents, 1)
-        self.weight_slope = torch.zeros(agents, ACTIONS, slots + 1)
+        self.noise = torch.zeros(agents, ACTIONS)
+        self.mix = torch.zeros(agents, slots + 1)
         self.phase_slope = torch.zeros(agents, slots)
-        self.pi_t = torch.zeros(agents, 1)
+        self.pi_t = torch.zeros(agents, slots)
 
     @classmethod
     def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
@@ -71,8 +69,7 @@ class PaperActorCritic(Agent):
 
     def draw(self, step: Tensor) -> Tensor:
         noise = chunk_draws(self.noise_keys, step, ACTIONS).mul_(2).sub_(1)
-        choice = gumbel(chunk_draws(self.keys, step, ACTIONS)).mul_(self.temperature)
-        return torch.stack([noise, choice], 1)
+        return torch.stack([noise, super().draw(step)], 1)
 
     def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
         y = self._bases(now)
@@ -80,18 +77,11 @@ class PaperActorCritic(Agent):
         return self.act(y, now.time, *draw.unbind())
 
     def learn(self, y: Tensor, now: TimeStep, active: Tensor) -> None:
-        following = self.dot(self.critic_weights, y).masked_fill_(now.last.unsqueeze(1), 0)
-        error = (
-            following.mul_(self.gamma).add_(now.reward.unsqueeze(1)).sub_(self.prediction)
-        )  # Eq. 6
-        error.mul_((now.continuing & active).unsqueeze(1))
-        torch.abs(error.view(-1), out=self.td_error)
-
+        error = self.error(self.dot(self.critic_weights, y), now, active)
         change = (self.y * (error * self.eta)).unsqueeze(1)
         self.critic_weights.add_(change)  # Eq. 15
-        self.actor_weights.flatten(1, 2).addcmul_(
-            self.weight_slope.view(len(y), -1, 1), change
-        )  # Eq. 12
+        per_module = (self.mix.unsqueeze(2) * change).flatten(1).unsqueeze(1)
+        self.actor_weights.flatten(2).addcmul_(self.noise.unsqueeze(2), per_module)  # Eq. 12
         turn = self.phase_slope * (error * self.eta_clock)
         self.phase.add_(turn)  # Eq. 14
         self.frequency.add_(turn.mul_(self.pi_t))  # Eq. 13
@@ -99,10 +89,10 @@ class PaperActorCritic(Agent):
     def act(self, y: Tensor, time: Tensor, noise: Tensor, choice: Tensor) -> Tensor:
         self.y.copy_(y)
         self.prediction.copy_(self.dot(self.critic_weights, y))  # Eq. 7
-        noise = noise * (-self.prediction).clamp_max_(0).exp_()  # Eq. 8
+        noise = torch.mul(noise, (-self.prediction).clamp_max_(0).exp_(), out=self.noise)  # Eq. 8
         angle, clocks, mix, modules = self._modules_at(y, time)
 
-        torch.mul(noise.unsqueeze(2), mix.unsqueeze(1), out=self.weight_slope)
+        self.mix.copy_(mix)
         felt = self.dot(modules.mT.contiguous(), noise)  # Σ_k n_k u_lk
         rise = (clocks - clocks * clocks).mul_(angle.cos_()).mul_(self.alpha)  # ∂λ/∂θ
         torch.mul(rise.mul_(self.share), felt[:, :-1] - felt[:, -1:], out=self.phase_slope)
@@ -113,19 +103,14 @@ class PaperActorCritic(Agent):
         return self.dot(modules, mix).argmax(1)
 
     def _bases(self, now: TimeStep) -> Tensor:
-        number = (now.observation @ self.place_values).long()
-        return self.bases.index_select(0, number.add_(self.first_base))
+        return self.bases.index_select(0, self.first_base + self.number(now))
 
     def _modules_at(self, y: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """sπt + θ and λ [B, L], the mixture of Eq. 9 [B, L + 1], and u_lk [B, K, L + 1]."""
-        torch.mul(time.unsqueeze(1), math.pi, out=self.pi_t)
+        self.pi_t.copy_(time.unsqueeze(1)).mul_(math.pi)
         angle = (self.frequency * self.pi_t).add_(self.phase)
         clocks = clock_values(angle, self.alpha)
         rest = self.dot(clocks.unsqueeze(1), self.share).neg_().add_(1)
         mix = torch.cat([clocks * self.share, rest], 1)
         modules = self.dot(self.actor_weights.flatten(1, 2), y)  # Eq. 10
         return angle, clocks, mix, modules.view(len(y), ACTIONS, -1)
-
-    def policy(self) -> dict[str, Tensor]:
-        names = ("actor_weights", "critic_weights", "frequency", "phase")
-        return {name: getattr(self, name) for name in names}

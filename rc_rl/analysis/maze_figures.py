@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from rc_rl.agents.clocks import clock_values
+from rc_rl.agents.maze import clock_values
 from rc_rl.analysis import style
 from rc_rl.analysis.episode import play
 from rc_rl.envs.maze.batched import layout_of

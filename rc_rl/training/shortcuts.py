@@ -1,0 +1,85 @@
+"""Quick ways to repeat a recorded torch operation into the tensor that it gave before.
+
+On tiny tensors a NumPy call costs a third of a torch call. It is used where IEEE 754 fixes the
+result, so the bits stay torch's; functions such as sin and exp are left to torch.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Call = Callable[[], Any]
+
+SMALL = 4096  # elements; beyond this torch is the faster, above all at broadcasting
+ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "abs": np.absolute,
+    "reciprocal": np.reciprocal,
+    "lt": np.less,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "invert": np.invert,
+    "logical_not": np.logical_not,
+    "logical_or": np.logical_or,
+}
+TAKES_OUT = {"add", "mul", "sin", "cos", "exp", "sum", "cat", "stack"}
+
+
+def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
+    """For a call of `name` with no keywords, on the same memory."""
+    name, out = name.strip("_"), result.numpy()
+    if name in ARITHMETIC:
+        return _arithmetic(ARITHMETIC[name], args, result)
+    call: list[Any] = [name, *(each.numpy() if isinstance(each, Tensor) else each for each in args)]
+    match call:
+        case ("clone" | "contiguous" | "float" | "double" | "long", source) | ("copy", _, source):
+            return partial(np.copyto, out, source, "unsafe")
+        case "take", source, index:
+            return partial(source.take, index, None, out)
+        case "index_select", source, 0, index:
+            return partial(source.take, index, 0, out)
+        case "index_add", _, 0, index, values if out.ndim == 1:
+            return partial(np.add.at, out, index, values)
+        case "index_copy", _, 0, index, values if out.ndim == 1:
+            return partial(out.put, index, values)
+        case "argmax", source, int(axis):
+            return partial(source.argmax, axis, out)
+    return None
+
+
+def _arithmetic(function: np.ufunc, args: Sequence[Any], result: Tensor) -> Call | None:
+    if len(args) != function.nin or result.numel() > SMALL:
+        return None
+    kind = torch.result_type(args[0], args[-1])  # by torch's rules of promotion, not NumPy's
+    if function in (np.divide, np.reciprocal) and not kind.is_floating_point:
+        return None
+    dtype = torch.empty(0, dtype=kind).numpy().dtype
+    arrays = [each.numpy() if isinstance(each, Tensor) else np.array(each, dtype) for each in args]
+    call = partial(function, *arrays, result.numpy())
+    if all(array.dtype == dtype for array in arrays):
+        return call
+    return partial(call, signature=(dtype, dtype, None), casting="unsafe")
+
+
+def with_out(
+    function: Any, args: Sequence[Any], options: Mapping[str, Any], result: Any
+) -> Call | None:
+    """Torch's own `out=` form, which spares an allocation and a copy."""
+    if function.__name__ in TAKES_OUT or function is torch.where:
+        call = partial(getattr(torch, function.__name__), *args, **options, out=result)
+        with suppress(TypeError):  # not every form of these takes `out`
+            call()
+            return call
+    return None
