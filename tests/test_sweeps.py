@@ -67,7 +67,7 @@ def test_pieces_equal_the_whole(command, whole):
     pieces = rc_rl.load("pieces")
     assert pieces.run.plan.split_points() == {0, 1}
     assert_same_run(pieces, whole)
-    for tag in "return/iqm", "final/return":
+    for tag in "return/iqm", "summary/final_return":
         assert (
             read_board("pieces/tensorboard/kappa=0.9")[tag]
             == read_board("whole/tensorboard/kappa=0.9")[tag]

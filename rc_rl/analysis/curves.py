@@ -9,6 +9,7 @@ from rc_rl.analysis import style
 from rc_rl.analysis.groups import Group, spread
 from rc_rl.analysis.statistics import binned, iqm_estimate
 from rc_rl.config.schema import MAZE_ID
+from rc_rl.envs.maze.rules import MAX_STEPS
 
 MAX_CURVES = 8
 BINS = 100
@@ -28,6 +29,8 @@ def learning_curves(every: Sequence[Group]) -> Figure:
                 panel, episodes, iqm_estimate(means, 500), colour, group.label, marker=marker
             )
     panel.set(xlabel="Trial" if maze else "Episode", ylabel="Steps to goal" if maze else "Return")
+    if maze:
+        panel.set_ylim(0, MAX_STEPS + 2)
     panel.set_title(f"{style.plain(_tasks(every))}: IQM and 95% interval over seeds", fontsize=10)
     style.legend(figure, _selection(shown, every))
     return figure

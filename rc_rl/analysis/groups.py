@@ -20,6 +20,7 @@ class Group:
     seeds: np.ndarray  # [B]
     solved_at: np.ndarray
     final_return: np.ndarray
+    mean_return: np.ndarray
     status: np.ndarray
 
     @cached_property
@@ -38,7 +39,10 @@ class Group:
     @cached_property
     def score(self) -> float:
         """The IQM of the final returns."""
-        return float(iqm(self.final_return[self.started])) if self.started.any() else np.nan
+        return self.typical(self.final_return)
+
+    def typical(self, values: np.ndarray) -> float:
+        return float(iqm(values[self.started])) if self.started.any() else np.nan
 
     @cached_property
     def final(self) -> Estimate:
@@ -46,16 +50,19 @@ class Group:
 
     def cells(self) -> list[str]:
         """Its row under `HEADINGS`."""
-        judged = self.point.criterion is not None
+        criterion = self.point.criterion
         counts = {
             name: np.sum(self.status == name) for name in ("diverged", "failed", "unfinished")
         }
+        notes = [f"{count} {name}" for name, count in counts.items() if count]
+        if criterion and self.point.config.episodes < criterion.window:
+            notes.append(f"solving takes {criterion.window} episodes")
         return [
             self.label,
-            solved_text(self.solved_at) if judged else "no criterion",
+            solved_text(self.solved_at) if criterion else "no criterion",
             median_text(self.solved_at),
             self.final.text(1 if abs(self.score) > 10 else 2),
-            ", ".join(f"{count} {name}" for name, count in counts.items() if count),
+            ", ".join(notes),
         ]
 
 
@@ -72,6 +79,7 @@ def groups(results: Results) -> list[Group]:
             results.seed[rows],
             results.solved_at[rows],
             results.final_return[rows],
+            results.mean_return[rows],
             results.status[rows],
         )
         for point, rows in zip(results.points, results.rows, strict=True)

@@ -43,7 +43,7 @@ def heat_map(
 
     Points that do not lie on a grid, as a search's do not, are drawn as coloured dots.
     """
-    figure, panels = style.new_figure(1, len(measures), (4.6 * len(measures), 3.7))
+    figure, panels = style.new_figure(1, len(measures), (3.9 * len(measures), 3.4))
     xs, ys = zip(*pairs, strict=True)
     across, up = _levels(xs), _levels(ys)
     scattered = len(across) * len(up) > 2 * len(pairs) and all(map(_is_number, across + up))
@@ -55,7 +55,8 @@ def heat_map(
             else _cells(panel, pairs, numbers, across, up, limits)
         )
         panel.set(xlabel=keys[0], ylabel=keys[1])
-        figure.colorbar(picture, ax=panel, label=name)
+        panel.set_title(name, fontsize=10)
+        figure.colorbar(picture, ax=panel)
     return figure
 
 

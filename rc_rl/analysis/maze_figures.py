@@ -71,6 +71,7 @@ def clocks(results: Results, row: int) -> Figure:
     layout, times = layout_of(config.env), np.linspace(0, STEPS_SHOWN, 400)
     count = config.agent.clocks
     frequency, phase = (torch.from_numpy(policy[name][:count]) for name in ("frequency", "phase"))
+    frequency = (frequency + 1) % 2 - 1  # the slowest wave with the same value at every step
     values = clock_values(
         frequency * np.pi * torch.from_numpy(times)[:, None] + phase, config.agent.alpha
     ).numpy()

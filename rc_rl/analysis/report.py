@@ -10,7 +10,7 @@ import numpy as np
 from rc_rl.analysis import curves, maps, maze_figures
 from rc_rl.analysis.groups import HEADINGS, Group, groups, pooled, ranked
 from rc_rl.analysis.page import Page
-from rc_rl.analysis.statistics import chance_of_improvement, share_estimate
+from rc_rl.analysis.statistics import chance_of_improvement, iqm_estimate, share_estimate
 from rc_rl.config import flatten
 from rc_rl.config.schema import ACTOR_CRITICS
 from rc_rl.errors import UserError
@@ -18,6 +18,7 @@ from rc_rl.results import Results
 
 MAX_ROWS = 300
 MAX_MAPS = 6
+FINAL, MEAN = "Final return, IQM", "Return over all episodes, IQM"
 BOOKKEEPING = ("seed", "num_seeds", "device", "backend", "memory_gb", "checkpoint_seconds")
 
 
@@ -125,7 +126,10 @@ def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], jud
     for number, (where, cells) in enumerate(list(slices.items())[:MAX_MAPS]):
         members = list(cells.values())
         if len(keys) == 1:
-            lines = {"Final return, IQM": [group.final for group in members]}
+            lines = {
+                FINAL: [group.final for group in members],
+                MEAN: [iqm_estimate(g.mean_return[g.started]) for g in members],
+            }
             if judged:
                 lines["Solved (%)"] = [
                     share_estimate(group.solved, len(group.seeds)) for group in members
@@ -133,7 +137,10 @@ def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], jud
             figure = maps.line_plot(keys[0], [value for (value,) in cells], lines)
             page.figure(figure, "sweep", f"Results over {keys[0]}, with 95% intervals.")
         else:
-            measures = {"Final return, IQM": [group.score for group in members]}
+            measures = {
+                FINAL: [group.score for group in members],
+                MEAN: [group.typical(group.mean_return) for group in members],
+            }
             if judged:
                 measures["Solved (%)"] = [
                     100 * group.solved / len(group.seeds) for group in members

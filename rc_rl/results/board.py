@@ -19,7 +19,11 @@ from rc_rl.results.measures import iqm, recent_mean, solved_at
 SINGLE_SEEDS = 3
 MAX_MARKS = 1000  # per curve; TensorBoard keeps no more
 MAX_MARKS_IN_ALL = 30_000  # over all points, so that a large sweep is not slowed by its curves
-FINAL = {"final/return": "final return", "final/solved": "solved", "final/solved_at": "solved at"}
+FINAL = {
+    "summary/final_return": "final return",
+    "summary/solved": "share solved",
+    "summary/solved_at": "solved at",
+}
 
 
 class Board:
@@ -48,7 +52,7 @@ class Board:
             Event(file_version="brain.Event:2"),
             Event(session_log=SessionLog(status=SessionLog.START)),  # a watching page starts over
             Event(summary=columns),
-            Event(summary=hparams.hparams_pb(values, trial_id=f"{run.plan.id}-{point}")),
+            Event(summary=hparams.hparams_pb(values, trial_id=f"{self.point.name} {run.plan.id}")),
         )
 
     def _matters(self, key: str) -> bool:

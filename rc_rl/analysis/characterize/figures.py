@@ -37,7 +37,7 @@ def bifurcation(config: ReservoirConfig, onset: float) -> Figure:
         panel.axvline(
             onset, color=style.PALETTE[1], linestyle="--", linewidth=1, label="predicted onset"
         )
-        panel.legend(frameon=False, loc="upper left")
+        figure.legend(frameon=False, loc="outside lower center")
     panel.set(xlabel="Loop gain |κβ|", ylabel="x / β, with no input")
     return figure
 
