@@ -6,16 +6,23 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from rc_rl.errors import UserError
+
 
 class Stateful(nn.Module):
     """A module whose tensor attributes are all buffers, so `state_dict()` is the checkpoint.
 
     Buffers and children are also kept as plain attributes. `nn.Module` finds them only after
     a failed lookup, which costs as much as one of the step's small tensor operations.
-    Change a buffer in place and never rebind it: a CUDA graph holds its address.
+    Attributes are set once. A replayed step runs no Python, so it would miss a later assignment.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name != "training" and getattr(self, name, value) is not value:
+            raise UserError(
+                f"{type(self).__name__}.{name} cannot be assigned again. Keep what changes in a "
+                f"tensor, and change that in place: self.{name}.copy_(…)."
+            )
         if isinstance(value, Tensor):
             self._buffers[name] = value
         elif isinstance(value, nn.Module):

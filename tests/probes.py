@@ -78,11 +78,32 @@ class Unrepeatable(Matching):
 class Fragile(Matching):
     broken = False
 
-    def step(self, action):
-        if Fragile.broken:
+    def reset(self, *, seed=None, options=None):
+        if Fragile.broken and seed:  # in training, and not while it is being inspected
             raise RuntimeError("the laser is off")
-        return super().step(action)
+        return super().reset(seed=seed)
 
 
 for kind in Matching, Unrepeatable, Fragile:
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=20, reward_threshold=18)
+
+
+class Rebinding(Endless, ids=["Rebinding-v0"]):
+    wind = 0.0
+
+    def move(self, state, action):
+        self.wind = self.wind + 1
+        return super().move(state, action)
+
+
+class Misshapen(Endless, ids=["Misshapen-v0"]):
+    def observe(self, state):
+        return state.repeat(1, 2)
+
+
+class Transposed(Endless, ids=["Transposed-v0"]):
+    spec = TaskSpec(names=("a", "b"), offset=(0, 0), scale=(1, 1), actions=2, max_steps=5)
+    state_dtype = torch.float32
+
+    def observe(self, state):
+        return torch.stack([state[:, 0], -state[:, 0]]).T

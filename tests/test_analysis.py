@@ -113,6 +113,7 @@ def test_a_least_squares_export_has_its_constant(command):
         (["reservoir.kappa=0,0.9", "reservoir.mu=0.4,0.8"], {"heatmap"}),
         (["reservoir.mask=uniform,binary"], {"sweep"}),
         (["experiment=maze", "agent.clocks=2"], {"path", "clocks"}),
+        (["experiment=maze,cartpole"], {"sweep", "path", "clocks"}),
     ],
 )
 def test_a_report_is_one_page_with_its_figures(command, sweep, figures):
@@ -186,6 +187,13 @@ def rewrite_plan(**changes):
 def test_a_bad_folder_names_the_cause(run, refusal, name, spoil, message):
     spoil()
     assert message in refusal(name, "run")
+
+
+def test_foreign_weights_and_damaged_provenance_are_noticed(run, refusal):
+    np.savez("run/batches/0000/policy.npz", **run.policy(np.arange(3)), owner="another/0")
+    assert "policy.npz belongs to another run" in refusal("export", "run")
+    Path("run/batches/0000/provenance.json").write_text("[{")
+    assert "provenance.json is damaged" in refusal("report", "run")
 
 
 def test_bad_requests(run, refusal, command):

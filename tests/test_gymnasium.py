@@ -1,9 +1,12 @@
 """Training through `env.id`."""
 
+import gymnasium
 import numpy as np
+import probes
 import pytest
-from support import fingerprint, preset, trained
+from support import SMALL, fingerprint, preset, trained
 
+import rc_rl
 from rc_rl.config import EnvConfig
 from rc_rl.envs import describe
 
@@ -50,3 +53,13 @@ def test_the_reservoir_sees_each_observation_once():
     """And so no dummy step: 20 steps give 21 observations and 20 transitions."""
     agent = trained(preset(changes=MATCHING | {"episodes": 4, "reservoir.substeps": 1}), [0]).agent
     assert (agent.features.reservoir.clock, agent.memory.total) == (4 * 21 * 50, 4 * 20)
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding")
+def test_an_environment_that_is_registered_again_is_inspected_again():
+    for limit, threshold in (3, 1), (4, 2):
+        gymnasium.register(
+            "Changing-v0", probes.Matching, max_episode_steps=limit, reward_threshold=threshold
+        )
+        results = rc_rl.train(env={"id": "Changing-v0"}, **SMALL)
+        assert results.points[0].criterion.threshold == threshold

@@ -85,15 +85,30 @@ def test_the_cuda_step_never_reads_a_tensor_on_the_host(experiment):
     assert addresses == {name: id(buffer) for name, buffer in population.named_buffers()}
 
 
-def test_a_task_that_reads_on_the_host_is_refused():
-    with pytest.raises(UserError, match="reads a tensor on the host"):
-        trained(preset(changes=SMALL | {"env.id": "probes:Peeking-v0"}), [0])
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ("Peeking", "reads a tensor on the host"),
+        ("Rebinding", "wind cannot be assigned again"),
+        ("Misshapen", "a column for each"),
+    ],
+)
+def test_a_task_that_would_go_wrong_silently_is_refused(task, message):
+    with pytest.raises(UserError, match=message):
+        trained(preset(changes=SMALL | {"env.id": f"probes:{task}-v0"}), [0])
+
+
+def test_the_kernels_get_contiguous_observations():
+    env = trained(preset(changes=SMALL | {"env.id": "probes:Transposed-v0"}), [0, 1, 2]).env
+    with torch.inference_mode():
+        assert env.step(env.time * 0, env.state.clone()).observation.is_contiguous()
 
 
 def test_the_tape_replays_what_it_has_no_short_cut_for():
     def step(state, draw):
         values, places = (draw**2).max(0)
         state[0] = 1 - values.flip(0)[0] / places.sum().clamp(min=1)
+        state += torch.zeros(3).index_add(0, places % 3, values)
         state[2] += torch.nn.functional.relu(draw * 2, inplace=True).sum()
         state[1:] += torch.where(draw[0, :2] > 0, 0.5, -0.5)
         state[1:] += torch.tensor([1.0, 2.0]) * (places[:2] / 2) + draw.float()[0, 0]

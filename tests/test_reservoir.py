@@ -53,6 +53,12 @@ def test_bad_settings_are_named(settings, message):
         ElectroOpticReservoir([0, 1], 2, **settings)
 
 
+@pytest.mark.parametrize("name", ["kappa", "mask"])
+def test_assigning_a_setting_later_is_refused_and_not_ignored(name):
+    with pytest.raises(UserError, match="is fixed"):
+        setattr(ElectroOpticReservoir([0], 1).eval(), name, 0)
+
+
 def test_a_wrong_input_shape_is_refused():
     with pytest.raises(UserError, match=r"takes \(2, 3\)"):
         ElectroOpticReservoir([0, 1], 3)(torch.zeros(1, 3))

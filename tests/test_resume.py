@@ -188,7 +188,7 @@ def test_an_unrepeatable_environment_restarts_its_episode(command):
 def test_workers_checkpoint_when_the_sweep_is_stopped(command, terminal):
     """By Ctrl-C, which reaches the whole process group, and by SIGTERM to the parent alone."""
     pytest.importorskip("submitit")
-    sweep = ["train", "-m", "experiment=maze_paper", "episodes=600", "seed=0,1"]
+    sweep = ["train", "-m", "experiment=maze_paper", "episodes=200", "seed=0,1"]
     command(*sweep, "hydra.sweep.dir=whole")
     arguments = [
         sys.executable,

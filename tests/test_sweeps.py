@@ -62,6 +62,33 @@ def test_structural_differences_make_separate_batches():
     assert set(results.status) == {"unsolved"}
 
 
+def test_a_sweep_over_a_section_gets_the_columns_that_differ(command):
+    command(
+        "train",
+        "-m",
+        *SMALL_ARGS,
+        "seed=4",
+        "reservoir={kappa:0.1},{kappa:0.8}",
+        "env.hide=[],[angle,position]",
+        "hydra.sweep.dir=run",
+    )
+    results = rc_rl.load("run")
+    assert [row["reservoir.kappa"] for row in read_csv("run/summary.csv")] == [
+        "0.1",
+        "0.1",
+        "0.8",
+        "0.8",
+    ]
+    assert results.points[1].name == "hide=angle+position,kappa=0.1"
+    assert results["seed"].tolist() == [4] * 4
+
+
+@pytest.mark.parametrize("values", [0.5, "easy", []])
+def test_a_swept_key_needs_a_list(values):
+    with pytest.raises(ValueError, match="must be a list"):
+        rc_rl.train(sweep={"reservoir.kappa": values})
+
+
 def test_pieces_equal_the_whole(command, whole):
     command(*SWEEP, "memory_gb=0.00006", "hydra.sweep.dir=pieces")
     pieces = rc_rl.load("pieces")

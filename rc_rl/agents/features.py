@@ -57,14 +57,12 @@ class Features(Stateful):
         scalings = {env: scaling(env, spec) for env in {config.env for config in configs}}
         both = torch.tensor([scalings[config.env] for config in configs], dtype=torch.float32)
         self.offset, self.scale = both[:, 0].clone(), both[:, 1].clone()
-        self.reservoir = None
-        if first.reservoir.enabled:
-            self.reservoir = ElectroOpticReservoir(
-                seeds,
-                len(self.visible),
-                configs=[config.reservoir for config in configs],
-                backend=first.backend,
-            )
+        settings = [config.reservoir for config in configs]
+        self.reservoir = (
+            ElectroOpticReservoir(seeds, len(self.visible), configs=settings, backend=first.backend)
+            if first.reservoir.enabled
+            else None
+        )
 
     @staticmethod
     def count(config: Config, spec: TaskSpec) -> int:

@@ -17,7 +17,7 @@ BINS = 100
 
 def learning_curves(every: Sequence[Group]) -> Figure:
     """The IQM over seeds with its bootstrap interval: of returns, or in the maze of steps."""
-    maze = every[0].point.config.env.id == MAZE_ID
+    maze = all(group.point.config.env.id == MAZE_ID for group in every)
     figure, (panel,) = style.new_figure()
     shown = spread(every, MAX_CURVES)
     for group, colour in zip(shown, style.colours(len(shown)), strict=True):

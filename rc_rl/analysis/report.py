@@ -11,7 +11,7 @@ from rc_rl.analysis import curves, maps, maze_figures
 from rc_rl.analysis.groups import HEADINGS, Group, groups, pooled, ranked
 from rc_rl.analysis.page import Page
 from rc_rl.analysis.statistics import chance_of_improvement, iqm_estimate, share_estimate
-from rc_rl.config import flatten
+from rc_rl.config import flatten, varying_keys
 from rc_rl.config.schema import ACTOR_CRITICS
 from rc_rl.errors import UserError
 from rc_rl.results import Results
@@ -25,15 +25,15 @@ BOOKKEEPING = ("seed", "num_seeds", "device", "backend", "memory_gb", "checkpoin
 def report(runs: Sequence[Results], folder: Path) -> Path:
     """Write `report.html` and its figures into `folder`."""
     every = _comparable_groups(runs)
-    keys = _varying(every)
+    differing = varying_keys([group.point.config for group in every])
+    keys = [key for key in differing if key not in BOOKKEEPING]
     page = Page(folder, "rc_rl report: " + ", ".join(run.folder.resolve().name for run in runs[:4]))
     for run in runs:
         if not run.finished:
             waiting = np.isin(run.status, ["unfinished", "failed"]).sum()
             page.text(
                 f"Unfinished: {waiting:,} of the {len(run):,} agents in {run.folder} have not "
-                "finished. They count as unsolved; returns and curves show what they have played "
-                "so far.",
+                "finished. Every figure shows what they have played so far.",
                 warning=True,
             )
 
@@ -58,8 +58,7 @@ def report(runs: Sequence[Results], folder: Path) -> Path:
     _parameter_maps(page, every, keys, judged)
     if len(runs) > 1 and len(every) > 1:
         _comparison(page, every)
-    if runs[0].finished and runs[0].points[0].config.agent.learner in ACTOR_CRITICS:
-        _maze(page, runs[0])
+    _maze(page, runs[0])
     _provenance(page, runs, every[0], keys)
     return page.save("report.html")
 
@@ -97,19 +96,6 @@ def _settings(group: Group) -> dict[str, Any]:
     return {
         key: value for key, value in flatten(group.point.config).items() if key not in BOOKKEEPING
     }
-
-
-def _varying(every: Sequence[Group]) -> list[str]:
-    settings = [_settings(group) for group in every]
-    keys = [key for key in settings[0] if len({each[key] for each in settings}) > 1]
-    if "experiment" in keys:  # what a preset sets is not an axis of its own
-        within = {key: {(each["experiment"], each[key]) for each in settings} for key in keys}
-        keys = [
-            key
-            for key in keys
-            if key == "experiment" or len(within[key]) > len(within["experiment"])
-        ]
-    return keys
 
 
 def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], judged: bool) -> None:
@@ -174,7 +160,12 @@ def _comparison(page: Page, every: Sequence[Group]) -> None:
 
 
 def _maze(page: Page, run: Results) -> None:
-    row = run.best_row()
+    walkers = np.isin(run["agent.learner"], ACTOR_CRITICS) & np.isin(
+        run.status, ["solved", "unsolved"]
+    )
+    if not walkers.any():
+        return
+    row = run.best_row(walkers)
     agent = f"seed {run.seed[row]} of {run.points[run.point[row]].name}, the best agent"
     page.heading("In the maze")
     page.figure(maze_figures.path(run, row), "path", f"The greedy path of {agent}.")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 from rc_rl.cli.folders import output_folder
@@ -25,6 +26,9 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     changes = parse_values(options.changes)
     out = output_folder(options.out, options.folder / "evaluation")
+
+    for name in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
+        os.environ.setdefault(name, "dummy")  # pygame draws into memory, and needs no display
 
     from rc_rl.analysis.episode import play
     from rc_rl.analysis.evaluate import evaluate

@@ -28,7 +28,11 @@ def main(arguments: list[str]) -> None:
     from rc_rl.results import load
 
     results = load(options.folder)
-    row = results.best_row(options.seed) if options.row is None else options.row
+    among = None if options.seed is None else results.seed == options.seed
+    if among is not None and not among.any():
+        seeds = f"{results.seed.min()} to {results.seed.max()}"
+        raise UserError(f"No agent has --seed {options.seed}; they run from {seeds}.")
+    row = results.best_row(among) if options.row is None else options.row
     if not 0 <= row < len(results):
         raise UserError(f"--row {row} is not in this run, whose rows are 0 to {len(results) - 1}.")
     export(results, row, out, options.sample_rate)

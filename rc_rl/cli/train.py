@@ -62,12 +62,23 @@ def _is_multirun(argument: str) -> bool:
     return argument in ("-m", "--multirun")
 
 
+def _check_no_sweep_options(overrides: list[str]) -> None:
+    """A plain run would ignore them, and might then train on a cluster's login node."""
+    keys = [override_key(text) for text in overrides]
+    ignored = ["hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper", "search"]
+    ignored += ["hydra.sweep.dir"] * ("hydra.run.dir" not in keys)
+    if found := [key for key in keys if key.startswith(tuple(ignored))]:
+        raise UserError(f"{found[0]} applies only to a sweep; add -m.")
+
+
 def train_job(composed: DictConfig) -> float:
     """One job in its own folder: a plain run, or a job of one of Hydra's stock launchers."""
     runtime = HydraConfig.get()
     folder = Path(runtime.runtime.output_dir)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
+        if runtime.mode == RunMode.RUN:
+            _check_no_sweep_options([*runtime.overrides.hydra, *runtime.overrides.task])
         with short_errors():
             job = Job.of(to_config(composed, runtime.runtime.choices["experiment"]))
         check_effect([job], map(override_key, runtime.overrides.task), [])

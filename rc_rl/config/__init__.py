@@ -1,6 +1,6 @@
 """Every setting, declared once with its type, range and default. Needs neither Hydra nor torch."""
 
-from rc_rl.config.fields import assign, declarations, flatten, nest
+from rc_rl.config.fields import assign, declarations, flatten, nest, varying_keys
 from rc_rl.config.schema import AgentConfig, Config, EnvConfig, ReservoirConfig
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "declarations",
     "flatten",
     "nest",
+    "varying_keys",
 ]

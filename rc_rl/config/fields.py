@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin
@@ -19,7 +19,7 @@ _NOUNS = {
     bool: "true or false",
     int: "a whole number",
     float: "a finite number",
-    str: "text",
+    str: "text, and not empty",
 }
 
 
@@ -65,7 +65,7 @@ class Declaration:
             valid = isinstance(value, numbers.Real) and not isinstance(value, bool)
             valid = valid and abs(value) < math.inf and (kind is float or value == int(value))
         else:
-            valid = isinstance(value, kind)
+            valid = isinstance(value, kind) and value != ""
         if self.choices and value not in self.choices:
             raise UserError(f"{key}={value} is unknown; choose from {', '.join(self.choices)}.")
         if not valid:
@@ -144,7 +144,20 @@ def assign(config: T, values: Mapping[str, Any], prefix: str = "") -> T:
 
 def unknown_key(key: str, known: list[str]) -> UserError:
     """The error for a key that does not exist, with the nearest that does."""
+    if key.startswith("experiment."):
+        return UserError("An experiment's file must begin with the line `# @package _global_`.")
     near = [name for name in known if name.endswith(f".{key}")]
     near = near or difflib.get_close_matches(key, known, n=1)
     remedy = f"Did you mean {near[0]}?" if near else "`rc-rl train --help` lists the settings."
     return UserError(f"{key} is not a setting. {remedy}")
+
+
+def varying_keys(configs: Sequence[Any]) -> list[str]:
+    """The keys in which `configs` differ, less those that only follow from the experiment."""
+    settings = [flatten(config) for config in configs]
+    presets = len({each["experiment"] for each in settings})
+    return ["experiment"] * (presets > 1) + [
+        key
+        for key in settings[0]
+        if len({(each["experiment"], each[key]) for each in settings}) > presets
+    ]

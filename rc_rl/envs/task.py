@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rc_rl.config import EnvConfig
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
+from rc_rl.errors import UserError
 from rc_rl.kernels import chunk_draws
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
@@ -55,17 +56,25 @@ class Task(Environment):
         return state
 
     def draw(self, step: Tensor) -> Tensor:
-        return self.start(chunk_draws(self.keys, step, self.state_size).double())
+        return self.start(chunk_draws(self.keys, step, self.state_size).double()).to(
+            self.state_dtype
+        )
 
     def step(self, action: Tensor, draw: Tensor) -> TimeStep:
         state, reward, terminated = self.move(self.state, action)
-        torch.where(self.last.unsqueeze(1), draw, state, out=self.state)
+        torch.where(self.last.unsqueeze(1), draw, state.to(draw.dtype), out=self.state)
+        observation = self.observe(self.state)
+        if observation.shape != (len(action), len(self.spec.names)):
+            raise UserError(
+                f"{type(self).__name__}.observe gives the shape {tuple(observation.shape)}; it "
+                f"needs a row for each agent, and a column for each of {self.spec.names}."
+            )
         continuing = self.last.logical_not()
         self.time.add_(continuing).mul_(continuing)
         terminated = terminated & continuing
         torch.logical_or(terminated, self.time >= self.max_steps, out=self.last)
         return TimeStep(
-            observation=self.observe(self.state).float(),
+            observation=observation.float().contiguous(),
             reward=(continuing * reward).float(),
             time=self.time,
             continuing=continuing,

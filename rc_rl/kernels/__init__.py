@@ -32,7 +32,13 @@ def resolve_backend(backend: str, device: torch.device) -> str:
 def kernel(operation: str, backend: str, device: torch.device) -> Callable[..., None]:
     """The `run` function of an operation, by its folder's name."""
     file = _FILES[resolve_backend(backend, device)]
-    return importlib.import_module(f"{__name__}.{operation}.{file}").run
+    run = importlib.import_module(f"{__name__}.{operation}.{file}").run
+
+    def run_on_device(*arguments: object) -> None:
+        with torch.cuda.device(device):  # Triton launches on the current GPU, whatever the tensors'
+            run(*arguments)
+
+    return run_on_device if device.type == "cuda" else run
 
 
 def chunk_draws(keys: torch.Tensor, step: torch.Tensor, width: int) -> torch.Tensor:

@@ -17,7 +17,7 @@ def run(study: Study) -> None:
         "paper-maze", "maze_paper", seeds, episodes=trials, sweep={"agent.clocks": [0, 1, 2]}
     )
     none, one, two = labelled(results, ["no clock", "one clock", "two clocks"])
-    best = [rows.start + int(results.final_return[rows].argmax()) for rows in results.rows]
+    best = [results.best_row(results.point == point) for point in range(3)]
 
     page = study.page
     page.heading(SOURCE)

@@ -48,7 +48,7 @@ def maze(study: Study) -> None:
         ["reconstruction, no clocks"],
     )
     page.figure(learning_curves([*layouts, control]), "maze", "The improved rule on each layout.")
-    row = int(results.final_return[results.rows[0]].argmax())
+    row = results.best_row(results.point == 0)
     page.figure(
         maze_figures.path(results, row), "maze-path", "Its path through the reconstruction."
     )

@@ -54,7 +54,9 @@ def read_mask(file: str, nodes: int, inputs: int) -> np.ndarray:
         if mask.dtype.kind not in "fiu" or not (np.abs(mask) <= 100).all():
             raise ValueError("every value must be a real number from −100 to 100")
     except UnicodeDecodeError:
-        raise UserError(f"reservoir.mask_file={file} is not UTF-8 text; save it as such.") from None
+        raise UserError(
+            f"reservoir.mask_file={file} is neither .npy nor UTF-8 text; save it as one."
+        ) from None
     except (OSError, ValueError, csv.Error) as error:
         cause = getattr(error, "strerror", error)
         raise UserError(f"reservoir.mask_file={file}: {cause}.") from None

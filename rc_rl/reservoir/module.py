@@ -78,6 +78,13 @@ class ElectroOpticReservoir(Stateful):
         self.filters = torch.zeros(len(seeds), 2, dtype=torch.float64)
         self.states = torch.zeros(len(seeds), self.nodes)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(ReservoirConfig, name) and hasattr(self, "states"):
+            raise UserError(
+                f"{name} is fixed once a reservoir is made. Make another with {name}=…."
+            )
+        super().__setattr__(name, value)
+
     @staticmethod
     def bytes_per_agent(config: ReservoirConfig, inputs: int) -> int:
         detector = 10 if config.detection_noise or config.adc_bits else 0  # its temporaries

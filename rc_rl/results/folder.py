@@ -54,8 +54,9 @@ class Outcome:
 class BatchFolder:
     """`policy.npz` is written last, and marks the batch as finished."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, owner: str) -> None:
         self.path = path
+        self.owner = owner  # the mark by which the batch knows its own files
         self.checkpoint = path / "checkpoint.pt"
         self.outcome = path / "outcome.npz"
         self.policy = path / "policy.npz"
@@ -71,20 +72,35 @@ class BatchFolder:
         """Why the last attempt failed, in a line."""
         return self.error.read_text("utf-8").partition("\n")[0] if self.error.exists() else None
 
-    def write_outcome(self, outcome: Outcome, owner: str) -> None:
-        write_arrays(self.outcome, vars(outcome) | {"speed": outcome.speed[0], "owner": owner})
+    def write_outcome(self, outcome: Outcome) -> None:
+        write_arrays(self.outcome, vars(outcome) | {"speed": outcome.speed[0], "owner": self.owner})
 
-    def read_outcome(self, owner: str) -> Outcome:
-        arrays = read_arrays(self.outcome)
-        if str(arrays.pop("owner", "")) != owner:
-            raise UserError(f"{self.outcome} belongs to another run or batch. Put back this one's.")
+    def read_outcome(self) -> Outcome:
+        arrays = self._read_own(self.outcome)
         return Outcome(
             **arrays | {"speed": np.broadcast_to(arrays["speed"], arrays["returns"].shape)}
         )
 
+    def write_policy(self, policy: dict[str, np.ndarray]) -> None:
+        write_arrays(self.policy, {**policy, "owner": self.owner})
+
+    def read_policy(self) -> dict[str, np.ndarray]:
+        return self._read_own(self.policy)
+
+    def _read_own(self, path: Path) -> dict[str, np.ndarray]:
+        arrays = read_arrays(path)
+        if str(arrays.pop("owner", "")) != self.owner:
+            raise UserError(f"{path} belongs to another run or batch. Put back this one's.")
+        return arrays
+
     def environments(self) -> list[dict[str, str]]:
         """Each machine and set of versions that has worked on this batch."""
-        return json.loads(self.provenance.read_bytes()) if self.provenance.exists() else []
+        if not self.provenance.exists():
+            return []
+        try:
+            return [dict(each) for each in json.loads(self.provenance.read_bytes())]
+        except (ValueError, TypeError):
+            raise UserError(f"{self.provenance} is damaged. Restore it, or delete it.") from None
 
     def note_environment(self, environment: dict[str, str]) -> None:
         if environment not in (known := self.environments()):
@@ -144,11 +160,7 @@ class RunFolder:
         return assign(config, {k: self.path / self.plan.inputs[file] for k, file in files.items()})
 
     def batch(self, index: int) -> BatchFolder:
-        return BatchFolder(self.path / "batches" / f"{index:04d}")
-
-    def owner(self, batch: int) -> str:
-        """The mark by which a batch knows its own files."""
-        return f"{self.plan.id}/{batch}"
+        return BatchFolder(self.path / "batches" / f"{index:04d}", f"{self.plan.id}/{index}")
 
     def unfinished(self) -> list[int]:
         return [index for index in range(len(self.plan.batches)) if not self.batch(index).finished]

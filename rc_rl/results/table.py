@@ -8,7 +8,6 @@ import numpy as np
 
 from rc_rl.config import flatten
 from rc_rl.errors import UserError
-from rc_rl.results.files import read_arrays
 from rc_rl.results.folder import Outcome, RunFolder
 from rc_rl.results.measures import recent_mean, solved_at
 
@@ -59,7 +58,7 @@ class Results:
         if batch.finished or batch.error.exists():
             self.status[rows] = "unsolved" if batch.finished else "failed"
         if batch.finished or batch.outcome.exists():
-            for name, part in vars(batch.read_outcome(self.run.owner(index))).items():
+            for name, part in vars(batch.read_outcome()).items():
                 whole = getattr(self.outcome, name)
                 whole[(rows, *map(slice, part.shape[1:]))] = part
 
@@ -78,7 +77,9 @@ class Results:
         return [flatten(point.config)[key] for point in self.points]
 
     def __getitem__(self, key: str) -> np.ndarray:
-        values = self.setting(key)
+        if key == "seed":
+            return self.seed
+        values = np.bincount(self.point).tolist() if key == "num_seeds" else self.setting(key)
         plain = all(isinstance(value, int | float | str) for value in values)
         return (np.array(values) if plain else np.fromiter(values, object))[self.point]
 
@@ -90,25 +91,27 @@ class Results:
             f"<Results of {len(self)} agents, {(self.solved_at > 0).sum()} solved, {self.folder}>"
         )
 
-    def best_row(self, seed: int | None = None) -> int:
-        """The finished agent with the highest final return; a tie goes to the quicker learner."""
-        if seed is not None and seed not in self.seed:
-            raise UserError(
-                f"No agent has seed {seed}; they run from {self.seed.min()} to {self.seed.max()}."
-            )
-        (rows,) = np.where((self.seed == seed) | (seed is None))
+    def best_row(self, among: np.ndarray | None = None) -> int:
+        """The finished agent with the highest final return, of all or of the mask `among` [B].
+
+        A tie goes to the quicker learner.
+        """
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         healthy = np.isin(self.status[rows], ["solved", "unsolved"])
         return int(rows[np.lexsort((self.mean_return[rows], self.final_return[rows], healthy))[-1]])
 
     def policy(self, rows: int | np.ndarray) -> dict[str, np.ndarray]:
         """The trained arrays of one row, or stacked for several rows of one batch."""
-        (index,) = np.unique(self.batch[rows])
-        batch = self.run.batch(int(index))
-        if not batch.finished:
+        index, *others = np.unique(self.batch[rows]).tolist()
+        if others:
+            raise UserError(
+                "Those rows are in different batches. Ask for each `results.batch` apart."
+            )
+        if not (batch := self.run.batch(index)).finished:
             raise UserError(
                 f"That agent has not finished training. Run `rc-rl resume {self.folder}`."
             )
-        return {name: array[self._place[rows]] for name, array in read_arrays(batch.policy).items()}
+        return {name: array[self._place[rows]] for name, array in batch.read_policy().items()}
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

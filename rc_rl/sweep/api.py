@@ -3,11 +3,9 @@
 import itertools
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from rc_rl.config import assign, flatten
 from rc_rl.errors import UserError
@@ -22,7 +20,7 @@ def train(
     experiment: str = "cartpole",
     *,
     folder: str | os.PathLike[str] | None = None,
-    sweep: Mapping[str, Iterable[Any]] | None = None,
+    sweep: Mapping[str, Collection[Any]] | None = None,
     workers: int = 1,
     **settings: Any,
 ) -> Results:
@@ -35,12 +33,8 @@ def train(
         workers: Processes to share the batches, one per GPU.
         settings: As on the command line: `num_seeds=16, reservoir={"kappa": 0.5}`.
     """
-    axes = {
-        key: [_plain(value) for value in values] for key, values in flatten(sweep or {}).items()
-    }
+    axes = {key: _axis(key, values) for key, values in flatten(sweep or {}).items()}
     checks.check_size(math.prod(map(len, axes.values())))
-    if not all(axes.values()):
-        raise UserError("The sweep has no jobs: one of its lists is empty.")
     given = {key: _plain(value) for key, value in flatten(settings).items()}
     presets = {
         name: compose([f"experiment={name}"]) for name in axes.get("experiment", [experiment])
@@ -56,5 +50,14 @@ def train(
     return Experiment(Path(folder or default_folder), swept, Placement(workers)).train(jobs)
 
 
+def _axis(key: str, values: Any) -> list[Any]:
+    values = _plain(values)
+    if isinstance(values, str) or not isinstance(values, Collection) or not values:
+        raise UserError(f"sweep[{key!r}] must be a list of one value or more.")
+    checks.check_size(len(values))
+    return [_plain(value) for value in values]
+
+
 def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    """NumPy's and torch's arrays and numbers as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value

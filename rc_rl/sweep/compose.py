@@ -131,3 +131,9 @@ def short_errors() -> Iterator[None]:
         if match := re.search(r"(?:Ambiguous value for argument|Sweep parameters) '([^']*)'", text):
             raise UserError(f"{match[1]} is a sweep; add -m, or write a list as [a,b].") from None
         raise UserError(" ".join(text.split())) from None
+    except ValueError as error:
+        if not str(error).startswith("Config group override must be"):
+            raise
+        raise UserError(
+            "A config group, such as experiment, takes the name of one of its files."
+        ) from None

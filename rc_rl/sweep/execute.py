@@ -9,6 +9,7 @@ from typing import Any
 
 from rc_rl.analysis.overview import closing_table, save_reward_figure
 from rc_rl.config import assign
+from rc_rl.envs import spaces
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.results import Plan, Results, RunFolder
 from rc_rl.results.files import locked
@@ -27,6 +28,7 @@ class Experiment:
     def __init__(self, folder: Path, swept: Sequence[str], placement: Placement) -> None:
         self.run = RunFolder(folder, Plan(list(swept), asdict(placement)))
         self.placement = placement
+        spaces.inspect.cache_clear()  # a notebook may have registered an environment anew
 
     def train(self, jobs: Sequence[Job]) -> Results:
         run, new = self.run, not self.run.plan.batches

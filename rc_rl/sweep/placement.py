@@ -1,15 +1,19 @@
 """Where batches run: in this process, or in submitit workers on this machine or under Slurm."""
 
+import math
 import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from rc_rl.config import Config
 from rc_rl.errors import UserError
 from rc_rl.kernels import resolve_backend
 from rc_rl.results import RunFolder
+from rc_rl.results.files import write_text
 from rc_rl.sweep.shard import Shard, train_batches
 from rc_rl.sweep.workers import LocalWorkers, SlurmWorkers, gpu_names, import_submitit
 from rc_rl.training import machine
@@ -43,8 +47,18 @@ class Placement:
             return asked if config.memory_gb else self.slurm["mem_gb"] * 1e9 / 2
         device = machine.resolve_device(config.device)
         resolve_backend(config.backend, device)
-        sharing = -(-self.workers // len(gpu_names())) if device.type == "cuda" else self.workers
-        return min(asked, MEMORY_SHARE * machine.free_memory(device) / sharing)
+        # Even a GPU's batch must fit in the host's memory, which its checkpoint passes through.
+        free = machine.free_memory(torch.device("cpu")) / self.workers
+        if device.type == "cuda":
+            if self.workers > 1 and ":" in config.device:
+                raise UserError(
+                    "Workers take a GPU each. Use device=cuda, and choose GPUs with "
+                    "CUDA_VISIBLE_DEVICES."
+                )
+            free = min(
+                free, machine.free_memory(device) / math.ceil(self.workers / len(gpu_names()))
+            )
+        return min(asked, MEMORY_SHARE * free)
 
     def train(
         self, run: RunFolder, changes: Mapping[str, Any], stop: StopRequest
@@ -72,7 +86,7 @@ class Placement:
                     f"{left} of {len(run.plan.batches)} batches left", file=sys.stderr, flush=True
                 )
         stop.check()
-        return {
-            index: run.batch(index).failure or f"Its worker stopped early; see the logs in {logs}."
-            for index in run.unfinished()
-        }
+        for batch in map(run.batch, run.unfinished()):
+            if not batch.failure:
+                write_text(batch.error, f"Its worker stopped early; see the logs in {logs}.\n")
+        return {index: str(run.batch(index).failure) for index in run.unfinished()}

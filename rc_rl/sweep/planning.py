@@ -1,5 +1,6 @@
 """Group jobs into points and batches, and cut the batches to fit memory and workers."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -93,11 +94,15 @@ def _blocks(agents: Sequence[tuple[int, int]]) -> list[Block]:
 def _name(config: Config, swept: Sequence[str]) -> str:
     """A short name that is safe as a folder's: `kappa=0.3,mu=0.8`."""
     settings = flatten(config)
-    parts = []
-    for key in swept:
-        value = settings[key]
-        text = f"{value:g}" if isinstance(value, float) else str(value).rsplit("/", 1)[-1]
-        parts.append(f"{key.rpartition('.')[2]}={text}")
+    parts = [f"{key.rpartition('.')[2]}={_text(settings[key])}" for key in swept]
     return re.sub(
         r"[^A-Za-z0-9_=,.+-]+", "_", ",".join(parts) or config.env.id.rpartition("/")[2]
     ).lstrip(".")[:200]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return "+".join(map(_text, value)) or "none"
+    if isinstance(value, str):
+        return value.rpartition("/")[2]
+    return f"{value:g}" if isinstance(value, float) else json.dumps(value)

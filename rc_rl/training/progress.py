@@ -6,7 +6,10 @@ import time
 from tqdm import tqdm
 
 LINE_SECONDS = 10
-_FIGURES = "{n:,}/{total:,} episodes{postfix}, {elapsed} gone, {remaining} left"
+BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+LINE = (
+    "{desc} {percentage:3.0f}%, {n:,}/{total:,} episodes{postfix}, {elapsed} gone, {remaining} left"
+)
 
 
 class Progress:
@@ -19,7 +22,7 @@ class Progress:
             desc=label,
             initial=done,
             total=total,
-            bar_format="{desc} {percentage:3.0f}%|{bar}| " + _FIGURES,
+            bar_format=BAR,
             dynamic_ncols=True,
             disable=None,  # unless on a terminal
         )
@@ -39,7 +42,7 @@ class Progress:
                 self.total,
                 now - self.began,
                 prefix=self.label,
-                bar_format="{desc} {percentage:3.0f}%, " + _FIGURES,
+                bar_format=LINE,
                 postfix=rate,
                 initial=self.first,
             )

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from rc_rl.results.board import Board
-from rc_rl.results.files import write_arrays
 from rc_rl.results.folder import Outcome, RunFolder
 from rc_rl.training import checkpoint
 from rc_rl.training.population import Population
@@ -17,7 +16,7 @@ class Recorder:
     """Making one loads the checkpoint, if there is one."""
 
     def __init__(self, run: RunFolder, index: int, population: Population) -> None:
-        self.folder, self.owner, self.population = run.batch(index), run.owner(index), population
+        self.folder, self.population = run.batch(index), population
         self.speed = np.full(population.episodes, np.nan, np.float32)
         if self.folder.checkpoint.exists():
             self._restore()
@@ -35,7 +34,7 @@ class Recorder:
         ]
 
     def _restore(self) -> None:
-        state = checkpoint.load(self.folder.checkpoint, self.owner)
+        state = checkpoint.load(self.folder.checkpoint, self.folder.owner)
         self.speed[:] = state.pop("speed")
         if lost := self.population.restore(state):
             print(
@@ -79,15 +78,13 @@ class Recorder:
 
     def save_checkpoint(self) -> None:
         state = self.population.state_dict() | {"speed": torch.from_numpy(self.speed)}
-        checkpoint.save(self.folder.checkpoint, self.owner, state)
-        self.folder.write_outcome(self.outcome(), self.owner)
+        checkpoint.save(self.folder.checkpoint, self.folder.owner, state)
+        self.folder.write_outcome(self.outcome())
 
     def finish(self) -> None:
         outcome = self.outcome()
         for board, rows in self.boards:
             board.finish(outcome.take(rows))
-        self.folder.write_outcome(outcome, self.owner)
+        self.folder.write_outcome(outcome)
         policy = self.population.agent.policy()
-        write_arrays(
-            self.folder.policy, {name: part.cpu().numpy() for name, part in policy.items()}
-        )
+        self.folder.write_policy({name: part.cpu().numpy() for name, part in policy.items()})

@@ -39,20 +39,20 @@ TAKES_OUT = {"add", "mul", "sin", "cos", "exp", "sum", "cat", "stack"}
 
 def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
     """For a call of `name` with no keywords, on the same memory."""
-    name, out = name.strip("_"), result.numpy()
-    if name in ARITHMETIC:
-        return _arithmetic(ARITHMETIC[name], args, result)
+    if function := ARITHMETIC.get(name.strip("_")):  # in place or not, it fills `result`
+        return _arithmetic(function, args, result)
+    out = result.numpy()
     call: list[Any] = [name, *(each.numpy() if isinstance(each, Tensor) else each for each in args)]
     match call:
-        case ("clone" | "contiguous" | "float" | "double" | "long", source) | ("copy", _, source):
+        case ("clone" | "contiguous" | "float" | "double" | "long", source) | ("copy_", _, source):
             return partial(np.copyto, out, source, "unsafe")
         case "take", source, index:
             return partial(source.take, index, None, out)
         case "index_select", source, 0, index:
             return partial(source.take, index, 0, out)
-        case "index_add", _, 0, index, values if out.ndim == 1:
+        case "index_add_", _, 0, index, values if out.ndim == 1:
             return partial(np.add.at, out, index, values)
-        case "index_copy", _, 0, index, values if out.ndim == 1:
+        case "index_copy_", _, 0, index, values if out.ndim == 1:
             return partial(out.put, index, values)
         case "argmax", source, int(axis):
             return partial(source.argmax, axis, out)

@@ -48,7 +48,7 @@ def _on_cuda(population: Population) -> Iterator[None]:
         if population.replayable:  # the kernels are compiled now, and capturing runs nothing
             break
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
         population.run_chunk(population.step)
     while True:
         graph.replay()
