@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rc_rl.analysis.overview import closing_table, save_reward_figure
 from rc_rl.config import assign
 from rc_rl.envs import spaces
 from rc_rl.errors import Interrupted, UserError
@@ -70,7 +69,11 @@ def _train(run: RunFolder, placement: Placement, changes: Mapping[str, Any]) -> 
             raise
         results = Results(run)
         write_summary(results)
-        save_reward_figure(results)
+
+    # Imported late: SciPy and Matplotlib would hold up the first step by a second.
+    from rc_rl.analysis.overview import closing_table, save_reward_figure
+
+    save_reward_figure(results)
     print(closing_table(results), flush=True)
     if failures:
         index, cause = next(iter(failures.items()))
