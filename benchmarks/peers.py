@@ -1,7 +1,9 @@
 """What a researcher would use instead. The last two need `pip install ".[peers]"`."""
 
+import contextlib
 import math
 import os
+import tempfile
 import time
 import warnings
 
@@ -89,7 +91,8 @@ def jitcdde_states(levels: np.ndarray, tolerance: float) -> tuple[np.ndarray, fl
     equations = [-(1 + ratio) * y(0) - y(1) + forcing, ratio * y(0)]
     with warnings.catch_warnings(action="ignore"):
         solver = jitcdde(equations, control_pars=[u], max_delay=delay, verbose=False)
-        solver.compile_C()
+        with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
+            solver.compile_C()  # its setuptools would otherwise read our pyproject.toml
         solver.constant_past([0, 0.5])
         solver.set_parameters(0.0)
         solver.set_integration_parameters(

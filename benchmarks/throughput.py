@@ -1,7 +1,7 @@
 """The kernels and the whole step of one population, with full replay memories."""
 
-import resource
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -63,7 +63,8 @@ def measure(agents: int, changes: dict[str, Any]) -> dict[str, float]:
             for name, call in _kernels(population).items():
                 figures[name] = agents / _kernel_seconds(call, device)
 
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    status = Path("/proc/self/status").read_text()  # getrusage would count the parent's peak too
+    peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
     if device.type == "cuda":
         before, peak = 0, torch.cuda.max_memory_allocated()
     ring = population.agent.memory.features[0].nbytes
