@@ -192,12 +192,12 @@ def integrator(bench: Bench) -> Rows:
 
 
 def solve_rates(bench: Bench) -> Rows:
-    """`cartpole`, 256 seeds × 300 episodes, by device and storage type."""
+    """`cartpole`, 256 seeds × 150 episodes, by device and storage type."""
     yield ["device", "storage", "solved [95%]", "median solved_at"]
     for device in dict.fromkeys([bench.device.type, "cpu"]):
         for storage in "float16", "float32":
             results, _ = bench.train(
-                "num_seeds=256", f"device={device}", f"agent.memory_dtype={storage}"
+                "num_seeds=256", "episodes=150", f"device={device}", f"agent.memory_dtype={storage}"
             )
             yield [device, storage, solved_text(results.solved_at), median_text(results.solved_at)]
 

@@ -33,7 +33,11 @@ def run(study: Study) -> None:
     page.figure(
         learning_curves([with_bias]), "kanno-fig5", "Fig. 5: learning with the printed constants."
     )
-    page.figure(learning_curves([with_bias, without]), "kanno-fig6", "Fig. 6: the same beside no input bias.")
+    page.figure(
+        learning_curves([with_bias, without]),
+        "kanno-fig6",
+        "Fig. 6: the same beside no input bias.",
+    )
 
     returns = paper.returns[:, EPISODES_SHOWN[1] - 1]
     full = returns == 200
