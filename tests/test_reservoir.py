@@ -105,6 +105,7 @@ def test_a_npy_mask_serves_every_seed():
     ("content", "message"),
     [
         (b"1,2\n3,4\n", "needs 3 rows"),
+        (b"Bias,input\n1,2\n3,4\n5,6\n", "last column"),
         (b"1,2\n3\n5,6\n", "line 2 has 1 numbers"),
         (b"1;2\n0,5;4\n5;6\n", "line 2: '0,5'"),
         (b"1,2\nnan,4\n5,6\n", "real number"),

@@ -75,6 +75,8 @@ def _parse_csv(text: str) -> np.ndarray:
             continue
         values = [_number(cell) for cell in cells]
         if not rows and all(value is None for value in values):
+            if "bias" in [cell.lower().strip("()") for cell in cells[:-1]]:
+                raise ValueError(f"line {number}: the bias must be the last column")
             continue
         if None in values:
             raise ValueError(
