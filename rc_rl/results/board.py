@@ -99,7 +99,7 @@ class Board:
         median = np.median(np.where(at > 0, at, np.inf))
         values = (iqm(recent_mean(outcome.returns, outcome.played)), np.mean(at > 0), median)
         self._append(
-            _scalars(episodes, {t: v for t, v in zip(FINAL, values, strict=True) if v < np.inf})
+            _scalars(episodes, {t: v for t, v in zip(FINAL, values, strict=True) if np.isfinite(v)})
         )
 
     def _append(self, *events: Event) -> None:
