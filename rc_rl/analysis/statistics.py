@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from rc_rl.results.measures import iqm
+from rc_rl.results.measures import iqm, median_solved_at
 
 RESAMPLES = 2000
 MIN_RESAMPLES = 200
@@ -53,8 +53,7 @@ def solved_text(solved_at: np.ndarray) -> str:
 
 
 def median_text(solved_at: np.ndarray) -> str:
-    """The median `solved_at`, where an unsolved agent counts as never."""
-    median = np.median(np.where(solved_at > 0, solved_at, np.inf))
+    median = median_solved_at(solved_at)
     return f"{median:g}" if median < np.inf else "–"
 
 

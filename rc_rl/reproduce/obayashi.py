@@ -1,12 +1,11 @@
 """Figs. 8–12 of Obayashi et al., on the reconstructed maze."""
 
-import numpy as np
-
 from rc_rl.analysis import maze_figures
 from rc_rl.analysis.curves import learning_curves
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import iqm_estimate
 from rc_rl.reproduce.study import Study, labelled, solved
+from rc_rl.results.measures import median_solved_at
 
 SOURCE = "Obayashi et al."
 
@@ -35,13 +34,9 @@ def run(study: Study) -> None:
 
     study.claim(f"{SOURCE}, Fig. 8", "no clock fails", _outcome(none), not none.solved)
     study.claim(f"{SOURCE}, Fig. 8", "one clock succeeds", _outcome(one), one.solved > seeds / 2)
-    sooner = _median_trial(two) < _median_trial(one)
+    sooner = median_solved_at(two.solved_at) < median_solved_at(one.solved_at)
     study.claim(f"{SOURCE}, Fig. 11", "two clocks succeed sooner", _outcome(two), sooner)
 
 
 def _outcome(group: Group) -> str:
     return f"{solved(group)}; ends at {iqm_estimate(group.lengths[:, -100:].mean(1)).text()} steps"
-
-
-def _median_trial(group: Group) -> float:
-    return float(np.median(np.where(group.solved_at > 0, group.solved_at, np.inf)))

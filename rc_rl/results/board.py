@@ -14,7 +14,7 @@ from rc_rl.agents import LEARNERS
 from rc_rl.config import flatten
 from rc_rl.errors import UserError
 from rc_rl.results.folder import Outcome, RunFolder
-from rc_rl.results.measures import iqm, recent_mean, solved_at
+from rc_rl.results.measures import iqm, median_solved_at, recent_mean, solved_at
 
 SINGLE_SEEDS = 3
 MAX_MARKS = 1000  # per curve; TensorBoard keeps no more
@@ -96,8 +96,8 @@ class Board:
             outcome.returns[:, :episodes], outcome.lengths[:, :episodes], self.point.criterion
         )
         at[outcome.diverged] = 0
-        median = np.median(np.where(at > 0, at, np.inf))
-        values = (iqm(recent_mean(outcome.returns, outcome.played)), np.mean(at > 0), median)
+        final = float(iqm(recent_mean(outcome.returns, outcome.played)))
+        values = (final, float(np.mean(at > 0)), median_solved_at(at))
         self._append(
             _scalars(episodes, {t: v for t, v in zip(FINAL, values, strict=True) if np.isfinite(v)})
         )

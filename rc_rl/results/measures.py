@@ -29,6 +29,11 @@ def solved_at(returns: np.ndarray, lengths: np.ndarray, criterion: Criterion | N
     return np.where(solved, met.argmax(1) + 1, 0)
 
 
+def median_solved_at(solved_at: np.ndarray) -> float:
+    """An unsolved agent counts as never, so this is inf if half or more are."""
+    return float(np.median(np.where(solved_at > 0, solved_at, np.inf)))
+
+
 def _window_sums(values: np.ndarray, window: int) -> np.ndarray:
     totals = np.pad(values.cumsum(1, dtype=np.float64), ((0, 0), (1, 0)))
     return totals[:, window:] - totals[:, :-window]
