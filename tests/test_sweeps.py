@@ -89,6 +89,12 @@ def test_a_swept_key_needs_a_list(values):
         rc_rl.train(sweep={"reservoir.kappa": values})
 
 
+def test_a_setting_can_follow_a_swept_one(command):
+    tied = ["reservoir.kappa=0.2,0.4", "reservoir.mu=${reservoir.kappa}"]
+    command("train", "-m", *SMALL_ARGS, *tied, "hydra.sweep.dir=run")
+    assert rc_rl.load("run")["reservoir.mu"].tolist() == [0.2, 0.4]
+
+
 def test_pieces_equal_the_whole(command, whole):
     command(*SWEEP, "memory_gb=0.00006", "hydra.sweep.dir=pieces")
     pieces = rc_rl.load("pieces")

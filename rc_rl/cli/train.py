@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 from rc_rl.cli.settings import settings_help
 from rc_rl.errors import UserError
 from rc_rl.sweep.checks import check_effect
-from rc_rl.sweep.compose import CONF, Job, override_key, short_errors, to_config
+from rc_rl.sweep.compose import CONF, Job, override_key, short_errors, to_config, unresolved
 
 HELP = """\
 usage: rc-rl train [-m] [key=value ...]
@@ -62,9 +62,8 @@ def _is_multirun(argument: str) -> bool:
     return argument in ("-m", "--multirun")
 
 
-def _check_no_sweep_options(overrides: list[str]) -> None:
+def _check_no_sweep_options(keys: list[str]) -> None:
     """A plain run would ignore them, and might then train on a cluster's login node."""
-    keys = [override_key(text) for text in overrides]
     ignored = ["hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper", "search"]
     ignored += ["hydra.sweep.dir"] * ("hydra.run.dir" not in keys)
     if found := [key for key in keys if key.startswith(tuple(ignored))]:
@@ -76,12 +75,14 @@ def train_job(composed: DictConfig) -> float:
     runtime = HydraConfig.get()
     folder = Path(runtime.runtime.output_dir)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    typed = unresolved(runtime.overrides)
+    keys = [override_key(text) for text in typed["hydra"] + typed["task"]]
     try:
         if runtime.mode == RunMode.RUN:
-            _check_no_sweep_options([*runtime.overrides.hydra, *runtime.overrides.task])
+            _check_no_sweep_options(keys)
         with short_errors():
             job = Job.of(to_config(composed, runtime.runtime.choices["experiment"]))
-        check_effect([job], map(override_key, runtime.overrides.task), [])
+        check_effect([job], keys, [])
 
         # Imported after the quick checks, since torch takes seconds.
         from rc_rl.sweep.execute import Experiment

@@ -106,6 +106,11 @@ class Composer:
         return self._plain[text]
 
 
+def unresolved(node: Any) -> Any:
+    """Overrides as they were typed. Plain reading would fill in any ${…} too soon."""
+    return OmegaConf.to_container(node, resolve=False)
+
+
 def override_key(text: str) -> str:
     return text.partition("=")[0].lstrip("+~")
 

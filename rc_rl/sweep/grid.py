@@ -6,17 +6,19 @@ import math
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from rc_rl.errors import UserError
 from rc_rl.sweep import checks
-from rc_rl.sweep.compose import Composer
+from rc_rl.sweep.compose import Composer, unresolved
 
 
 def sweep_overrides(loader: ConfigLoader, master: DictConfig) -> list[Override]:
     """The sweep's overrides: the sweeper's `params`, and then the command line's."""
-    params = OmegaConf.select(master, "hydra.sweeper.params") or {}
-    texts = [f"{key}={value}" for key, value in params.items()] + list(master.hydra.overrides.task)
+    params = unresolved(master.hydra.sweeper).get("params") or {}
+    texts = [f"{key}={value}" for key, value in params.items()] + unresolved(
+        master.hydra.overrides.task
+    )
     parsed = OverridesParser.create(loader).parse_overrides(texts)
     return list({override.get_key_element(): override for override in parsed}.values())
 
