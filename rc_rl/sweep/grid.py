@@ -16,9 +16,8 @@ from rc_rl.sweep.compose import Composer, unresolved
 def sweep_overrides(loader: ConfigLoader, master: DictConfig) -> list[Override]:
     """The sweep's overrides: the sweeper's `params`, and then the command line's."""
     params = unresolved(master.hydra.sweeper).get("params") or {}
-    texts = [f"{key}={value}" for key, value in params.items()] + unresolved(
-        master.hydra.overrides.task
-    )
+    texts = [f"{key}={value}" for key, value in params.items()]
+    texts += unresolved(master.hydra.overrides.task)
     parsed = OverridesParser.create(loader).parse_overrides(texts)
     return list({override.get_key_element(): override for override in parsed}.values())
 
