@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 from scipy import stats
 from support import SMALL, SMALL_ARGS, read_csv, stop_after
 
@@ -43,7 +43,8 @@ def test_evaluate_plays_gymnasium_and_leaves_the_run_alone(run, command):
     )
     assert np.median(trained) > 190
     assert max(drifted) < 50
-    assert Image.open("run/evaluation/episode.gif").n_frames > 100
+    frames = ImageSequence.Iterator(Image.open("run/evaluation/episode.gif"))
+    assert sum(frame.info["duration"] for frame in frames) > 3000  # equal frames are merged
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
