@@ -26,8 +26,12 @@ def line_plot(
     for panel, (name, estimates) in zip(panels, measures.items(), strict=True):
         value, low, high = np.array(estimates, dtype=float)[order].T
         colour = style.PALETTE[0]
-        panel.plot(x[order], value, "o-" if numeric else "o", color=colour, markersize=4)
-        panel.vlines(x[order], low, high, color=colour, linewidth=1.2)
+        if numeric:
+            marker = "o" if len(x) <= 2 * MAX_TICKS else None
+            style.band(panel, x[order], Estimate(value, low, high), colour, marker=marker)
+        else:
+            panel.plot(x[order], value, "o", color=colour)
+            panel.vlines(x[order], low, high, color=colour, linewidth=1.2)
         panel.set(xlabel=key, ylabel=name)
         if not numeric:
             _label(panel.xaxis, levels)
