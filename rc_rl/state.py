@@ -6,7 +6,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from rc_rl.config.schema import CHUNK
 from rc_rl.errors import UserError
+from rc_rl.kernels import Launcher
 
 
 class Stateful(nn.Module):
@@ -17,8 +19,10 @@ class Stateful(nn.Module):
     Attributes are set once. A replayed step runs no Python, so it would miss a later assignment.
     """
 
+    launch = Launcher()
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "training" and getattr(self, name, value) is not value:
+        if name not in ("training", "launch") and getattr(self, name, value) is not value:
             raise UserError(
                 f"{type(self).__name__}.{name} cannot be assigned again. Keep what changes in a "
                 f"tensor, and change that in place: self.{name}.copy_(…)."
@@ -33,6 +37,18 @@ class Stateful(nn.Module):
         super()._apply(fn, recurse)
         self.__dict__.update(self._buffers)
         return self
+
+    def use(self, launcher: Launcher) -> None:
+        """Run the kernels of this module, and of those inside it, through `launcher`."""
+        for module in self.modules():
+            if isinstance(module, Stateful):
+                module.launch = launcher
+
+    def chunk_draws(self, keys: Tensor, step: Tensor, width: int) -> Tensor:
+        """Uniform numbers [CHUNK, B, width] from `step` [1] on, the same on every backend."""
+        draws = keys.new_empty((CHUNK, len(keys), width), dtype=torch.float32)
+        self.launch("random", keys, step, draws)
+        return draws
 
 
 def column(settings: Iterable[Any], name: str, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -1,35 +1,65 @@
-"""Compile the Triton kernels with the arguments of a real step, on a machine with no GPU.
+"""Compile the Triton kernels for real launches, with no GPU, and print what the code is like.
 
 It needs a process of its own, since a kernel is defined for either the interpreter or the compiler.
 """
 
+import json
+import re
+import subprocess
+import tempfile
+from pathlib import Path
 from unittest.mock import patch
 
-import torch
 import triton
+from support import preset
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.runtime.jit import JITFunction, mangle_type
+from triton.compiler import ASTSource, make_backend
+from triton.runtime.jit import JITFunction, create_function_from_signature
 
-from rc_rl.config import Config, assign
+from rc_rl.kernels.cases import CASES
+from rc_rl.kernels.replay import cuda as replay
 from rc_rl.training.population import Population
 
-compiled = {}
+TOOLS = Path(triton.__file__).parent / "backends/nvidia/bin"
+REPLAY_SHAPES = [(600, 18), (128, 18), (600, 256), (20_000, 2)]  # nodes, actions
 
 
-def compile_instead(function, *arguments, grid, warmup, num_warps, **constants):
-    types = dict(zip(function.arg_names, map(mangle_type, arguments), strict=False))
-    types |= dict.fromkeys(constants, "constexpr")
-    aligned = {
-        (n,): [["tt.divisibility", 16]] for n, a in enumerate(arguments) if torch.is_tensor(a)
-    }
-    for capability in (80, 90):
-        key = (function.__name__, capability, str(types), str(constants))
-        if key not in compiled:
-            source = ASTSource(function, types, constants, aligned)
-            target = GPUTarget("cuda", capability, 32)
-            compiled[key] = triton.compile(source, target, {"num_warps": num_warps})
-            print(function.__name__, f"sm_{capability}", len(compiled[key].asm["cubin"]), "bytes")
+def inspect(cubin):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        usage, code = (
+            subprocess.check_output([TOOLS / tool, option, file.name], text=True)
+            for tool, option in (("cuobjdump", "-res-usage"), ("nvdisasm", "-c"))
+        )
+    return {"spilled": int(re.search(r"STACK:(\d+)", usage)[1]), "code": code}
+
+
+def compile_instead(function, *arguments, grid, warmup, **keywords):
+    for capability in 80, 90:
+        target = GPUTarget("cuda", capability, 32)
+        backend = make_backend(target)
+        bind = create_function_from_signature(function.signature, function.params, backend)
+        options, *source = function._pack_args(backend, keywords, *bind(*arguments, **keywords))
+        compiled = triton.compile(ASTSource(function, *source), target, vars(options))
+        line = {"kernel": function.__name__, "capability": capability, **keywords}
+        print(json.dumps(line | inspect(compiled.asm["cubin"])))
+
+
+def compile_a_step(changes):
+    population = Population([preset(changes=changes)], [0])
+    population.step(
+        population.env.draw(population.steps)[0], population.agent.draw(population.steps)[0]
+    )
+
+
+def compile_the_replay(nodes, actions):
+    population = Population([preset(changes={"reservoir.nodes": 1})], [0])
+    features, *rest, weights, errors, _ = CASES["replay"](
+        population.agent.memory.features, population.agent.weights, None, 64
+    )
+    features, weights = features.new_zeros(1, 2001, nodes), weights.new_zeros(1, actions, nodes)
+    replay.run(features, *rest, weights, errors, 64)
 
 
 if __name__ == "__main__":
@@ -37,7 +67,7 @@ if __name__ == "__main__":
         patch.object(JITFunction, "run", compile_instead),
         patch("rc_rl.kernels.resolve_backend", return_value="triton"),
     ):
-        odd = {"reservoir.nodes": 1, "env.id": "Acrobot-v1", "agent.memory_dtype": "float32"}
-        for changes in {}, odd:
-            population = Population([assign(Config(), changes)], [0])
-            population.run_chunk(population.step)
+        compile_a_step({"reservoir.adc_bits": 8})
+        compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
+        for shape in REPLAY_SHAPES:
+            compile_the_replay(*shape)

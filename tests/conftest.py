@@ -16,12 +16,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
 
-@pytest.fixture(params=["numba", "triton"])
+@pytest.fixture(params=["numba", "interpreter", pytest.param("cuda", marks=pytest.mark.gpu)])
 def fast(request):
     """A fast backend and its device. With no GPU, Triton runs in its interpreter."""
-    if request.param == "triton":
-        pytest.importorskip("triton")
-    return request.param, torch.device("cuda" if GPU and request.param == "triton" else "cpu")
+    if request.param == "numba":
+        return "numba", torch.device("cpu")
+    pytest.importorskip("triton")
+    if request.param == "interpreter" and GPU:
+        pytest.skip("the kernels run on the GPU instead")
+    return "triton", torch.device("cuda", 0) if GPU else torch.device("cpu")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

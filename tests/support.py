@@ -14,6 +14,7 @@ from rc_rl import cli
 from rc_rl.config import assign
 from rc_rl.sweep.compose import compose
 from rc_rl.training.population import Population
+from rc_rl.training.progress import Progress
 from rc_rl.training.stepper import chunks, computing_on
 
 ROOT = Path(__file__).parents[1]
@@ -44,8 +45,8 @@ def trained(configs, seeds, device="cpu"):
 def fingerprint(population, agent):
     """Every bit of one agent's record and policy."""
     parts = [
-        population.returns[:, :-1],
-        population.lengths[:, :-1],
+        population.record.returns,
+        population.record.lengths,
         *population.agent.policy().values(),
     ]
     return b"".join(part[agent].cpu().numpy().tobytes() for part in parts)
@@ -75,14 +76,20 @@ def read_board(folder):
     return curves
 
 
-def stop_after(count, *arguments, number=signal.SIGTERM):
-    """Run `rc-rl` here, and send it a real signal after `count` chunks. Returns its exit status."""
-    calls, original = itertools.count(1), Population.between_chunks
+def after_chunks(count, *signals):
+    """A context in which this process gets real signals after `count` chunks of training."""
+    calls, original = itertools.count(1), Progress.update
 
-    def between_chunks(population):
-        original(population)
+    def update(*arguments):
+        original(*arguments)
         if next(calls) == count:
-            signal.raise_signal(number)
+            for number in signals:
+                signal.raise_signal(number)
 
-    with patch.object(Population, "between_chunks", between_chunks):
+    return patch.object(Progress, "update", update)
+
+
+def stop_after(count, *arguments, number=signal.SIGTERM):
+    """Run `rc-rl` here, and stop it after `count` chunks. Returns its exit status."""
+    with after_chunks(count, number):
         return cli.run([str(argument) for argument in arguments])

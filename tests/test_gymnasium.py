@@ -21,15 +21,15 @@ MATCHING = {
 @pytest.mark.parametrize("learner", ["q_learning", "least_squares"])
 def test_a_users_environment_is_learned(learner):
     population = trained(preset(changes=MATCHING | {"agent.learner": learner}), [0, 1])
-    assert (population.lengths[:, :-1] == 20).all()
-    assert population.returns[:, :3].mean() < 12
-    assert population.returns[:, 50:60].mean() > 18
+    assert (population.record.lengths == 20).all()
+    assert population.record.returns[:, :3].mean() < 12
+    assert population.record.returns[:, 50:60].mean() > 18
 
 
 def test_frozen_lake_is_learned():
     """A random walk reaches the goal 1.4% of the time, and the best policy 74%."""
     config = preset(changes={"env.id": "FrozenLake-v1", "episodes": 300})
-    assert trained(config, [10, 11, 12]).returns[:, 200:300].mean() > 0.3
+    assert trained(config, [10, 11, 12]).record.returns[:, 200:300].mean() > 0.3
 
 
 @pytest.mark.filterwarnings("ignore:.*unversioned")

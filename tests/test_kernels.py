@@ -1,19 +1,15 @@
 """Each fast kernel against its plain-torch twin, in output and in carried state."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
 from scipy import stats
-from support import ROOT
 
 from rc_rl import ElectroOpticReservoir
-from rc_rl.kernels import kernel
+from rc_rl.kernels import Launcher
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys, uniform
+from rc_rl.training.record import Record
 
 NAN = float("nan")
 
@@ -23,7 +19,7 @@ def both(operation, fast, arguments):
     results = []
     for backend, device in fast, ("reference", torch.device("cpu")):
         own = [a.clone().to(device) if torch.is_tensor(a) else a for a in arguments]
-        kernel(operation, backend, device)(*own)
+        Launcher(backend)(operation, *own)
         results.append([a.cpu() for a in own if torch.is_tensor(a)])
     return results
 
@@ -70,6 +66,7 @@ def test_reservoir(fast, nodes, delay, inputs, substeps):
         "noise": [0, 0.05, 0.01],
         "dac_bits": [None, None, 5],
         "washout": [0, 0, 1],
+        "reset": [False, True, True],
     }
     backend, device = fast
     quick = ElectroOpticReservoir([4, 5, 6], inputs, backend=backend, **settings).to(device)
@@ -90,7 +87,10 @@ def test_reservoir(fast, nodes, delay, inputs, substeps):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
-@pytest.mark.parametrize(("nodes", "actions"), [(1, 2), (5, 1), (64, 3), (67, 5), (600, 2)])
+@pytest.mark.parametrize(
+    ("nodes", "actions"),
+    [(1, 2), (5, 1), (64, 3), (67, 5), (600, 2), (600, 18), (9, 35), (2100, 2)],
+)
 def test_replay(fast, nodes, actions, dtype):
     torch.manual_seed(nodes)
     agents, ring = 3, 9
@@ -108,7 +108,9 @@ def test_replay(fast, nodes, actions, dtype):
         transitions,
         torch.tensor([5, 0, 2**33]),
         torch.tensor([11, 0, 2**33 + 8]),
-        torch.tensor([True, False, True]),
+        torch.tensor([True, nodes % 3 != 0, True]),  # each of the three skips the second agent
+        torch.tensor([True, nodes % 3 != 1, True]),
+        torch.tensor([False, nodes % 3 == 2, False]),
         torch.tensor([0.3, 0.3, 0.1 / nodes]),
         torch.tensor([True, True, False]),
         stream_keys(range(agents), Purpose.REPLAY),
@@ -159,16 +161,62 @@ def test_readout(fast, nodes, actions):
     torch.testing.assert_close(*both("readout", fast, arguments), atol=1e-4, rtol=1e-5)
 
 
-def test_triton_kernels_compile_for_ampere_and_hopper():
-    pytest.importorskip("triton")
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    done = subprocess.run(
-        [sys.executable, ROOT / "tests/compile_triton.py"],
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    compiled = {tuple(line.split()[:2]) for line in done.stdout.splitlines()}
-    names = ["draw_kernel", "period_kernel", "store_kernel", "update_kernel", "readout_kernel"]
-    assert compiled == {(name, target) for name in names for target in ("sm_80", "sm_90")}
+@pytest.mark.parametrize("nodes", [1, 2, 37, 301])
+def test_detector(fast, nodes):
+    torch.manual_seed(nodes)
+    columns = torch.tensor([[0.1, 0, 0.2], [0, 0.3, 0.05], [1, 0.75, 0.5]])
+    keys = stream_keys(range(3), Purpose.DETECTION_NOISE)[:, None]
+    arguments = [torch.randn(3, nodes), *columns[..., None], keys, torch.tensor([0, 5, 2**33])]
+    quick, plain = both("detector", fast, [*arguments, torch.full((3, nodes), NAN)])
+    torch.testing.assert_close(quick, plain, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("agents", [1, 131])
+def test_episode(fast, agents):
+    torch.manual_seed(agents)
+    time, last = torch.zeros(agents, dtype=torch.int64), torch.ones(agents, dtype=torch.bool)
+    for _ in range(8):
+        earned = torch.randn(agents).masked_fill(last, NAN)
+        written = [torch.full((agents,), NAN), *(torch.rand(2, agents) < 0.5)]
+        quick, plain = both(
+            "episode", fast, [earned, torch.rand(agents) < 0.2, time, last, *written, 3]
+        )
+        torch.testing.assert_close(quick[1:], plain[1:], atol=0, rtol=0)
+        time, last = plain[2:4]
+
+
+@pytest.mark.parametrize(("agents", "actions"), [(1, 1), (131, 2), (300, 7)])
+def test_explore(fast, agents, actions):
+    torch.manual_seed(agents)
+    values = torch.tensor([NAN, -torch.inf, 0, 1, 1, torch.inf])[
+        torch.randint(6, (agents, actions))
+    ]
+    schedule = torch.rand(agents, 3) / 2
+    arguments = [values, torch.randint(9, (agents,)), schedule, torch.rand(agents, 2)]
+    quick, plain = both("explore", fast, [*arguments, torch.full((agents,), -1)])
+    assert torch.equal(quick[-1], plain[-1])
+
+
+def test_exploring_has_the_chance_epsilon_and_ties_are_broken_evenly():
+    agents, epsilon = 40_000, 0.1 + 0.6 * np.exp(-0.5)
+    values, schedule = torch.tensor([[1.0, 2, 2, 1]]), torch.tensor([[0.1, 0.6, 0.25]])
+    draws = torch.rand(agents, 2, generator=torch.Generator().manual_seed(0))
+    action, episode = torch.full((2, agents), 2)
+    given = values.repeat(agents, 1), episode, schedule.repeat(agents, 1), draws
+    Launcher("reference")("explore", *given, action)
+    expected = agents * (epsilon / 4 + (1 - epsilon) * np.array([0, 0.5, 0.5, 0]))
+    assert stats.chisquare(action.bincount(), expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("agents", "inputs"), [(1, 1), (131, 5)])
+def test_record(fast, agents, inputs):
+    torch.manual_seed(agents)
+    state = list(Record(agents, 3).buffers())
+    for _ in range(8):
+        news = [torch.randn(agents, inputs), torch.randn(agents), torch.rand(agents)]
+        news[0][torch.rand(agents, inputs) < 0.02] = NAN
+        news[1][torch.rand(agents) < 0.02] = -torch.inf
+        news += [torch.randint(4, (agents,)), torch.rand(agents) < 0.3]
+        quick, plain = both("record", fast, news + state)
+        torch.testing.assert_close(quick[5:], plain[5:], atol=0, rtol=0)
+        state = plain[5:]

@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import SMALL, preset, trained
 
+from rc_rl.agents import least_squares
 from rc_rl.envs import TimeStep
 from rc_rl.results.measures import solved_at
 
@@ -66,7 +67,7 @@ def test_every_remembered_transition_is_a_real_step():
         for n in range(memory.oldest[b], memory.total[b]):
             row, action, reward, discount = memory.transitions[b, n % 71]
             before, after = (memory.features[b, int(r) % 71, :4] * scale[b] for r in (row, row + 1))
-            state, _, fell = population.env.move(before[None], action[None])
+            state, _, fell = population.env.move(before[None], action[None].long())
             torch.testing.assert_close(state[0].float(), after)
             assert (reward, discount) == (1, pytest.approx(0 if fell else 0.995))
             ends += int(fell)
@@ -103,19 +104,55 @@ def test_a_singular_system_fails_no_one():
     assert torch.equal(population.agent.weights[1], trained(healthy, [1]).agent.weights[0])
 
 
-def test_cartpole_is_solved(device):
-    population = trained(preset(changes={"episodes": 150}), range(500, 506), device)
+def test_a_tile_gives_an_agent_the_same_fit_in_any_slot(device, monkeypatch):
+    """This is how a GPU fits. The sizes are odd, so that unpadded slots would be misaligned."""
+    monkeypatch.setattr(least_squares, "MAX_TILE", 7)
+    changes = {"agent.memory_size": 200, "reservoir.nodes": 22, "episodes": 30}
+    agent = trained(preset("cartpole_no_velocity", changes), range(3), device).agent
+    order = torch.tensor([0, 1, 1, 0, 2, 0, 0, 1, 0], device=device)
+    with torch.inference_mode():
+        weights, errors = map(torch.cat, zip(*agent.fit_in_tiles(order, 201), strict=True))
+        ((alone, alone_error),) = agent.fit_in_threads(order[:1], 201)
+    for slot in 3, 5, 6, 8:
+        assert torch.equal(weights[slot], weights[0])
+        assert errors[slot] == errors[0]
+    torch.testing.assert_close(weights[0], alone[0], rtol=0, atol=1e-3 * alone.abs().max())
+    torch.testing.assert_close(errors[0], alone_error[0], rtol=1e-3, atol=0)
+
+
+def test_updates_pause_only_while_the_memory_is_all_full_marks():
+    changes = SMALL | {"env.id": "probes:Endless-v0", "agent.memory_size": 20, "episodes": 40}
+    never = {"agent.pause_at_full_marks": False}
+    population = trained([preset(changes=changes), preset(changes=changes | never)], [0, 0])
+    assert (population.record.td_sums[:, -1] > 0).tolist() == [False, True]
+    agent = population.agent
+    with torch.inference_mode():
+        for reward, discount, rows, paused in [
+            (1, 0, 1, False),  # a true end
+            (0.5, 0.995, 1, False),  # a lesser reward
+            (-1, 0.995, 21, False),  # a steady cost, as in MountainCar: it must go on looking
+            (2, 0.995, 21, True),
+        ]:
+            agent.memory.transitions[0, :, 2:] = torch.tensor([1, 0.995])
+            agent.memory.transitions[0, :rows, 2:] = torch.tensor([reward, discount])
+            agent.between_chunks(0, population.record.active)
+            assert agent.paused.tolist() == [paused, False]
+
+
+def test_cartpole_is_solved_and_stays_solved(device):
+    population = trained(preset(), range(500, 508), device)
     returns, lengths = (
-        each[:, :-1].cpu().numpy() for each in (population.returns, population.lengths)
+        each.cpu().numpy() for each in (population.record.returns, population.record.lengths)
     )
     at = solved_at(returns, lengths, population.env.describe(preset().env).criterion)
-    assert np.count_nonzero(at) >= 4
+    assert np.count_nonzero(at) >= 7
+    assert np.sort((lengths[:, 60:] < 200).sum(1))[-2] <= 2
 
 
 def test_hidden_velocities_need_the_loop():
     configs = [
         preset("cartpole_no_velocity", {"episodes": 80, "reservoir.kappa": k}) for k in (0.9, 0)
     ]
-    with_loop, without = trained(configs, [500, 500]).returns[:, 60:80].mean(1)
+    with_loop, without = trained(configs, [500, 500]).record.returns[:, 60:80].mean(1)
     assert with_loop > 150
     assert without < 60

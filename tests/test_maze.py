@@ -203,7 +203,9 @@ def test_the_shortest_path_is_found_only_with_clocks(device):
     for clocks, expected in (24, 6), (0, 0):
         config = preset("maze", {"agent.clocks": clocks, "episodes": 1500})
         population = trained(config, range(500, 506), device)
-        record = (each[:, :-1].cpu().numpy() for each in (population.returns, population.lengths))
+        record = (
+            each.cpu().numpy() for each in (population.record.returns, population.record.lengths)
+        )
         assert (
             abs(np.count_nonzero(solved_at(*record, describe(config.env).criterion)) - expected)
             <= 1

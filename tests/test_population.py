@@ -5,9 +5,11 @@ from unittest.mock import patch
 import pytest
 import torch
 from support import SMALL, fingerprint, preset, trained
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from rc_rl.config.schema import CHUNK
 from rc_rl.errors import UserError
-from rc_rl.training.population import Population, bytes_per_agent
+from rc_rl.training.population import Population
 from rc_rl.training.tape import Tape
 from rc_rl.training.threads import ThreadTuner
 
@@ -53,7 +55,7 @@ def test_a_diverging_agent_finishes_and_harms_no_other(experiment, wild, device)
     calm = preset(experiment, CASES[experiment])
     population = trained([preset(experiment, CASES[experiment] | wild), calm], [0, 1], device)
     assert population.agent.diverged().tolist() == [True, False]
-    assert population.returns.isfinite().all()
+    assert population.record.returns.isfinite().all()
     assert fingerprint(population, 1) == fingerprint(trained(calm, [1], device), 0)
 
 
@@ -68,21 +70,40 @@ def test_replay_gives_the_bits_of_the_eager_step(experiment, device):
     torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("experiment", CASES)
-def test_the_cuda_step_never_reads_a_tensor_on_the_host(experiment):
-    """Meta tensors have no values, so any read, or any shape that needs one, raises."""
+class LaunchCounter(TorchDispatchMode):
+    """Counts the torch operations that would be a launch: all but views and allocations."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += not function.is_view and "empty" not in function.__name__
+        return function(*args, **kwargs or {})
+
+
+def launches_per_step(config):
+    """Of a chunk on meta tensors. They have no values, so any read on the host raises."""
     pytest.importorskip("triton")
-    population = Population([preset(experiment, CASES[experiment])] * 2, [0, 1]).to("meta")
+    population = Population([config] * 2, [0, 1]).to("meta")
     addresses = {name: id(buffer) for name, buffer in population.named_buffers()}
     with (
         patch("rc_rl.kernels.resolve_backend", return_value="triton"),
-        patch("triton.runtime.jit.KernelInterface.__getitem__") as launches,
+        patch("triton.runtime.jit.KernelInterface.__getitem__") as kernels,
+        LaunchCounter() as operations,
     ):
-        population.step(
-            population.env.draw(population.steps)[0], population.agent.draw(population.steps)[0]
-        )
-    assert launches.called
+        population.run_chunk(population.step)
     assert addresses == {name: id(buffer) for name, buffer in population.named_buffers()}
+    assert kernels.called
+    return (kernels.call_count + operations.count) / CHUNK
+
+
+@pytest.mark.parametrize("experiment", CASES)
+def test_the_cuda_step_never_reads_a_tensor_on_the_host(experiment):
+    assert launches_per_step(preset(experiment, CASES[experiment])) > 0
+
+
+@pytest.mark.parametrize("changes", [{}, NOISY | {"reservoir.reset": True, "reservoir.washout": 2}])
+def test_a_cartpole_step_is_at_most_40_launches(changes):
+    assert launches_per_step(preset(changes=changes)) <= 40
 
 
 @pytest.mark.parametrize(
@@ -151,15 +172,11 @@ def test_the_tuner_settles_on_the_fastest_thread_count(seconds, best):
     assert used.count(best) > 950
 
 
-@pytest.mark.parametrize("experiment", ["cartpole", "acrobot", "maze"])
-def test_the_memory_estimate_covers_the_buffers(experiment):
-    def size(agents):
-        return sum(
-            b.nbytes for b in Population([preset(experiment)] * agents, range(agents)).buffers()
-        )
-
-    each = size(3) - size(2)
-    assert each <= bytes_per_agent(preset(experiment)) < 1.05 * each + 100_000
+def test_looking_for_divergence_copies_no_weights():
+    agent = Population([preset("maze")] * 8, range(8)).agent
+    with torch.profiler.profile(profile_memory=True) as profile:
+        agent.diverged()
+    assert max(event.cpu_memory_usage for event in profile.events()) < 1000
 
 
 @pytest.mark.gpu

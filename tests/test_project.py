@@ -14,6 +14,7 @@ from rc_rl.config import Config, declarations
 
 LAYERS = [
     "cli",
+    "doctor",
     "reproduce",
     "sweep",
     "analysis",
@@ -22,8 +23,8 @@ LAYERS = [
     "agents",
     "envs",
     "reservoir",
-    "kernels",
     "state",
+    "kernels",
     "config",
     "errors",
 ]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from support import SMALL_ARGS, assert_same_run, read_board, read_csv, stop_afte
 
 import rc_rl
 from rc_rl.results.files import locked
+from rc_rl.training import batch
 
 RUN = ["train", *SMALL_ARGS, "episodes=25", "num_seeds=3", "reservoir.noise=0.01"]
 CHECKPOINT = Path("run/batches/0000/checkpoint.pt")
@@ -206,3 +208,21 @@ def test_workers_checkpoint_when_the_sweep_is_stopped(command, terminal):
     assert CHECKPOINT.exists()
     command("resume", "run", "--here")
     assert_same_run(rc_rl.load("run"), rc_rl.load("whole"))
+
+
+def test_slow_checkpoints_come_less_often(command, monkeypatch):
+    """On a clock of the test's own, a chunk takes 1 s and a checkpoint 2 s."""
+    clock, saved = SimpleNamespace(now=0), []
+
+    def tick(*arguments):
+        clock.now += 1
+
+    def save(recorder):
+        saved.append(clock.now)
+        clock.now += 2
+
+    monkeypatch.setattr(batch, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(batch.Progress, "update", tick)
+    monkeypatch.setattr(batch.Recorder, "save_checkpoint", save)
+    command("train", "experiment=maze", "episodes=60", "checkpoint_seconds=5")
+    assert saved[:3] == [5, 25, 45]

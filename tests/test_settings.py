@@ -37,6 +37,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.alpha": [0.1],
     "agent.gamma": [0.7],
     "agent.normalized": [False],
+    "agent.pause_at_full_marks": [False, {"env.id": "probes:Endless-v0", "agent.memory_size": 9}],
     "agent.batch_size": [5],
     "agent.memory_size": [40],
     "agent.memory_dtype": ["float32"],

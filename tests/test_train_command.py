@@ -47,7 +47,7 @@ def test_a_run_writes_its_folder(command):
         board["return/iqm"], [range(1, 9), stats.trim_mean(arrays["returns"], 0.25)]
     )
     np.testing.assert_allclose(
-        board["train/epsilon"][1], 0.01 + 0.99 * np.exp(-0.1 * np.arange(8)), 1e-6
+        board["train/epsilon"][1], 0.01 + 0.99 * np.exp(-0.15 * np.arange(8)), 1e-6
     )
     np.testing.assert_array_equal(board["seeds/5"][1], arrays["returns"][0])
     assert {"return/lower_quartile", "train/td_error", "train/steps_per_second"} < set(board)

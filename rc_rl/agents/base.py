@@ -9,7 +9,6 @@ from torch import Tensor
 
 from rc_rl.config import Config
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels import kernel
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.state import Stateful
@@ -22,7 +21,6 @@ class Agent(Stateful, ABC):
 
     def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
         super().__init__()
-        self.backend = configs[0].backend
         self.keys = stream_keys(seeds, Purpose.AGENT)
         self.td_error = torch.zeros(len(seeds))  # |δ| of the latest step
 
@@ -32,7 +30,7 @@ class Agent(Stateful, ABC):
         """One agent's memory, or a UserError if `config` does not make an agent for this task."""
 
     @classmethod
-    def workspace_bytes(cls, config: Config, spec: TaskSpec) -> int:
+    def workspace_bytes(cls, config: Config, spec: TaskSpec, device: torch.device) -> int:
         """Memory that a batch needs whatever its size."""
         return 0
 
@@ -63,14 +61,12 @@ class Agent(Stateful, ABC):
     def dot(self, rows: Tensor, vector: Tensor) -> Tensor:
         """[B, A, N] · [B, N] → [B, A], with the same bits in any batch. Both must be contiguous."""
         values = vector.new_empty(rows.shape[:2])
-        kernel("readout", self.backend, vector.device)(rows, vector, values)
+        self.launch("readout", rows, vector, values)
         return values
 
     def diverged(self) -> Tensor:
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""
-        sizes = [
-            part.flatten(1).abs().amax(1)
-            for name, part in self.policy().items()
-            if "weights" in name
-        ]
+        weights = [part.flatten(1) for name, part in self.policy().items() if "weights" in name]
+        # Two reductions, since `abs` would copy the weights, and they may fill the device.
+        sizes = [torch.maximum(part.amax(1), -part.amin(1)) for part in weights]
         return ~(torch.stack(sizes).amax(0) < DIVERGED)

@@ -59,7 +59,7 @@ class Features(Stateful):
         self.offset, self.scale = both[:, 0].clone(), both[:, 1].clone()
         settings = [config.reservoir for config in configs]
         self.reservoir = (
-            ElectroOpticReservoir(seeds, len(self.visible), configs=settings, backend=first.backend)
+            ElectroOpticReservoir(seeds, len(self.visible), configs=settings)
             if first.reservoir.enabled
             else None
         )

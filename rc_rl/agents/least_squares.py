@@ -16,7 +16,10 @@ from rc_rl.envs import TaskSpec, TimeStep
 from rc_rl.errors import UserError
 from rc_rl.state import column
 
-AT_ONCE = 8  # agents being fitted at a time
+MAX_THREADS = 8  # on a CPU, each fits one agent at a time
+TILE_BYTES, MAX_TILE = 2**32, 128  # on a GPU, a tile has as many agents as these allow
+ALIGNMENT = 16  # float32 values in a cache line
+GRAM_ROWS = 4096  # taken into float64 at a time
 JITTER = 1e-6  # of the mean diagonal: it steadies a singular system, and moves no solution
 
 
@@ -51,9 +54,10 @@ class LeastSquares(ReadoutAgent):
         return super().bytes_per_agent(config, spec)
 
     @classmethod
-    def workspace_bytes(cls, config: Config, spec: TaskSpec) -> int:
+    def workspace_bytes(cls, config: Config, spec: TaskSpec, device: torch.device) -> int:
         size, rows = Features.count(config, spec), config.agent.memory_size + 1
-        return AT_ONCE * (rows * (22 * size + 32 * spec.actions) + 24 * spec.actions * size**2)
+        each = _fit_bytes(rows, size, spec.actions)
+        return each * (MAX_THREADS if device.type == "cpu" else _tile_size(each))
 
     def learn(self, now: TimeStep, active: Tensor) -> None:
         self.score.mul_(now.continuing).add_(now.reward)
@@ -65,59 +69,91 @@ class LeastSquares(ReadoutAgent):
         (due,) = torch.where(active & ~(self.last_score >= self.target_return))
         if not len(due):
             return
-        # BLAS rounds differently for different batch sizes, so tiles always have the same size:
-        # one agent per CPU thread, or on a GPU AT_ONCE, padded by repetition.
         rows = min(steps, self.settings.memory_size + 1)
-        if due.is_cuda:
-            tiles = torch.cat([due, due[-1].expand(-len(due) % AT_ONCE)]).split(AT_ONCE)
-            fits = [self._fit(tile, rows) for tile in tiles]
-        else:
-            threads = min(numba.get_num_threads(), AT_ONCE)  # the step loop has set it
-            with ThreadPoolExecutor(
-                threads, initializer=torch.set_num_threads, initargs=(1,)
-            ) as pool:
-                fits = list(pool.map(lambda tile: self._fit(tile, rows), due.split(1)))
+        fit = self.fit_in_tiles if due.is_cuda else self.fit_in_threads
         self.weights[due], self.td_error[due] = (
-            torch.cat(parts)[: len(due)] for parts in zip(*fits, strict=True)
+            torch.cat(parts)[: len(due)] for parts in zip(*fit(due, rows), strict=True)
         )
 
+    def fit_in_threads(self, agents: Tensor, rows: int) -> list[tuple[Tensor, Tensor]]:
+        """One agent at a time in each thread, since BLAS rounds by the size of its batch."""
+        threads = min(numba.get_num_threads(), MAX_THREADS)  # the step loop has set it
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(lambda one: self._fit(one, rows, 1), agents.split(1)))
+
+    def fit_in_tiles(self, agents: Tensor, rows: int) -> list[tuple[Tensor, Tensor]]:
+        """Many agents at a time, for few launches, and still with the same bits in any batch.
+
+        The size of a tile follows from the config alone, and the last tile is filled up by
+        repetition. Sums also round by the alignment of their data, so each agent's arrays are
+        padded to whole cache lines.
+        """
+        _, actions, size = self.weights.shape
+        tile = _tile_size(_fit_bytes(self.settings.memory_size + 1, size, actions))
+        filled = torch.cat([agents, agents[-1].expand(-len(agents) % tile)])
+        return [self._fit(some, rows, ALIGNMENT) for some in filled.split(tile)]
+
     @torch.inference_mode()
-    def _fit(self, agents: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    def _fit(self, agents: Tensor, rows: int, alignment: int) -> tuple[Tensor, Tensor]:
         """New weights [T, A, N] and the mean |δ| [T], for a tile of T `agents`."""
-        x = self.memory.features[:, :rows].index_select(0, agents).float()  # [T, rows, N]
-        lined_up, begins = self.memory.by_row(agents, rows)
+        _, actions, size = self.weights.shape
+        padded_rows, spare_columns = rows + -rows % alignment, -size % alignment
+        x = self.weights.new_zeros(len(agents), padded_rows, size + spare_columns)
+        x[:, :rows, :size] = self.memory.features[:, :rows].index_select(0, agents)
+        lined_up, begins = self.memory.by_row(agents, padded_rows)
         action, reward, discount = lined_up.mT.contiguous().unbind(1)
-        choices = torch.arange(self.weights.shape[1], device=x.device)
+        next_row = torch.arange(1, padded_rows + 1, device=x.device) % rows  # where x′ is
+        choices = torch.arange(actions, device=x.device)
         taken = (action[:, None] == choices[:, None]) & begins[:, None]  # [T, A, rows]
         ridge, damping, gap = (
             each[agents, None, None] for each in (self.ridge, self.damping, self.action_gap)
         )
-        factor, solvable = _factorise(x.double(), taken, ridge + damping)
+        factor, solvable = _factorise(x, taken, ridge + damping, size)
 
         # No policy can earn more than the best reward for ever, or less than the worst.
         horizon = 1 / (1 - self.memory.gamma[agents, None, None]).clamp(min=1e-6)
         lowest = reward.amin(1).clamp(max=0)[:, None, None] * horizon
         highest = reward.amax(1).clamp(min=0)[:, None, None] * horizon
 
-        before = weights = self.weights[agents]
+        before = weights = torch.constant_pad_nd(self.weights[agents], (0, spare_columns))
         for _ in range(self.settings.fit_iterations):
             values = weights @ x.mT  # [T, A, rows]
             possible = values.clamp(lowest, highest)
             best = target = possible.amax(1)
-            for _ in range(self.settings.return_steps):  # x′ is the next row
-                target = torch.where(begins, reward + discount * target.roll(-1, 1), best)
+            for _ in range(self.settings.return_steps):
+                following = target.index_select(1, next_row)
+                target = torch.where(begins, reward + discount * following, best)
             # Advantage learning (Baird, 1993): widen the gap between an action and the best.
             errors = (target[:, None] - gap * (best[:, None] - possible) - values) * taken
             gradient = errors @ x - ridge * weights - damping * (weights - before)
             change = torch.cholesky_solve(gradient.double()[..., None], factor)[..., 0]
             weights = weights + torch.where(solvable[..., None], change.float(), 0)
-        return weights, errors.abs().sum((1, 2)) / begins.sum(1)
+        return weights[..., :size], errors.abs().sum((1, 2)) / begins.sum(1)
 
 
-def _factorise(x: Tensor, taken: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor]:
-    """Cholesky factors [T, A, N, N] of XᵀX + penalty I for each action, and which exist [T, A]."""
-    gram = torch.stack([x.mT @ (x * rows[..., None]) for rows in taken.unbind(1)], 1)
+def _factorise(x: Tensor, taken: Tensor, penalty: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Cholesky factors [T, A, N, N] of XᵀX + penalty I for each action, and which exist [T, A].
+
+    The columns of `x` [T, rows, N] beyond `size` are padding.
+    """
+    tile, actions, _ = taken.shape
+    gram = x.new_zeros(tile, actions, x.shape[2], x.shape[2], dtype=torch.float64)
+    for block, rows in zip(x.split(GRAM_ROWS, 1), taken.split(GRAM_ROWS, 2), strict=True):
+        block = block.double()
+        for action in range(actions):
+            gram[:, action] += block.mT @ (block * rows[:, action, :, None])
     diagonal = gram.diagonal(dim1=2, dim2=3)
-    diagonal += penalty + JITTER * diagonal.mean(2, keepdim=True)
+    diagonal += penalty + JITTER * (diagonal.sum(2, keepdim=True) / size)
     factor, failure = torch.linalg.cholesky_ex(gram)
     return factor, failure == 0
+
+
+def _fit_bytes(rows: int, size: int, actions: int) -> int:
+    """What one agent's fit holds at its peak."""
+    rows, size = rows + ALIGNMENT, size + ALIGNMENT
+    per_row = 8 * size + 32 * actions + 96
+    return rows * per_row + 24 * min(rows, GRAM_ROWS) * size + 24 * (actions + 1) * size**2
+
+
+def _tile_size(fit_bytes: int) -> int:
+    return min(max(TILE_BYTES // fit_bytes, 1), MAX_TILE)

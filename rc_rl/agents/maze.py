@@ -9,7 +9,6 @@ from rc_rl.agents.base import Agent
 from rc_rl.config import Config
 from rc_rl.envs import TaskSpec, TimeStep
 from rc_rl.envs.maze.rules import MOVES, VIEW
-from rc_rl.kernels import chunk_draws
 from rc_rl.state import column
 
 ACTIONS = len(MOVES)
@@ -33,7 +32,9 @@ class MazeAgent(Agent):
 
     def draw(self, step: Tensor) -> Tensor:
         """Gumbel noise [CHUNK, B, 4]: argmax(u + this) picks with the probabilities of Eq. 2."""
-        return chunk_draws(self.keys, step, ACTIONS).log_().neg_().log_().mul_(-self.temperature)
+        return (
+            self.chunk_draws(self.keys, step, ACTIONS).log_().neg_().log_().mul_(-self.temperature)
+        )
 
     def number(self, now: TimeStep) -> Tensor:
         """The observation's five bits as a number [B]."""

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rc_rl.config import AgentConfig, Config
 from rc_rl.envs import TimeStep
-from rc_rl.kernels import kernel
 from rc_rl.state import Stateful, column
 
 
@@ -16,7 +15,6 @@ class ReplayMemory(Stateful):
     def __init__(self, configs: Sequence[Config], size: int) -> None:
         super().__init__()
         agents, settings = len(configs), configs[0].agent
-        self.backend = configs[0].backend
         shape = (agents, settings.memory_size + 1, size)
         if torch.get_default_device().type == "cpu":
             # NumPy asks for huge pages, which spare each sampled row a TLB miss.
@@ -35,7 +33,8 @@ class ReplayMemory(Stateful):
 
     def store(self, x: Tensor, action: Tensor, now: TimeStep, active: Tensor) -> None:
         """Add the features `x` [B, size] of `now`, which `action` [B] led to."""
-        kernel("store", self.backend, x.device)(
+        self.launch(
+            "store",
             self.features,
             self.transitions,
             self.written,
@@ -49,6 +48,11 @@ class ReplayMemory(Stateful):
             active,
             self.gamma,
         )
+
+    def at_full_marks(self) -> Tensor:
+        """[B] bool: the memory is full of one and the same positive reward, with no true end."""
+        lowest, highest = self.transitions.amin(1)[:, 2:], self.transitions.amax(1)[:, 2:]
+        return ((lowest == highest) & (lowest > 0)).all(1)
 
     def by_row(self, agents: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         """The transitions of some `agents` [T], lined up with the first `rows` of `features`.

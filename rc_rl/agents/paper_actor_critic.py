@@ -10,7 +10,6 @@ from rc_rl.agents.maze import ACTIONS, OBSERVATIONS, MazeAgent, clock_values
 from rc_rl.config import Config
 from rc_rl.config.schema import clock_slots
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels import chunk_draws
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
 from rc_rl.state import column
@@ -68,7 +67,7 @@ class PaperActorCritic(MazeAgent):
         )
 
     def draw(self, step: Tensor) -> Tensor:
-        noise = chunk_draws(self.noise_keys, step, ACTIONS).mul_(2).sub_(1)
+        noise = self.chunk_draws(self.noise_keys, step, ACTIONS).mul_(2).sub_(1)
         return torch.stack([noise, super().draw(step)], 1)
 
     def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:

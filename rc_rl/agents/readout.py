@@ -12,7 +12,6 @@ from rc_rl.agents.features import Features
 from rc_rl.agents.memory import ReplayMemory
 from rc_rl.config import Config
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels import chunk_draws
 from rc_rl.state import column
 
 
@@ -24,9 +23,9 @@ class ReadoutAgent(Agent):
         self.memory = ReplayMemory(configs, self.features.size)
         self.weights = torch.zeros(len(seeds), spec.actions, self.features.size)
         self.action = torch.zeros(len(seeds), dtype=torch.int64)
-        self.epsilon_final = column(settings, "epsilon_final")
-        self.epsilon_span = column(settings, "epsilon_start") - self.epsilon_final
-        self.epsilon_slope = -column(settings, "epsilon_rate")
+        final = column(settings, "epsilon_final")
+        span, rate = column(settings, "epsilon_start") - final, column(settings, "epsilon_rate")
+        self.epsilon_schedule = torch.stack([final, span, rate], 1)
 
     @classmethod
     def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
@@ -44,18 +43,15 @@ class ReadoutAgent(Agent):
         """Called at every step, once the memory holds `now`."""
 
     def draw(self, step: Tensor) -> Tensor:
-        return chunk_draws(self.keys, step, 2)
+        return self.chunk_draws(self.keys, step, 2)
 
     def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
         x = self.features.step(now, active)
         self.memory.store(x, self.action, now, active)
         self.learn(now, active)
         values = self.dot(self.weights, x)  # Eq. 3
-        epsilon = (self.epsilon_slope * episode).exp_() * self.epsilon_span + self.epsilon_final
-        # Until some reward has been seen all values tie, and a fixed choice would never find one.
-        exploring = (draw[:, 0] < epsilon) | (values[:, 0] == values[:, -1])
-        random_action = (draw[:, 1] * values.shape[1]).long()
-        return torch.where(exploring, random_action, values.argmax(1), out=self.action)
+        self.launch("explore", values, episode, self.epsilon_schedule, draw, self.action)
+        return self.action
 
     def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
         return self.q_values(now, active).argmax(1)

@@ -105,10 +105,7 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
                 )
                 for _ in chunks(population):
                     pass
-                returns[some], lengths[some] = (
-                    population.returns[:, :-1],
-                    population.lengths[:, :-1],
-                )
+                returns[some], lengths[some] = population.record.returns, population.record.lengths
     return Evaluation(results, rows, returns[rows], lengths[rows])
 
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "export": "write one agent's arrays and drive waveform for a lab bench",
     "characterize": "measure a reservoir: memory, NARMA10, kernel rank, bifurcations",
     "reproduce": "regenerate the papers' figures and our own",
+    "doctor": "check this machine's fast path, for a bug report or a new GPU",
 }
 USAGE = "\n".join(
     [

@@ -106,6 +106,9 @@ class AgentConfig:
     )
     gamma: float = per_agent(0.995, "Discount γ.", within=(0, 1))
     normalized: bool = per_agent(True, "Divide α by |x|², as in Eq. 6.", needs=_Q_LEARNING)
+    pause_at_full_marks: bool = per_agent(
+        False, "Stop updating while all remembered steps paid alike.", needs=_Q_LEARNING
+    )
     batch_size: int = structural(
         64, "Transitions replayed, in turn, at every step.", within=(1, 65_536), needs=_Q_LEARNING
     )
@@ -224,7 +227,9 @@ class Config:
     memory_gb: float | None = structural(
         None, "Memory for one batch; null is most of what is free.", within=(1e-6, 1e6)
     )
-    checkpoint_seconds: float = structural(300.0, "Time between checkpoints.", within=(0, 1e9))
+    checkpoint_seconds: float = structural(
+        300.0, "Least time between checkpoints; 0 is after every chunk.", within=(0, 1e9)
+    )
     reservoir: ReservoirConfig = ReservoirConfig()
     agent: AgentConfig = AgentConfig()
     env: EnvConfig = EnvConfig()

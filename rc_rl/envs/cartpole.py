@@ -1,6 +1,7 @@
 """CartPole (Barto, Sutton & Anderson, 1983), with Gymnasium's constants and Euler step."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -25,6 +26,10 @@ class CartPole(Task, ids=["CartPole-v0", "CartPole-v1"]):
     )
     state_size = 4
 
+    def __init__(self, configs: Sequence[EnvConfig], seeds: Sequence[int]) -> None:
+        super().__init__(configs, seeds)
+        self.pushes = torch.tensor([-FORCE / TOTAL_MASS, FORCE / TOTAL_MASS], dtype=torch.float64)
+
     @classmethod
     def describe(cls, config: EnvConfig) -> TaskSpec:
         """Solved is the paper's: 100 full episodes in a row. It is stricter than Gymnasium's."""
@@ -38,7 +43,7 @@ class CartPole(Task, ids=["CartPole-v0", "CartPole-v1"]):
         _, velocity, angle, rate = state.unbind(1)
         sin, cos = angle.sin(), angle.cos()
         share = POLE_MASS * HALF_LENGTH / TOTAL_MASS
-        push = (action.double() - 0.5) * (2 * FORCE / TOTAL_MASS) + rate * rate * sin * share
+        push = self.pushes.take(action) + rate * rate * sin * share
         spin = (sin * GRAVITY - cos * push) / (cos * cos * -share + HALF_LENGTH * 4 / 3)
         acceleration = push - spin * cos * share
         state = state + torch.stack([velocity, acceleration, rate, spin], 1) * TIME_STEP

@@ -60,7 +60,8 @@ class GymnasiumTask(Environment):
         makers = [
             partial(SeededEpisodes, *each, render_mode) for each in zip(configs, keys, strict=True)
         ]
-        self.vector = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.NEXT_STEP)
+        with torch.device("cpu"):  # an environment's own tensors must not follow ours to a GPU
+            self.vector = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.NEXT_STEP)
         limit = self.vector.envs[0].get_wrapper_attr("_max_episode_steps")
         self.begun = torch.zeros(len(seeds), dtype=torch.int64)
         self.actions = torch.zeros(len(seeds), limit + 1, dtype=torch.uint8)

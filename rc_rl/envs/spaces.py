@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from rc_rl.config import EnvConfig
@@ -51,7 +52,7 @@ def make(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
 
 @cache
 def inspect(name: str, max_steps: int | None) -> TaskSpec:
-    with closing(make(EnvConfig(id=name, max_steps=max_steps))) as env:
+    with torch.device("cpu"), closing(make(EnvConfig(id=name, max_steps=max_steps))) as env:
         actions, seen = env.action_space, env.observation_space
         if not isinstance(actions, spaces.Discrete) or actions.n > MAX_ACTIONS:
             raise UserError(

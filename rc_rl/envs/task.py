@@ -11,7 +11,6 @@ from torch import Tensor
 from rc_rl.config import EnvConfig
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
 from rc_rl.errors import UserError
-from rc_rl.kernels import chunk_draws
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
 
@@ -56,12 +55,11 @@ class Task(Environment):
         return state
 
     def draw(self, step: Tensor) -> Tensor:
-        return self.start(chunk_draws(self.keys, step, self.state_size).double()).to(
-            self.state_dtype
-        )
+        draws = self.chunk_draws(self.keys, step, self.state_size)
+        return self.start(draws.double()).to(self.state_dtype)
 
     def step(self, action: Tensor, draw: Tensor) -> TimeStep:
-        state, reward, terminated = self.move(self.state, action)
+        state, earned, ended = self.move(self.state, action)
         torch.where(self.last.unsqueeze(1), draw, state.to(draw.dtype), out=self.state)
         observation = self.observe(self.state)
         if observation.shape != (len(action), len(self.spec.names)):
@@ -69,15 +67,30 @@ class Task(Environment):
                 f"{type(self).__name__}.observe gives the shape {tuple(observation.shape)}; it "
                 f"needs a row for each agent, and a column for each of {self.spec.names}."
             )
-        continuing = self.last.logical_not()
-        self.time.add_(continuing).mul_(continuing)
-        terminated = terminated & continuing
-        torch.logical_or(terminated, self.time >= self.max_steps, out=self.last)
-        return TimeStep(
+        now = TimeStep(
             observation=observation.float().contiguous(),
-            reward=(continuing * reward).float(),
+            reward=torch.empty_like(self.last, dtype=torch.float32),
             time=self.time,
-            continuing=continuing,
-            terminated=terminated,
+            continuing=torch.empty_like(self.last),
+            terminated=torch.empty_like(self.last),
             last=self.last,
         )
+        self.launch(
+            "episode",
+            _like(now.reward, earned),
+            _like(now.last, ended),
+            now.time,
+            now.last,
+            now.reward,
+            now.continuing,
+            now.terminated,
+            self.max_steps,
+        )
+        return now
+
+
+def _like(model: Tensor, value: Tensor | float) -> Tensor:
+    """`value` with the shape and the type of `model`, in contiguous memory as a kernel needs."""
+    if isinstance(value, Tensor):
+        return value.to(model.dtype).expand_as(model).contiguous()
+    return torch.full_like(model, value)

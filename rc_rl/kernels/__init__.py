@@ -6,12 +6,12 @@ one thread or one Triton program, so an agent's bits do not depend on the batch 
 
 import importlib
 import os
-from collections.abc import Callable
 from functools import cache
+from types import ModuleType
+from typing import Any
 
 import torch
 
-from rc_rl.config.schema import CHUNK
 from rc_rl.errors import UserError
 
 _FILES = {"reference": "reference", "numba": "cpu", "triton": "cuda"}
@@ -29,20 +29,22 @@ def resolve_backend(backend: str, device: torch.device) -> str:
 
 
 @cache
-def kernel(operation: str, backend: str, device: torch.device) -> Callable[..., None]:
-    """The `run` function of an operation, by its folder's name."""
+def _module(operation: str, backend: str, device: torch.device) -> ModuleType:
     file = _FILES[resolve_backend(backend, device)]
-    run = importlib.import_module(f"{__name__}.{operation}.{file}").run
+    return importlib.import_module(f"{__name__}.{operation}.{file}")
 
-    def run_on_device(*arguments: object) -> None:
-        with torch.cuda.device(device):  # Triton launches on the current GPU, whatever the tensors'
+
+class Launcher:
+    """`Launcher(backend)(operation, *arguments)` runs a kernel on its first argument's device."""
+
+    def __init__(self, backend: str = "auto") -> None:
+        self.backend = backend
+
+    def __call__(self, operation: str, *arguments: Any) -> None:
+        device = arguments[0].device
+        run = _module(operation, self.backend, device).run
+        if device.type == "cuda":
+            with torch.cuda.device(device):  # Triton launches on the current GPU
+                run(*arguments)
+        else:
             run(*arguments)
-
-    return run_on_device if device.type == "cuda" else run
-
-
-def chunk_draws(keys: torch.Tensor, step: torch.Tensor, width: int) -> torch.Tensor:
-    """Uniform numbers [CHUNK, B, width] from `step` [1] on. Every backend gives these same bits."""
-    draws = torch.empty(CHUNK, len(keys), width, device=keys.device)
-    kernel("random", "auto", keys.device)(keys, step, draws)
-    return draws

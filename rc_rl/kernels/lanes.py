@@ -11,6 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from rc_rl.kernels.half import to_float32
+
 WIDTH = 16
 _FLOATS, _WORD = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
 
@@ -39,9 +41,9 @@ def load(typing_context: Any, array: Any, index: Any) -> Any:
     """`array.flat[index : index + WIDTH]`, from float32 or from the int16 bits of float16."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = _FLOATS if array.dtype == types.float32 else ir.VectorType(ir.HalfType(), WIDTH)
+        kind = _FLOATS if array.dtype == types.float32 else ir.VectorType(ir.IntType(16), WIDTH)
         value = builder.load(_address(context, builder, signature, arguments, kind), align=1)
-        return value if kind is _FLOATS else builder.fpext(value, _FLOATS)
+        return value if kind is _FLOATS else to_float32(context, builder, value)
 
     return lanes(array, types.int64), generate
 

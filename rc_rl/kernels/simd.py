@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from torch.overrides import handle_torch_function, has_torch_function
 
 f32 = np.float32
@@ -59,27 +57,3 @@ def logarithm(value: Any) -> Any:
     square = ratio * ratio
     series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
     return f32(exponent) * f32(math.log(2)) + ratio * series
-
-
-@intrinsic
-def widen(typing_context: Any, stored: Any) -> Any:
-    """A stored value as float32."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if stored == types.float32:
-            return arguments[0]
-        return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
-
-    return types.float32(stored), generate
-
-
-@intrinsic
-def narrow(typing_context: Any, value: Any, vector: Any) -> Any:
-    """A float32 as `vector` stores it: the inverse of `widen`, rounding to nearest."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if vector.dtype == types.float32:
-            return arguments[0]
-        return builder.bitcast(builder.fptrunc(arguments[0], ir.HalfType()), ir.IntType(16))
-
-    return vector.dtype(types.float32, vector), generate

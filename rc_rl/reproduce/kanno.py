@@ -60,13 +60,13 @@ def _episodes(config: Config, seed: int) -> Figure:
         population = Population([config], [seed])
 
         def watched_step(*draws: torch.Tensor) -> None:
-            episode = int(population.episode) + 1
+            episode = int(population.record.episode) + 1
             population.step(*draws)
             if episode in seen:
                 angle = population.env.get_buffer("state")[0, 2]
                 seen[episode].append((float(angle), 2 * int(population.action) - 1))
 
-        while population.episode < max(seen):
+        while population.record.episode < max(seen):
             population.run_chunk(watched_step)
 
     figure, panels = style.new_figure(2, 2, (7.6, 4.6), sharey=True)

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from rc_rl.config import ReservoirConfig, assign
 from rc_rl.errors import UserError
-from rc_rl.kernels import kernel
+from rc_rl.kernels import Launcher
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import normal_pair, stream_keys
-from rc_rl.kernels.reservoir.reference import drive, quantize
+from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.kernels.reservoir.reference import drive
 from rc_rl.reservoir import scheme
 from rc_rl.reservoir.masks import make_masks
 from rc_rl.state import Stateful, column
@@ -51,7 +51,7 @@ class ElectroOpticReservoir(Stateful):
         self.inputs, self.nodes, self.delay = inputs, configs[0].nodes, configs[0].delay
         if any((c.nodes, c.delay) != (self.nodes, self.delay) for c in configs):
             raise UserError("Reservoirs in one batch must share nodes and delay_nodes.")
-        self.backend = backend
+        self.launch = Launcher(backend)
 
         schemes = {c: (scheme.substeps(c), scheme.coefficients(c, inputs)) for c in set(configs)}
         substeps, coefficients = zip(*(schemes[c] for c in configs), strict=True)
@@ -67,11 +67,7 @@ class ElectroOpticReservoir(Stateful):
         limits = [c.adc_range or c.beta for c in configs]
         steps = [scheme.converter_step(c.adc_bits, c.adc_range or c.beta) for c in configs]
         self.adc_range, self.adc_step = torch.tensor(limits)[:, None], torch.tensor(steps)[:, None]
-        self._in_use = {
-            name
-            for name in ("washout", "reset", "detection_noise", "adc_bits")
-            if any(getattr(c, name) for c in configs)
-        }
+        self._has_detector = any(c.detection_noise or c.adc_bits for c in configs)
 
         self.clock = torch.zeros(len(seeds), dtype=torch.int64)
         self.history = torch.zeros(len(seeds), self.delay * max(substeps) + 1)
@@ -87,7 +83,7 @@ class ElectroOpticReservoir(Stateful):
 
     @staticmethod
     def bytes_per_agent(config: ReservoirConfig, inputs: int) -> int:
-        detector = 10 if config.detection_noise or config.adc_bits else 0  # its temporaries
+        detector = bool(config.detection_noise or config.adc_bits)  # its samples
         return 4 * (config.nodes * (inputs + 2 + detector) + config.delay * scheme.substeps(config))
 
     @property
@@ -112,16 +108,13 @@ class ElectroOpticReservoir(Stateful):
         Only `active` [B] reservoirs advance. Where `continuing` [B] is false, this is an
         episode's first input, and the reset and the wash-out come before it.
         """
-        periods = active.long()
-        if "reset" in self._in_use:
-            resting = (~continuing & self.resets)[:, None]
-            self.history.masked_fill_(resting, 0)
-            self.filters.masked_fill_(resting, 0)
-        if "washout" in self._in_use:
-            periods *= 1 + ~continuing * self.washout
-        kernel("reservoir", self.backend, inputs.device)(
+        self.launch(
+            "reservoir",
             inputs,
-            periods,
+            active,
+            continuing,
+            self.resets,
+            self.washout,
             self.mask_rows,
             self.coefficients,
             self.substeps,
@@ -136,14 +129,20 @@ class ElectroOpticReservoir(Stateful):
 
     def detected(self) -> Tensor:
         """The latest node states after the detector and the ADC, which are outside the loop."""
-        x = self.states
-        if "detection_noise" in self._in_use:
-            pairs = self.clock[:, None] + torch.arange((self.nodes + 1) // 2, device=x.device)
-            noise = torch.cat(normal_pair(self.detection_keys, pairs), 1)[:, : self.nodes]
-            x = x + self.detection_noise * noise
-        if "adc_bits" in self._in_use:
-            x = quantize(x, self.adc_step, self.adc_range)
-        return x
+        if not self._has_detector:
+            return self.states
+        samples = torch.empty_like(self.states)
+        self.launch(
+            "detector",
+            self.states,
+            self.detection_noise,
+            self.adc_step,
+            self.adc_range,
+            self.detection_keys,
+            self.clock,
+            samples,
+        )
+        return samples
 
     def drive(self, states: Tensor) -> Tensor:
         """[B, inputs] → [B, nodes]: the level of u(t) during each node, Eqs. 1–2."""

@@ -5,22 +5,25 @@ import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from rc_rl.config import Config
 from rc_rl.errors import UserError
-from rc_rl.kernels import resolve_backend
 from rc_rl.results import RunFolder
 from rc_rl.results.files import write_text
 from rc_rl.sweep.shard import Shard, train_batches
-from rc_rl.sweep.workers import LocalWorkers, SlurmWorkers, gpu_names, import_submitit
+from rc_rl.sweep.workers import LocalWorkers, SlurmWorkers, import_submitit
 from rc_rl.training import machine
+from rc_rl.training.batch import workspace_bytes
 from rc_rl.training.signals import StopRequest
 
 MEMORY_SHARE = 0.8  # of the free memory; the rest is for temporaries, and for other people
 MAX_WORKERS = 1000
+# At 300 MB/s, its checkpoint is on disk within the 30 s that Slurm leaves after SIGTERM.
+SLURM_BATCH_BYTES = 8e9
 
 
 @dataclass(frozen=True)
@@ -40,25 +43,36 @@ class Placement:
     def in_process(self) -> bool:
         return self.workers == 1 and not self.slurm
 
-    def budget(self, config: Config) -> float:
-        """The bytes that one batch may take."""
-        asked = config.memory_gb * 1e9 if config.memory_gb else float("inf")
+    def budget(self, config: Config) -> tuple[float, int]:
+        """The bytes that one batch may take, and how many of them it needs whatever its size."""
+        asked = config.memory_gb * 1e9 if config.memory_gb else math.inf
         if self.slurm:  # this machine says nothing of the nodes; a checkpoint passes through RAM
-            return asked if config.memory_gb else self.slurm["mem_gb"] * 1e9 / 2
-        device = machine.resolve_device(config.device)
-        resolve_backend(config.backend, device)
+            usual = min(self.slurm["mem_gb"] * 1e9 / 2, SLURM_BATCH_BYTES)
+            on_gpu = config.device != "cpu" and self.slurm.get("gpus_per_node")
+            device = torch.device("cuda" if on_gpu else "cpu")
+            return asked if config.memory_gb else usual, workspace_bytes(config, device)
+        device = machine.usable_device(config.device, config.backend)
         # Even a GPU's batch must fit in the host's memory, which its checkpoint passes through.
         free = machine.free_memory(torch.device("cpu")) / self.workers
-        if device.type == "cuda":
-            if self.workers > 1 and ":" in config.device:
+        if device.type == "cuda" and self.in_process:
+            free = min(free, machine.free_memory(device))
+        elif device.type == "cuda":
+            if ":" in config.device:
                 raise UserError(
                     "Workers take a GPU each. Use device=cuda, and choose GPUs with "
                     "CUDA_VISIBLE_DEVICES."
                 )
-            free = min(
-                free, machine.free_memory(device) / math.ceil(self.workers / len(gpu_names()))
-            )
-        return min(asked, MEMORY_SHARE * free)
+            free = min(free, self._gpu_memory_per_worker)
+        return min(asked, MEMORY_SHARE * free), workspace_bytes(config, device)
+
+    @cached_property
+    def _gpu_memory_per_worker(self) -> float:
+        """On the fullest GPU that gets a worker. Workers are dealt to the GPUs in turn."""
+        free = machine.free_memory_of_each_gpu()
+        return min(
+            memory / len(range(gpu, self.workers, len(free)))
+            for gpu, memory in enumerate(free[: self.workers])
+        )
 
     def train(
         self, run: RunFolder, changes: Mapping[str, Any], stop: StopRequest
@@ -76,10 +90,11 @@ class Placement:
         print(
             f"{len(shards)} workers started; their logs are in {logs}", file=sys.stderr, flush=True
         )
-        left = len(batches)
+        left, stopping = len(batches), False
         while pool.running():
-            if stop.signal_number:
+            if stop.signal_number and not stopping:
                 pool.terminate()
+                stopping = True
             time.sleep(pool.poll_seconds)
             if left != (left := len(run.unfinished())):
                 print(

@@ -14,17 +14,17 @@ from rc_rl.errors import UserError
 from rc_rl.results.plan import Block, Plan, Point
 from rc_rl.sweep.checks import check_size
 from rc_rl.sweep.compose import Job
-from rc_rl.training.batch import workspace_bytes
 from rc_rl.training.population import bytes_per_agent
+
+Budget = Callable[[Config], tuple[float, int]]  # see `Placement.budget`
 
 SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are made
 
 
-def extend(plan: Plan, jobs: Sequence[Job], budget: Callable[[Config], float], shards: int) -> None:
+def extend(plan: Plan, jobs: Sequence[Job], budget: Budget, shards: int) -> None:
     """Add the agents of `jobs` that `plan` lacks, as new batches.
 
-    `budget` gives the bytes that a batch may take. There will be at least `shards` new batches,
-    if there are that many agents.
+    There will be at least `shards` new batches, if there are that many agents.
     """
     known = {
         (block.point, block.seed + n)
@@ -61,13 +61,9 @@ def extend(plan: Plan, jobs: Sequence[Job], budget: Callable[[Config], float], s
             )
 
 
-def _capacity(configs: Sequence[Config], budget: Callable[[Config], float]) -> int:
+def _capacity(configs: Sequence[Config], budget: Budget) -> int:
     """How many of these agents fit in a batch."""
-    each, shared, room = (
-        max(map(bytes_per_agent, configs)),
-        workspace_bytes(configs[0]),
-        budget(configs[0]),
-    )
+    each, (room, shared) = max(map(bytes_per_agent, configs)), budget(configs[0])
     if each + shared > room:
         raise UserError(
             f"One agent needs {(each + shared) / 1e9:.3g} GB, and a batch may take "

@@ -13,6 +13,7 @@ from typing import Any
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.results import RunFolder
 from rc_rl.results.files import locked, write_text
+from rc_rl.sweep import slurm
 from rc_rl.training.batch import train_batch
 from rc_rl.training.signals import StopRequest
 
@@ -56,11 +57,12 @@ class Shard:
     def __call__(self) -> None:
         if self.gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
+        stop = StopRequest()
         try:
-            with StopRequest() as stop:
+            with stop:
                 train_batches(RunFolder.open(self.folder), self.batches, self.changes, stop)
         except Interrupted as request:
-            if request.signal_number == signal.SIGUSR2:
+            if slurm.should_requeue(stop.received):
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler now requeues the job
             raise SystemExit(128 + request.signal_number) from None
 

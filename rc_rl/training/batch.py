@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -10,18 +10,19 @@ import torch
 
 from rc_rl.agents import LEARNERS
 from rc_rl.config import Config, assign
-from rc_rl.envs import describe
+from rc_rl.envs import describe, environment_class
 from rc_rl.errors import UserError
 from rc_rl.results.folder import RunFolder
 from rc_rl.training import machine
 from rc_rl.training.population import Population, bytes_per_agent
 from rc_rl.training.progress import Progress
 from rc_rl.training.recorder import Recorder
+from rc_rl.training.selfcheck import ProvingLauncher, check_replay
 from rc_rl.training.signals import StopRequest
 from rc_rl.training.stepper import chunks, computing_on
 
 BOARD_SECONDS = 3
-OVERHEAD = 0.03  # the most of the time that live curves may take
+BOARD_SHARE, CHECKPOINT_SHARE = 0.03, 0.1  # the most of the time that each may take
 
 
 def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: StopRequest) -> None:
@@ -29,7 +30,7 @@ def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: St
     points, seeds = run.plan.agents(index)
     configs = {point: assign(run.config(point), changes) for point in set(points)}
     first, folder = configs[points[0]], run.batch(index)
-    device = machine.resolve_device(first.device)
+    device = machine.usable_device(first.device, first.backend)
     environment = machine.provenance(device, first.backend)
     _check_memory(list(configs.values()), len(seeds), device)
     label = f"batch {index + 1}/{len(run.plan.batches)}"
@@ -40,8 +41,7 @@ def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: St
         flush=True,
     )
     with computing_on(device, len(seeds)):
-        with device:
-            population = Population([configs[point] for point in points], seeds)
+        population = checked_population([configs[point] for point in points], seeds, device)
         with closing(population.env):
             recorder = Recorder(run, index, population)
             folder.note_environment(environment)
@@ -49,12 +49,29 @@ def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: St
             recorder.finish()
 
 
-def workspace_bytes(config: Config) -> int:
-    return LEARNERS[config.agent.learner].workspace_bytes(config, describe(config.env))
+def checked_population(
+    configs: Sequence[Config], seeds: Sequence[int], device: torch.device
+) -> Population:
+    """A population whose replayed step has passed its check, and whose kernels must."""
+    first, launcher = configs[0], ProvingLauncher(configs[0].backend)
+
+    def build(agents: int) -> Population:
+        with device:
+            population = Population(configs[:agents], seeds[:agents])
+        population.use(launcher)
+        return population
+
+    if environment_class(first.env).on_device and first.backend != "reference":
+        check_replay(build)
+    return build(len(seeds))
+
+
+def workspace_bytes(config: Config, device: torch.device) -> int:
+    return LEARNERS[config.agent.learner].workspace_bytes(config, describe(config.env), device)
 
 
 def _check_memory(configs: list[Config], agents: int, device: torch.device) -> None:
-    needed = agents * max(map(bytes_per_agent, configs)) + workspace_bytes(configs[0])
+    needed = agents * max(map(bytes_per_agent, configs)) + workspace_bytes(configs[0], device)
     if needed > (free := machine.free_memory(device)):
         raise UserError(
             f"This batch needs {needed / 1e9:.1f} GB, and device={device} has {free / 1e9:.1f} GB "
@@ -65,16 +82,22 @@ def _check_memory(configs: list[Config], agents: int, device: torch.device) -> N
 def _train(
     population: Population, recorder: Recorder, label: str, interval: float, stop: StopRequest
 ) -> None:
-    total = population.episodes * len(population.episode)
-    next_board = 0.0
-    with closing(Progress(label, int(population.episode.sum()), total)) as progress:
-        saved = time.monotonic()
+    finished = population.record.episode
+    total = population.episodes * len(finished)
+    next_board, next_checkpoint = 0.0, time.monotonic() + interval
+    with closing(Progress(label, int(finished.sum()), total)) as progress:
         for _ in chunks(population):
-            progress.update(int(population.episode.sum()), recorder.measure_speed())
-            if stop.signal_number or time.monotonic() - saved > interval:
+            progress.update(int(finished.sum()), recorder.measure_speed())
+            if (now := time.monotonic()) >= next_checkpoint or stop.signal_number:
                 recorder.save_checkpoint()
                 stop.check()
-                saved = time.monotonic()
-            if (now := time.monotonic()) > next_board:
+                next_checkpoint = _next_time(now, interval, CHECKPOINT_SHARE) if interval else 0
+            if (now := time.monotonic()) >= next_board:
                 recorder.update_boards()
-                next_board = now + max(BOARD_SECONDS, (time.monotonic() - now) / OVERHEAD)
+                next_board = _next_time(now, BOARD_SECONDS, BOARD_SHARE)
+
+
+def _next_time(began: float, interval: float, share: float) -> float:
+    """When to repeat a chore that has just ended, so that it takes at most `share` of the time."""
+    now = time.monotonic()
+    return max(now + interval, began + (now - began) / share)

@@ -31,4 +31,14 @@ def load(path: Path, owner: str) -> dict[str, Tensor]:
     check_format(stored.get("format") if isinstance(stored, dict) else None, path)
     if stored.get("owner") != owner:
         raise UserError(f"{path} belongs to another run or batch. {remedy}")
-    return stored["state"]
+    return _upgraded(stored["state"])
+
+
+def _upgraded(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """0.1.0 kept the record in the population, with a spare last column."""
+    if "returns" in state:
+        for old, new in ("returns", "returns"), ("td_errors", "td_sums"), ("lengths", "lengths"):
+            state[f"record.{new}"] = state.pop(old)[:, :-1]
+        state["record.episode"], state["record.steps"] = state["episode"], state["agent_steps"]
+        state["record.active"] = state["episode"] < state["record.returns"].shape[1]
+    return state

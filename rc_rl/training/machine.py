@@ -3,6 +3,8 @@
 import math
 import platform
 import re
+import subprocess
+import sys
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +14,7 @@ import torch
 
 from rc_rl.errors import UserError
 from rc_rl.kernels import resolve_backend
+from rc_rl.training.toolchain import check_triton
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -28,6 +31,29 @@ def resolve_device(name: str) -> torch.device:
             f"device={name}, but torch finds {gpus or 'no'} CUDA GPU here; use device=auto."
         )
     return torch.device("cuda", index)
+
+
+def usable_device(name: str, backend: str) -> torch.device:
+    """The device, or a UserError if `backend` cannot run on it here."""
+    device = resolve_device(name)
+    if resolve_backend(backend, device) == "triton" and device.type == "cuda":
+        check_triton()
+    return device
+
+
+def free_memory_of_each_gpu() -> list[int]:
+    """Asked in a child. A context of our own would take memory, or an exclusive GPU, for good."""
+    question = (
+        "from torch import cuda\n"
+        "print(*(cuda.mem_get_info(gpu)[0] for gpu in range(cuda.device_count())))"
+    )
+    answer = subprocess.run([sys.executable, "-c", question], capture_output=True, text=True)
+    if answer.returncode:
+        cause = next((line for line in answer.stderr.splitlines() if "Error" in line), "")
+        raise UserError(
+            f"A GPU cannot be used ({cause[:200]}). Choose free ones with CUDA_VISIBLE_DEVICES."
+        )
+    return [int(word) for word in answer.stdout.split()]
 
 
 def free_memory(device: torch.device) -> int:
@@ -75,7 +101,7 @@ def provenance(device: torch.device, backend: str) -> dict[str, str]:
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
         "backend": backend,
         "python": platform.python_version(),
-        **{name: _version(name) for name in packages},
+        **{name: version(name) for name in packages},
     }
 
 
@@ -85,7 +111,7 @@ def _processor() -> str:
     return match[1] if match else platform.machine()
 
 
-def _version(package: str) -> str:
+def version(package: str) -> str:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -10,7 +10,9 @@ from rc_rl.config import Config
 from rc_rl.config.schema import ACTOR_CRITICS, CHUNK, MAZE_ID
 from rc_rl.envs import Environment, describe, environment_class
 from rc_rl.errors import UserError
+from rc_rl.kernels import Launcher
 from rc_rl.state import Stateful
+from rc_rl.training.record import Record
 
 
 def bytes_per_agent(config: Config) -> int:
@@ -22,8 +24,8 @@ def bytes_per_agent(config: Config) -> int:
         )
     agent = LEARNERS[config.agent.learner].bytes_per_agent(config, describe(config.env))
     env = environment_class(config.env).bytes_per_agent(config.env)
-    record, draws = 16 * config.episodes, 200 * CHUNK
-    return agent + env + 2 * record + draws
+    draws = 200 * CHUNK
+    return agent + env + Record.bytes_per_agent(config.episodes) + draws
 
 
 class Population(Stateful):
@@ -47,28 +49,17 @@ class Population(Stateful):
         self.replayable = self.env.on_device and first.backend != "reference"
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.action = torch.zeros(agents, dtype=torch.int64)
-        self.episode = torch.zeros(agents, dtype=torch.int64)  # episodes finished
-        # A spare last column takes whatever the finished agents go on to do.
-        self.returns = torch.zeros(agents, self.episodes + 1)
-        self.td_errors = torch.zeros(agents, self.episodes + 1)
-        self.lengths = torch.zeros(agents, self.episodes + 1, dtype=torch.int64)
-        self.row_start = torch.arange(agents) * (self.episodes + 1)
-        self.agent_steps = torch.zeros(agents, dtype=torch.int64)
+        self.record = Record(agents, self.episodes)
+        self.use(Launcher(first.backend))
 
     def step(self, env_draw: Tensor, agent_draw: Tensor) -> None:
         """Shapes are fixed, state changes in place, and the host is never asked."""
-        now = self.env.step(self.action, env_draw)
-        active = self.episode < self.episodes
+        now, record = self.env.step(self.action, env_draw), self.record
         if self.greedy:
-            self.action.copy_(self.agent.greedy(now, active))
+            self.action.copy_(self.agent.greedy(now, record.active))
         else:
-            self.action.copy_(self.agent.step(now, self.episode, active, agent_draw))
-        slot = self.row_start + self.episode
-        self.returns.view(-1).index_add_(0, slot, now.reward)
-        self.td_errors.view(-1).index_add_(0, slot, self.agent.td_error)
-        self.lengths.view(-1).index_copy_(0, slot, now.time)
-        self.agent_steps.add_(now.continuing & active)
-        self.episode.add_(now.last & active)
+            self.action.copy_(self.agent.step(now, record.episode, record.active, agent_draw))
+        record.enter(now, now.observation, self.agent.td_error)
 
     def run_chunk(self, step: Callable[[Tensor, Tensor], None]) -> None:
         """`CHUNK` steps, by `self.step` or a recording of it."""
@@ -78,11 +69,11 @@ class Population(Stateful):
 
     def between_chunks(self) -> None:
         if not self.greedy:
-            self.agent.between_chunks(int(self.steps), self.episode < self.episodes)
+            self.agent.between_chunks(int(self.steps), self.record.active)
 
     def restore(self, state: dict[str, Tensor]) -> int:
         """Load a checkpoint. Returns how many episodes in progress must begin again."""
-        self.load_state_dict(state)
-        (lost,) = torch.where(self.env.restore())
-        self.returns[lost, self.episode[lost]] = self.td_errors[lost, self.episode[lost]] = 0
-        return len(lost)
+        self.load_state_dict(state, strict=False)
+        lost = self.env.restore()
+        self.record.restart_episode(lost)
+        return int(lost.sum())

@@ -21,7 +21,7 @@ class Recorder:
         if self.folder.checkpoint.exists():
             self._restore()
         self.clock: tuple[float, int] | None = None
-        self.rate, self.reached = 0.0, int(population.episode.min())
+        self.rate, self.reached = 0.0, int(population.record.episode.min())
 
         # A point that spans batches is drawn live by its first; the summary redraws it whole.
         points, seeds = map(np.array, run.plan.agents(index))
@@ -45,8 +45,8 @@ class Recorder:
 
     def measure_speed(self) -> float:
         """Agent-steps per second, over about the last second. Only real steps count."""
-        now, steps = time.monotonic(), int(self.population.agent_steps.sum())
-        reached = int(self.population.episode.min())
+        now, steps = time.monotonic(), int(self.population.record.steps.sum())
+        reached = int(self.population.record.episode.min())
         if self.clock:
             if now - self.clock[0] > 1 or not self.rate:
                 self.rate = (steps - self.clock[1]) / (now - self.clock[0])
@@ -57,14 +57,13 @@ class Recorder:
         return self.rate
 
     def outcome(self) -> Outcome:
-        population = self.population
+        population, record = self.population, self.population.record
         returns, lengths, td_sums = (
-            each[:, :-1].cpu().numpy()
-            for each in (population.returns, population.lengths, population.td_errors)
+            each.cpu().numpy() for each in (record.returns, record.lengths, record.td_sums)
         )
-        played = np.arange(population.episodes) < population.episode.cpu().numpy()[:, None]
+        played = np.arange(population.episodes) < record.episode.cpu().numpy()[:, None]
         return Outcome(
-            returns=np.where(played, returns, np.nan),
+            returns=np.where(played, returns, np.nan).astype(np.float32),
             lengths=np.where(played, lengths, 0).astype(np.int32),
             td_error=np.where(played, td_sums / np.maximum(lengths, 1), np.nan).astype(np.float32),
             speed=np.broadcast_to(self.speed, played.shape),

@@ -15,7 +15,8 @@ class StopRequest:
     """While entered, a signal only sets `signal_number`. A second Ctrl-C stops at once."""
 
     def __init__(self) -> None:
-        self.signal_number = 0
+        self.signal_number = 0  # the first to arrive
+        self.received: set[int] = set()
         self._previous: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> Self:
@@ -30,9 +31,10 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == self.signal_number == signal.SIGINT:
+        if number == signal.SIGINT and number in self.received:
             raise KeyboardInterrupt
-        self.signal_number = number
+        self.signal_number = self.signal_number or number
+        self.received.add(number)
 
     def check(self) -> None:
         if self.signal_number:

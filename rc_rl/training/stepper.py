@@ -32,20 +32,21 @@ def computing_on(device: torch.device, agents: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def chunks(population: Population) -> Iterator[None]:
+def chunks(population: Population, replay: bool = True) -> Iterator[None]:
     """Run until every agent has finished, yielding after each chunk."""
-    run_chunk = _on_cuda(population) if population.action.is_cuda else _on_cpu(population)
-    while int(population.episode.min()) < population.episodes:
+    on_device = _on_cuda if population.action.is_cuda else _on_cpu
+    run_chunk = on_device(population, replay and population.replayable)
+    while population.record.active.any():
         next(run_chunk)
         population.between_chunks()
         yield
 
 
-def _on_cuda(population: Population) -> Iterator[None]:
+def _on_cuda(population: Population, replay: bool) -> Iterator[None]:
     while True:
         population.run_chunk(population.step)
         yield
-        if population.replayable:  # the kernels are compiled now, and capturing runs nothing
+        if replay:  # the kernels are compiled now, and capturing runs nothing
             break
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
@@ -55,8 +56,8 @@ def _on_cuda(population: Population) -> Iterator[None]:
         yield
 
 
-def _on_cpu(population: Population) -> Iterator[None]:
-    step = Tape(population.step) if population.replayable else population.step
+def _on_cpu(population: Population, replay: bool) -> Iterator[None]:
+    step = Tape(population.step) if replay else population.step
     population.run_chunk(step)
     yield
     tuner = ThreadTuner()

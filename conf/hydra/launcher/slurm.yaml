@@ -6,7 +6,7 @@ slurm: # all but max_requeues go to submitit's AutoExecutor; add others as +hydr
   slurm_account: null
   gpus_per_node: 1
   cpus_per_task: 4
-  mem_gb: 32 # a batch takes at most half of this, unless memory_gb says otherwise
+  mem_gb: 32 # a batch takes at most half of this, and 8 GB, unless memory_gb says otherwise
   timeout_min: 240
-  slurm_signal_delay_s: 120 # the warning must leave time to write a checkpoint
+  slurm_signal_delay_s: 300 # the warning must leave time to write a checkpoint
   max_requeues: 20

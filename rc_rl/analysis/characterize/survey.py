@@ -20,7 +20,7 @@ from rc_rl.errors import UserError
 from rc_rl.kernels import resolve_backend
 from rc_rl.reservoir import ElectroOpticReservoir
 from rc_rl.results.summary import write_csv
-from rc_rl.training.machine import resolve_device
+from rc_rl.training.machine import usable_device
 
 MEASURES = {  # column: its heading and digits
     "memory_capacity": ("Memory capacity", 1),
@@ -104,7 +104,7 @@ def _capacities(
     configs: Sequence[ReservoirConfig], seeds: Sequence[int], device_name: str
 ) -> list[list[capacity.Capacity]]:
     """By point, then seed. Points of one shape run as a batch."""
-    device = resolve_device(device_name)
+    device = usable_device(device_name, "auto")
     total = len(configs) * len(seeds)
     print(
         f"{total:,} reservoirs, device {device.type}, backend {resolve_backend('auto', device)}",

@@ -3,10 +3,11 @@
 import numpy as np
 from numba import njit, prange
 
+from rc_rl.kernels.half import widen
 from rc_rl.kernels.lanes import WIDTH, add_up, load, multiply_add, prefetch, splat, store
 from rc_rl.kernels.random.cpu import below, u64
 from rc_rl.kernels.replay import TINY
-from rc_rl.kernels.simd import REORDERED, f32, on_tensors, widen
+from rc_rl.kernels.simd import REORDERED, f32, on_tensors
 
 AHEAD = 2  # samples
 
@@ -17,7 +18,9 @@ def _population(
     transitions: np.ndarray,
     oldest: np.ndarray,
     total: np.ndarray,
-    learning: np.ndarray,
+    active: np.ndarray,
+    continuing: np.ndarray,
+    paused: np.ndarray,
     alpha: np.ndarray,
     normalized: np.ndarray,
     keys: np.ndarray,
@@ -27,7 +30,7 @@ def _population(
 ) -> None:
     for b in prange(len(features)):
         td_error[b] = 0
-        if learning[b]:
+        if active[b] and continuing[b] and not paused[b]:
             samples = _sample(transitions[b], oldest[b], total[b], keys[b], batch_size)
             td_error[b] = _learn(features[b], samples, alpha[b], normalized[b], weights[b])
 

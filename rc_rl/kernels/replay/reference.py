@@ -12,7 +12,9 @@ def run(
     transitions: Tensor,  # [B, R, 4]: a ring of (row of x, action, reward, discount)
     oldest: Tensor,  # [B] int64: the transitions oldest … total − 1, modulo R, are sampled
     total: Tensor,  # [B] int64
-    learning: Tensor,  # [B] bool: false skips the agent
+    active: Tensor,  # [B] bool: false skips the agent
+    continuing: Tensor,  # [B] bool: so does an episode's first step
+    paused: Tensor,  # [B] bool: and so does true here
     alpha: Tensor,  # [B]
     normalized: Tensor,  # [B] bool
     keys: Tensor,  # [B] int64
@@ -20,7 +22,7 @@ def run(
     td_error: Tensor,  # [B], written: the minibatch's mean |δ|, or 0 for a skipped agent
     batch_size: int,
 ) -> None:
-    (agents,) = torch.where(learning)
+    (agents,) = torch.where(active & continuing & ~paused)
     ring, own = features.shape[1], torch.arange(len(agents), device=agents.device)
     w, rate, divide = weights[agents], alpha[agents], normalized[agents]
     draws = total[agents] * batch_size + torch.arange(batch_size, device=agents.device)[:, None]

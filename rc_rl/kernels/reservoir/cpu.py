@@ -15,7 +15,10 @@ BLOCK = 1024  # sub-steps at a time, so that the scratch rows stay in the L1 cac
 @njit(parallel=True, **FUSED)
 def _population(
     inputs: np.ndarray,
-    periods: np.ndarray,
+    active: np.ndarray,
+    continuing: np.ndarray,
+    resets: np.ndarray,
+    washout: np.ndarray,
     mask: np.ndarray,
     coefficients: np.ndarray,
     substeps: np.ndarray,
@@ -27,10 +30,12 @@ def _population(
     delay: int,
 ) -> None:
     for b in prange(len(inputs)):
-        if periods[b] > 0:
+        if active[b]:
+            if resets[b] and not continuing[b]:
+                _rest(history[b], filters[b])
             phase = _phase(inputs[b], mask[b], coefficients[b])
             ring = history[b, : delay * substeps[b] + 1]
-            for _ in range(periods[b]):
+            for _ in range(1 if continuing[b] else 1 + washout[b]):
                 _period(
                     phase,
                     coefficients[b],
@@ -45,6 +50,20 @@ def _population(
 
 
 @njit(**FUSED)
+def _rest(history: np.ndarray, filters: np.ndarray) -> None:
+    history[:] = 0
+    filters[:] = 0
+
+
+@njit(inline="always")
+def quantize(signal: Any, step: Any, limit: Any) -> Any:
+    if step > 0:
+        level = np.floor((min(max(signal, -limit), limit) + limit) / step + f32(0.5))
+        return level * step - limit
+    return signal
+
+
+@njit(**FUSED)
 def _phase(inputs: np.ndarray, mask: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """πu/4 for each node."""
     mu, bias, step, limit = coefficients[:4]
@@ -54,11 +73,7 @@ def _phase(inputs: np.ndarray, mask: np.ndarray, coefficients: np.ndarray) -> np
         for i in range(len(u)):
             u[i] += value * mask[k, i]  # Eq. 1
     for i in range(len(u)):
-        level = mu * u[i]
-        if step > 0:
-            level = np.floor((min(max(level, -limit), limit) + limit) / step + f32(0.5))
-            level = level * step - limit
-        u[i] = f32(math.pi / 4) * level
+        u[i] = f32(math.pi / 4) * quantize(mu * u[i], step, limit)
     return u
 
 

@@ -10,7 +10,7 @@ from rc_rl.kernels.random.cuda import normal_pair
 
 def run(*arguments: Any) -> None:
     *tensors, delay = arguments
-    _, _, mask, coefficients, _, _, _, history, _, _ = tensors
+    *_, mask, coefficients, _, _, _, history, _, _ = tensors
     agents, rows, nodes = mask.shape
     period_kernel[(agents,)](
         *tensors,
@@ -43,6 +43,14 @@ def _low_pass(
 
 
 @triton.jit
+def quantize(signal: tl.tensor, step: tl.tensor, limit: tl.tensor) -> tl.tensor:
+    if step > 0:
+        signal = tl.minimum(tl.maximum(signal, -limit), limit)
+        signal = tl.floor((signal + limit) / step + 0.5) * step - limit
+    return signal
+
+
+@triton.jit
 def _forcing(shift: tl.tensor, two_phi: tl.tensor, gain: tl.tensor) -> tl.tensor:
     return -gain * tl.sin(two_phi + shift) * tl.sin(shift)  # Eq. 7
 
@@ -51,7 +59,10 @@ def _forcing(shift: tl.tensor, two_phi: tl.tensor, gain: tl.tensor) -> tl.tensor
 @triton.jit(do_not_specialize=["history_width"])
 def period_kernel(
     inputs: tl.tensor,
-    periods: tl.tensor,
+    active: tl.tensor,
+    continuing: tl.tensor,
+    resets: tl.tensor,
+    washout: tl.tensor,
     mask: tl.tensor,
     coefficients: tl.tensor,
     substeps: tl.tensor,
@@ -81,7 +92,15 @@ def period_kernel(
     own_mask = mask + b * (INPUTS + 1) * NODES
     lane = tl.arange(0, BLOCK)
 
-    stop = now + tl.load(periods + b) * NODES * per_node
+    playing, beginning = tl.load(active + b), tl.load(continuing + b) == 0
+    if playing & beginning & tl.load(resets + b):
+        low, high = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
+        for start in range(0, history_width, BLOCK):
+            tl.store(ring + start + lane, 0.0, start + lane < history_width)
+    tl.debug_barrier()  # other lanes will read these zeros, and overwrite what was loaded above
+
+    periods = tl.where(playing, 1 + tl.where(beginning, tl.load(washout + b), 0), 0)
+    stop = now + periods * NODES * per_node
     head, done = (now % length).to(tl.int32), tl.zeros((), tl.int32)
     while now < stop:
         count = tl.minimum(tl.minimum(NODES * per_node - done, length - 1), BLOCK)
@@ -91,11 +110,7 @@ def period_kernel(
         for k in tl.range(INPUTS, loop_unroll_factor=4):
             row = tl.load(own_mask + k * NODES + node, valid, 0.0)
             u += tl.load(inputs + b * INPUTS + k) * row  # Eq. 1
-        u *= mu
-        if dac_step > 0:
-            u = tl.minimum(tl.maximum(u, -dac_range), dac_range)
-            u = tl.floor((u + dac_range) / dac_step + 0.5) * dac_step - dac_range
-        phase = 0.7853981633974483 * u
+        phase = 0.7853981633974483 * quantize(mu * u, dac_step, dac_range)
 
         slot = tl.where(head + lane < length, head + lane, head + lane - length)
         following = tl.where(slot + 1 < length, slot + 1, 0)

@@ -11,7 +11,10 @@ from rc_rl.kernels.reservoir import Coefficients
 
 def run(
     inputs: Tensor,  # [B, I]
-    periods: Tensor,  # [B] int64: mask periods to integrate on this input; 0 skips the agent
+    active: Tensor,  # [B] bool: false skips the agent
+    continuing: Tensor,  # [B] bool: false for an episode's first input, to which the next two apply
+    resets: Tensor,  # [B] bool: return to rest first
+    washout: Tensor,  # [B] int64: extra mask periods
     mask: Tensor,  # [B, I + 1, N]
     coefficients: Tensor,  # [B, 14]
     substeps: Tensor,  # [B] int64
@@ -22,6 +25,9 @@ def run(
     states: Tensor,  # [B, N], written: x at the end of each node
     delay: int,
 ) -> None:
+    resting = active & ~continuing & resets
+    history[resting], filters[resting] = 0, 0
+    periods = active * (1 + ~continuing * washout)
     phase = math.pi / 4 * drive(inputs, mask, coefficients)
     for period in range(int(periods.max())):
         for count in substeps[periods > period].unique().tolist():

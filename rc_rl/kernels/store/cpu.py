@@ -3,7 +3,8 @@
 import numpy as np
 from numba import njit
 
-from rc_rl.kernels.simd import FUSED, narrow, on_tensors
+from rc_rl.kernels.half import narrow
+from rc_rl.kernels.simd import FUSED, on_tensors
 
 
 @njit(**FUSED)

@@ -1,0 +1,34 @@
+"""The ε-greedy choice in Numba."""
+
+import numpy as np
+from numba import njit
+
+from rc_rl.kernels.simd import FUSED, f32, on_tensors
+
+
+@njit(**FUSED)
+def _population(
+    values: np.ndarray,
+    episode: np.ndarray,
+    schedule: np.ndarray,
+    draws: np.ndarray,
+    action: np.ndarray,
+) -> None:
+    agents, actions = values.shape
+    candidates = np.empty(actions, np.int64)
+    for b in range(agents):
+        final, span, rate = schedule[b, 0], schedule[b, 1], schedule[b, 2]
+        best = f32(-np.inf)  # which makes every action a candidate
+        if draws[b, 0] >= final + span * np.exp(-rate * f32(episode[b])):
+            for a in range(actions):
+                if values[b, a] > best:
+                    best = values[b, a]
+        count = 0
+        for a in range(actions):
+            if best == -np.inf or values[b, a] == best:
+                candidates[count] = a
+                count += 1
+        action[b] = candidates[int(draws[b, 1] * f32(count))]
+
+
+run = on_tensors(_population)

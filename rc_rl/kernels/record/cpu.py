@@ -1,0 +1,46 @@
+"""The record's book-keeping in Numba."""
+
+import numpy as np
+from numba import njit
+
+from rc_rl.kernels.record import BAD_INPUT, BAD_REWARD
+from rc_rl.kernels.simd import FUSED, on_tensors
+
+
+@njit(**FUSED)
+def _population(
+    inputs: np.ndarray,
+    reward: np.ndarray,
+    td_error: np.ndarray,
+    time: np.ndarray,
+    last: np.ndarray,
+    returns: np.ndarray,
+    td_sums: np.ndarray,
+    lengths: np.ndarray,
+    largest_reward: np.ndarray,
+    steps: np.ndarray,
+    episode: np.ndarray,
+    fault: np.ndarray,
+    active: np.ndarray,
+) -> None:
+    for b in range(len(inputs)):
+        if not active[b]:
+            continue
+        for i in range(inputs.shape[1] - 1, -1, -1):
+            if not np.isfinite(inputs[b, i]):
+                fault[b] = BAD_INPUT + i
+        if not np.isfinite(reward[b]):
+            fault[b] = BAD_REWARD
+        if fault[b]:
+            active[b] = False
+            continue
+        returns[b, episode[b]] += reward[b]
+        td_sums[b, episode[b]] += td_error[b]
+        lengths[b, episode[b]] = time[b]
+        largest_reward[b] = max(largest_reward[b], abs(reward[b]))
+        steps[b] += time[b] > 0
+        episode[b] += last[b]
+        active[b] = episode[b] < returns.shape[1]
+
+
+run = on_tensors(_population)

@@ -1,0 +1,87 @@
+"""The fast path proves itself on the machine where it runs, before anything is trained with it.
+
+Each kernel must agree with its plain-torch twin, and the replayed step with the eager one. A pass
+is not remembered: the checks take a fraction of a second, and their compiling is cached anyway.
+"""
+
+import zlib
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rc_rl.errors import UserError
+from rc_rl.kernels import Launcher, resolve_backend
+from rc_rl.kernels.cases import CASES
+from rc_rl.training.population import Population
+from rc_rl.training.stepper import chunks
+
+TOLERANCE = 1e-4  # of a tensor's largest value
+TRIAL_AGENTS = 2
+TRIAL_CHUNKS = 2  # on CUDA, the second is the first to be replayed
+REPORT = (
+    "Please report this with the output of `rc-rl doctor`. Until it is mended, backend=reference "
+    "trains without the fast path."
+)
+
+
+class ProvingLauncher(Launcher):
+    """Before it first launches a kernel, it compares that kernel with the reference."""
+
+    def __init__(self, backend: str) -> None:
+        super().__init__(backend)
+        self.proven: set[str] = set()
+
+    def __call__(self, operation: str, *arguments: Any) -> None:
+        if operation not in self.proven and self.backend != "reference":
+            check_kernel(operation, self.backend, arguments)
+            self.proven.add(operation)
+        super().__call__(operation, *arguments)
+
+
+def check_kernel(operation: str, backend: str, arguments: tuple[Any, ...]) -> None:
+    """Run a tiny case shaped after `arguments` on their device, and on the CPU's reference."""
+    device, case = arguments[0].device, CASES[operation](*arguments)
+    fast, plain = (
+        [each.to(where, copy=True) if isinstance(each, Tensor) else each for each in case]
+        for where in (device, "cpu")
+    )
+    Launcher(backend)(operation, *fast)
+    Launcher("reference")(operation, *plain)
+    for number, (found, expected) in enumerate(zip(fast, plain, strict=True), 1):
+        if isinstance(expected, Tensor) and not _agrees(found.cpu(), expected):
+            raise UserError(
+                f"The {resolve_backend(backend, device)} kernel `{operation}` disagrees with its "
+                f"reference on {device}, in argument {number}, so nothing was trained. {REPORT}"
+            )
+
+
+def _agrees(found: Tensor, expected: Tensor) -> bool:
+    if not expected.is_floating_point():
+        return torch.equal(found, expected)
+    largest = float(expected.nan_to_num(0, 0, 0).abs().max())
+    return torch.allclose(found, expected, rtol=0, atol=TOLERANCE * largest, equal_nan=True)
+
+
+def check_replay(build: Callable[[int], Population]) -> None:
+    """Run a few agents eagerly and then replayed. `build(n)` makes the batch's first n agents."""
+    eager = _trial(build(TRIAL_AGENTS), replay=False)
+    replayed = _trial(build(TRIAL_AGENTS), replay=True)
+    if differing := [name for name in eager if eager[name] != replayed[name]]:
+        raise UserError(
+            f"The replayed step differs from the eager one, first in {differing[0]}, so nothing "
+            "was trained. Code of your own in the step may depend only on its arguments and its "
+            f"tensor attributes. If there is none, this is our fault. {REPORT}"
+        )
+
+
+def _trial(population: Population, replay: bool) -> dict[str, int]:
+    """A checksum of each buffer. Copies could take more memory than the batch itself."""
+    for _ in islice(chunks(population, replay), TRIAL_CHUNKS):
+        pass
+    return {
+        name: zlib.crc32(buffer.cpu().contiguous().numpy().data)
+        for name, buffer in population.named_buffers()
+    }

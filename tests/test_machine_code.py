@@ -1,0 +1,83 @@
+"""What the compilers make of the kernels, for machines that the tests may not have."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+from rc_rl.kernels.cases import CASES
+
+
+def test_triton_kernels_compile_without_spills_and_the_replay_loads_ahead():
+    pytest.importorskip("triton")
+    done = subprocess.run(
+        [sys.executable, ROOT / "tests/compile_triton.py"],
+        env=os.environ | {"TRITON_INTERPRET": "0"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    kernels = [json.loads(line) for line in done.stdout.splitlines()]
+    for capability in 80, 90:
+        names = {each["kernel"] for each in kernels if each["capability"] == capability}
+        assert len(names) == len(CASES) + 1  # the replay has two
+    updates = [each for each in kernels if "update" in each["kernel"]]
+    assert {(each["NODES"], each["ACTIONS"]) for each in updates} > {(600, 18), (20_000, 2)}
+    assert [each["spilled"] for each in updates] == [0] * len(updates)
+
+    for each in updates:
+        if each["NODES"] == 600 and each["kernel"] == "held_update_kernel":
+            assert samples_in_flight(each["code"]) >= 3
+
+
+def samples_in_flight(code):
+    """In the loop: the groups of asynchronous copies that a wait leaves open, over a sample's."""
+    loops = [
+        code[code.index(f"{branch[1]}:") : branch.start()]
+        for branch in re.finditer(r"BRA `\((\.L_x_\d+)\)", code)
+        if "LDGSTS" in code[code.index(f"{branch[1]}:") : branch.start()]
+    ]
+    (loop,) = loops
+    assert not re.search(r"\bLDG\.", loop)  # no load from global memory blocks it
+    left_open = min(int(count, 16) for count in re.findall(r"DEPBAR\.LE SB0, (\w+)", loop))
+    return left_open / loop.count("LDGDEPBAR")
+
+
+WITHOUT_F16C = """
+import numpy as np, torch
+from numba import njit
+from rc_rl.kernels.half import narrow, widen
+from rc_rl.kernels.lanes import WIDTH, load, store
+
+@njit
+def convert(halves, widened, in_lanes, singles, narrowed):
+    for i in range(len(halves)):
+        widened[i] = widen(halves[i])
+    for i in range(0, len(halves), WIDTH):
+        store(in_lanes, i, load(halves, i))
+    for i in range(len(singles)):
+        narrowed[i] = narrow(singles[i], narrowed)
+
+halves = np.arange(2**16).astype(np.int16)
+exact = halves.view(np.float16).astype(np.float32)
+midpoints = (exact.view(np.int32) + 2**12).view(np.float32)
+scattered = np.random.default_rng(0).integers(2**32, size=10**6, dtype=np.uint32).view(np.float32)
+singles = np.concatenate([exact, midpoints, (exact[:-1] + exact[1:]) / 2, scattered])
+widened, in_lanes, narrowed = exact * 0, exact * 0, np.zeros(len(singles), np.int16)
+convert(halves, widened, in_lanes, singles, narrowed)
+np.testing.assert_array_equal(widened, exact)
+np.testing.assert_array_equal(in_lanes, exact)
+np.testing.assert_array_equal(narrowed.view(np.float16), singles.astype(np.float16))
+"""
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="F16C is an extension of x86")
+def test_float16_converts_as_numpy_does_on_a_cpu_without_f16c():
+    old_cpu = {"NUMBA_CPU_NAME": "x86-64-v2", "NUMBA_CPU_FEATURES": ""}
+    command = [sys.executable, "-W", "ignore", "-c", WITHOUT_F16C]
+    done = subprocess.run(command, env=os.environ | old_cpu, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
