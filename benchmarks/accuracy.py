@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from rc_rl import ElectroOpticReservoir
-from rc_rl.config import ReservoirConfig
-from rc_rl.config.schema import MAX_SUBSTEPS
+from rc_rl.reservoirs.electro_optic import LoopSettings
+from rc_rl.reservoirs.scheme import MAX_SUBSTEPS
 
 TRIALS = 2000
-TAU_LOW = ReservoirConfig().tau_low
+TAU_LOW = LoopSettings().tau_low
 
 
 def accuracy(_: object) -> Iterator[list[str]]:

@@ -38,7 +38,7 @@ def numpy_loop(steps: int) -> float:
     memory, episode, began = [], 0, time.perf_counter()
     x = reservoir(env.reset(seed=0)[0], np.zeros(NODES))
     for _ in range(steps):
-        exploring = rng.random() < 0.01 + 0.99 * math.exp(-0.1 * episode)
+        exploring = rng.random() < 0.01 + 0.99 * math.exp(-0.12 * episode)
         action = int(rng.integers(2) if exploring else np.argmax(weights @ x))
         observation, reward, fell, late, _ = env.step(action)
         following = reservoir(observation, x)

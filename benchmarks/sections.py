@@ -20,8 +20,8 @@ from benchmarks import peers
 from benchmarks.throughput import bytes_moved
 from benchmarks.timing import command_seconds, copy_bandwidth, in_child, seconds_per_call
 from rc_rl.analysis.statistics import median_text, solved_text
-from rc_rl.config import Config, assign
 from rc_rl.envs import Criterion
+from rc_rl.pipeline import Config
 from rc_rl.results.measures import solved_at
 from rc_rl.training.machine import free_memory
 from rc_rl.training.population import bytes_per_agent
@@ -49,7 +49,7 @@ class Bench:
             "episodes": 3000 if agents < 256 else 500,
             **(changes or {}),
         }
-        if agents * bytes_per_agent(assign(Config(), changes)) > 0.8 * free_memory(self.device):
+        if agents * bytes_per_agent(Config.read(changes)) > 0.8 * free_memory(self.device):
             return None
         return in_child("benchmarks.throughput", "measure", agents, changes)[0]
 
@@ -66,7 +66,7 @@ def throughput(bench: Bench) -> Rows:
     yield ["agents", *KERNELS, "training", "peak memory"]
     for storage, sizes in ("float16", (1, 16, 256, 4096, 16_384)), ("float32", (256,)):
         changes = {"agent.memory_dtype": storage}
-        moved = bytes_moved(assign(Config(), changes))
+        moved = bytes_moved(Config.read(changes))
         moved["training"] = sum(moved.values())
         floors = [f"{bench.bandwidth / size:,.0f} ({size / 1e3:.1f} kB)" for size in moved.values()]
         yield [f"floor, {storage}", *floors, ""]
@@ -103,22 +103,22 @@ def startup(bench: Bench) -> Rows:
     """Seconds from starting `rc-rl train` to the end of its first 50 steps."""
     yield ["agents", "cold (compiling)", "warm"]
     for agents in 1, 16, 256, 4096, 16_384:
-        if agents * bytes_per_agent(Config()) < 0.8 * free_memory(bench.device):
+        if agents * bytes_per_agent(Config.read({})) < 0.8 * free_memory(bench.device):
             cache = tempfile.mkdtemp(dir=bench.scratch)
             times = [
-                _seconds_until(bench, "between_chunks", f"num_seeds={agents}", cache=cache)
+                _seconds_until(bench, "Progress.update", f"num_seeds={agents}", cache=cache)
                 for _ in range(4)
             ]
             yield [f"{agents:,}", f"{times[0]:.1f}", f"{np.median(times[1:]):.1f}"]
 
 
 def _seconds_until(bench: Bench, method: str, *arguments: str, cache: str = "") -> float:
-    """From starting `rc-rl train` until it calls a method of `Population`."""
+    """From starting `rc-rl train` until it calls a method of a class that `training.batch` uses."""
     caches = {"NUMBA_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache} if cache else {}
     code = (
-        "import os, torch, rc_rl.cli, rc_rl.training.population as p\n"
+        "import os, torch, rc_rl.cli, rc_rl.training.batch as batch\n"
         "done = lambda *_: (torch.cuda.is_initialized() and torch.cuda.synchronize(), "
-        f"os._exit(0))\np.Population.{method} = done; rc_rl.cli.main()"
+        f"os._exit(0))\nbatch.{method} = done; rc_rl.cli.main()"
     )
     common = f"device={bench.device}", f"hydra.run.dir={tempfile.mkdtemp(dir=bench.scratch)}"
     command, began = [sys.executable, "-c", code, "train", *common, *arguments], time.perf_counter()
@@ -127,11 +127,11 @@ def _seconds_until(bench: Bench, method: str, *arguments: str, cache: str = "") 
 
 
 def against_peers(bench: Bench) -> Rows:
-    """CartPole with 200-step episodes. Solved is 100 full episodes in a row."""
+    """CartPole with 200-step episodes, learning at every step. Solved is 100 full episodes in a row."""
     yield ["trainer", "steps/s", "rc_rl is faster by", "seconds", "solved", "median solved_at"]
     agents = 1024 if bench.device.type == "cuda" else 32
     bench.train("episodes=1")  # warm the kernel cache
-    results, seconds = bench.train(f"num_seeds={agents}")
+    results, seconds = bench.train(f"num_seeds={agents}", "agent.pause_at_full_marks=false")
     ours = results.lengths.sum() / seconds
 
     def row(name: str, rate: float, seconds: float = 0, at: np.ndarray | None = None) -> list[str]:
@@ -217,6 +217,6 @@ def sweeps(bench: Bench) -> Rows:
     ):
         yield [
             f"planning -m {' '.join(grid)}",
-            f"{_seconds_until(bench, '__init__', '-m', *grid):.1f}",
+            f"{_seconds_until(bench, 'Population.__init__', '-m', *grid):.1f}",
             "",
         ]

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rc_rl.reservoir import ElectroOpticReservoir
+    from rc_rl.reservoirs import ElectroOpticReservoir
     from rc_rl.results import Results, load
     from rc_rl.sweep.api import train
 
@@ -12,7 +12,7 @@ __all__ = ["ElectroOpticReservoir", "Results", "load", "train"]
 
 # Imported on first use: `rc-rl --help` and Hydra's plugin scan must not wait for torch.
 _HOMES = {
-    "ElectroOpticReservoir": "reservoir",
+    "ElectroOpticReservoir": "reservoirs",
     "Results": "results",
     "load": "results",
     "train": "sweep.api",

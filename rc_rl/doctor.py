@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rc_rl.config import Config, assign
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.kernels import resolve_backend
+from rc_rl.pipeline import Config
 from rc_rl.results import Plan, RunFolder
 from rc_rl.sweep import planning
-from rc_rl.sweep.compose import CONF, Job, compose
+from rc_rl.sweep.compose import PRESETS, Composer
+from rc_rl.sweep.jobs import Job
+from rc_rl.sweep.overrides import Word, read_word
 from rc_rl.sweep.placement import Placement
 from rc_rl.training import machine, toolchain
 from rc_rl.training.batch import checked_population, train_batch
@@ -30,7 +32,14 @@ from rc_rl.training.signals import StopRequest
 from rc_rl.training.stepper import chunks, computing_on
 
 PACKAGES = ("rc-rl", "torch", "triton", "numba", "numpy", "gymnasium", "hydra-core")
-HARDWARE = {"reservoir.noise": 0.01, "reservoir.detection_noise": 0.01, "reservoir.adc_bits": 8}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "noise and ADC": {
+        "reservoir.noise": 0.01,
+        "reservoir.detection_noise": 0.01,
+        "reservoir.adc_bits": 8,
+    },
+    "echo state network": {"reservoir.kind": "esn", "reservoir.nodes": 100},
+}
 TRIAL_CHUNKS = 20  # enough for every preset's first least-squares fit
 SPEED_SECONDS = 2
 
@@ -51,12 +60,13 @@ def examine(device_name: str, backend: str) -> Iterator[Line]:
             return
 
     def preset(name: str, changes: dict[str, Any]) -> Config:
-        config, _ = compose([f"experiment={name}"])
-        return assign(config, {"device": device_name, "backend": backend, **changes})
+        values = {"device": device_name, "backend": backend, **changes}
+        return Composer().job([read_word(f"experiment={name}"), Word("", values)]).point
 
-    for name in sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")):
+    for name in PRESETS:
         yield _attempt(name, partial(_check_preset, preset(name, {}), device))
-    yield _attempt("noise and ADC", partial(_check_preset, preset("cartpole", HARDWARE), device))
+    for name, changes in VARIANTS.items():
+        yield _attempt(name, partial(_check_preset, preset("cartpole", changes), device))
     yield _attempt("resume", partial(_check_resume, preset("cartpole", {"episodes": 8})))
     learning = preset("cartpole", {"agent.pause_at_full_marks": False, "episodes": 3000})
     yield _attempt("speed", partial(_speed, learning, device))
@@ -102,12 +112,12 @@ def _check_preset(config: Config, device: torch.device) -> str:
             population = checked_population([config] * len(seeds), seeds, device)
             for _ in islice(chunks(population), TRIAL_CHUNKS):
                 pass
-        parts = [population.record.returns, *population.agent.policy().values()]
+        parts = [population.record.returns, *population.policy().values()]
         return [part[-1].cpu().numpy().tobytes() for part in parts]
 
     if last_agent([7]) != last_agent([1, 2, 3, 7]):
         raise UserError("An agent has other bits alone than in a batch.")
-    if config.backend == "reference":
+    if config.run.backend == "reference":
         return "same bits in a batch"
     return "kernels, replayed step, same bits in a batch"
 
@@ -117,7 +127,7 @@ def _check_resume(config: Config) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         for stops in 0, 2:
             run = RunFolder(Path(scratch) / str(stops), Plan([]))
-            planning.extend(run.plan, [Job(config, range(2))], Placement().budget, 1)
+            planning.extend(run.plan, {}, [Job(config, range(2))], Placement())
             for _ in range(stops):
                 stop = StopRequest()
                 stop.signal_number = 1  # so it checkpoints and stops after one chunk

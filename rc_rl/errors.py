@@ -1,13 +1,23 @@
 """The errors that the command line reports in one line, with no traceback."""
 
+import traceback
+from pathlib import Path
+
 
 class UserError(ValueError):
     """Bad input, or a fault of the machine that the user can mend. The message says how."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped training, and the checkpoint is on disk."""
+    """A signal stopped training: at a checkpoint if `saved`, and otherwise at once."""
 
-    def __init__(self, signal_number: int) -> None:
+    def __init__(self, signal_number: int, saved: bool = True) -> None:
         super().__init__(signal_number)
-        self.signal_number = signal_number
+        self.signal_number, self.saved = signal_number, saved
+
+
+def one_line(error: BaseException) -> str:
+    """An exception from a user's code: its type, its text, and where it was raised."""
+    text = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    frames = traceback.extract_tb(error.__traceback__)
+    return f"{text} ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else text

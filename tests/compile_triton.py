@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import triton
-from support import preset
+from support import preset, step_once
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import JITFunction, create_function_from_signature
@@ -48,15 +48,13 @@ def compile_instead(function, *arguments, grid, warmup, **keywords):
 
 def compile_a_step(changes):
     population = Population([preset(changes=changes)], [0])
-    population.step(
-        population.env.draw(population.steps)[0], population.agent.draw(population.steps)[0]
-    )
+    step_once(population)
 
 
 def compile_the_replay(nodes, actions):
     population = Population([preset(changes={"reservoir.nodes": 1})], [0])
     features, *rest, weights, errors, _ = CASES["replay"](
-        population.agent.memory.features, population.agent.weights, None, 64
+        population.learner.memory.features, population.learner.weights, None, 64
     )
     features, weights = features.new_zeros(1, 2001, nodes), weights.new_zeros(1, actions, nodes)
     replay.run(features, *rest, weights, errors, 64)

@@ -61,7 +61,7 @@ def refusal(capsys):
         assert status == 1
         assert "Traceback" not in errors
         *before, message = errors.splitlines()
-        assert all(line.startswith("batch ") for line in before)
+        assert all(line.startswith(("batch ", "note: ")) for line in before)
         assert message.startswith("error: ")
         assert len(message) < 600
         return message

@@ -1,13 +1,16 @@
 """Small tasks whose right answers are known. Tests name them as `env.id=probes:Name-v0`."""
 
 import itertools
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
 
-from rc_rl.envs import Task, TaskSpec
+from rc_rl.agents import Learner
+from rc_rl.envs import Continuous, Task, TaskSpec
 
 
 class Probe(Task):
@@ -107,3 +110,161 @@ class Transposed(Endless, ids=["Transposed-v0"]):
 
     def observe(self, state):
         return torch.stack([state[:, 0], -state[:, 0]]).T
+
+
+class Endurance(Matching):
+    """It registers no time limit, and ends its own episodes after `length` steps."""
+
+    def __init__(self, length=15):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, *_ = super().step(action)
+        self.time += 1
+        return observation, reward, False, self.time >= self.length, {}
+
+
+gymnasium.register("Endurance-v0", Endurance)
+gymnasium.register("LongEndurance-v0", Endurance, kwargs={"length": 1500})
+
+
+class Cue(gymnasium.Env):
+    """Name the cue: 1 a step at best, 0.5 by chance. Tests change one thing about it."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+
+    def pick(self):
+        return int(self.np_random.integers(2))
+
+    def show(self):
+        return np.array([2.0 * self.cue - 1])
+
+    def pay(self, action):
+        return float(action == self.cue)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.cue = 0, self.pick()
+        return self.show(), {}
+
+    def step(self, action):
+        reward = self.pay(action)
+        self.time, self.cue = self.time + 1, self.pick()
+        return self.show(), reward, False, False, {}
+
+
+class Hanging(Cue):
+    """In training it talks, and with `hangs` it gets stuck."""
+
+    def __init__(self, hangs=False):
+        self.hangs, self.steps = hangs, 0
+
+    def pay(self, action):
+        self.steps += 1
+        print("step", self.steps, flush=True)
+        if self.hangs and self.steps == 400:
+            Path("stuck").touch()
+            time.sleep(600)
+        return super().pay(action)
+
+
+gymnasium.register("Hanging-v0", Hanging, max_episode_steps=20)
+
+
+class Doors(Probe, ids=["Doors-v0"]):
+    """Two steps, with five doors each. At the second the middle one pays, and two others tie."""
+
+    spec = TaskSpec(names=("place",), offset=(0,), scale=(1,), actions=5, max_steps=5)
+
+    def __init__(self, settings, seeds):
+        super().__init__(settings, seeds)
+        self.prizes = torch.tensor([[0, 0.25, -0.5, 0, 0.1], [0, -1, 2, 0.5, 0]])
+
+    def move(self, state, action):
+        end = state[:, 0] > 0
+        return torch.ones_like(state), self.prizes[end.long(), action], end
+
+
+class Corridor(Probe, ids=["Corridor-v0"]):
+    """Four steps to a true end, whatever the action; step t pays t. It is seen one-hot."""
+
+    spec = TaskSpec(names=tuple("abcde"), offset=(0,), scale=(1,), actions=3, max_steps=9)
+
+    def __init__(self, settings, seeds):
+        super().__init__(settings, seeds)
+        self.places = torch.eye(5)
+
+    def start(self, draws):
+        return torch.zeros_like(draws)
+
+    def move(self, state, action):
+        return state + 1, state[:, 0] + 1, state[:, 0] == 3
+
+    def observe(self, state):
+        return self.places[state[:, 0].long()]  # which would raise past the end
+
+
+class Rich(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return 1e15 * reward
+
+
+class Dials(Cue):
+    """Two dials, of which the second counts from 2."""
+
+    action_space = spaces.MultiDiscrete([2, 3], start=[0, 2])
+
+    def pay(self, action):
+        assert action in self.action_space
+        return 10 * action[0] + action[1]
+
+
+gymnasium.register("Dials-v0", Dials, max_episode_steps=20)
+
+
+class Thrust(Probe, ids=["Thrust-v0"]):
+    spec = TaskSpec(("place",), (0,), (1,), Continuous([0, -1], [4, 1]), max_steps=5)
+
+    def move(self, state, action):
+        return state, action[:, 0] + action[:, 1], False
+
+
+class Steady(Learner):
+    """It always does the same, in any action space."""
+
+    class Settings(Learner.Settings):
+        action: tuple[float, ...] = (0,)
+
+    def __init__(self, settings, seeds, features, spec):
+        super().__init__(settings, seeds, features, spec)
+        idle = spec.action_space.idle(len(seeds))
+        self.action = torch.tensor([each.action for each in settings]).to(idle).view_as(idle)
+
+    @classmethod
+    def check(cls, settings, spec):
+        pass
+
+    def step(self, seen, draw):
+        return self.action
+
+    def greedy(self, seen):
+        return self.action
+
+    def policy(self):
+        return {"action": self.action}
+
+
+class Tally(Probe, ids=["Tally-v0"]):
+    """It keeps state of its own between episodes, in a tensor attribute."""
+
+    def __init__(self, configs, seeds):
+        super().__init__(configs, seeds)
+        self.tally = torch.zeros(len(seeds))
+
+    def move(self, state, action):
+        self.tally.add_(action * ~self.last)
+        return state.abs(), self.tally.clone(), torch.zeros_like(action, dtype=torch.bool)

@@ -1,7 +1,9 @@
 """Helpers shared by the tests."""
 
 import csv
+import html
 import itertools
+import re
 import signal
 from pathlib import Path
 from unittest.mock import patch
@@ -11,8 +13,8 @@ import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from rc_rl import cli
-from rc_rl.config import assign
-from rc_rl.sweep.compose import compose
+from rc_rl.sweep.compose import Composer
+from rc_rl.sweep.overrides import Word, read_word
 from rc_rl.training.population import Population
 from rc_rl.training.progress import Progress
 from rc_rl.training.stepper import chunks, computing_on
@@ -21,13 +23,12 @@ ROOT = Path(__file__).parents[1]
 SMALL = {"reservoir.nodes": 24, "agent.memory_size": 150, "episodes": 8}
 SMALL_ARGS = [f"{key}={value}" for key, value in SMALL.items()]
 
-_presets = {}
+_composer = Composer()
 
 
 def preset(experiment="cartpole", changes=None):
-    if experiment not in _presets:
-        _presets[experiment] = compose([f"experiment={experiment}"])[0]
-    return assign(_presets[experiment], changes or {})
+    words = [read_word(f"experiment={experiment}"), Word(repr(changes), changes or {})]
+    return _composer.job(words).point
 
 
 def trained(configs, seeds, device="cpu"):
@@ -42,13 +43,13 @@ def trained(configs, seeds, device="cpu"):
     return population
 
 
+def step_once(population):
+    return population.step(*population.chunk_of_draws()[0])
+
+
 def fingerprint(population, agent):
     """Every bit of one agent's record and policy."""
-    parts = [
-        population.record.returns,
-        population.record.lengths,
-        *population.agent.policy().values(),
-    ]
+    parts = [population.record.returns, population.record.lengths, *population.policy().values()]
     return b"".join(part[agent].cpu().numpy().tobytes() for part in parts)
 
 
@@ -64,6 +65,18 @@ def assert_same_run(one, other):
 def read_csv(path):
     with Path(path).open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def page_text(path):
+    return html.unescape(re.sub(r"<[^>]*>", " ", Path(path).read_text()))
+
+
+def write_preset(name, text, folder="mine"):
+    """With the header that Hydra needs."""
+    file = Path(folder, "experiment", f"{name}.yaml")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(f"# @package _global_\n{text}\n")
+    return file
 
 
 def read_board(folder):

@@ -1,8 +1,6 @@
 """`evaluate`, `export` and `report`."""
 
-import html
 import json
-import math
 import re
 import shutil
 from pathlib import Path
@@ -10,12 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
-from scipy import stats
-from support import SMALL, SMALL_ARGS, read_csv, stop_after
+from support import ROOT, SMALL, SMALL_ARGS, page_text, read_csv, stop_after
 
 import rc_rl
 from rc_rl.analysis.evaluate import evaluate
-from rc_rl.analysis.statistics import iqm_estimate, median_text, solved_text
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +23,6 @@ def original(tmp_path_factory):
 def run(original):
     """A trained CartPole run in the folder `run`."""
     return rc_rl.load(shutil.copytree(original.folder, "run"))
-
-
-def page_text(path):
-    return html.unescape(re.sub(r"<[^>]*>", " ", Path(path).read_text()))
 
 
 def test_evaluate_plays_gymnasium_and_leaves_the_run_alone(run, command):
@@ -51,7 +43,7 @@ def test_evaluate_plays_gymnasium_and_leaves_the_run_alone(run, command):
 @pytest.mark.parametrize(
     ("experiment", "settings"),
     [
-        ("maze", {"env.layout": "easy", "episodes": 900}),
+        ("maze", {"env.layout": "easy", "episodes": 900, "env.id": "rc_rl.envs:rc_rl/Maze-v0"}),
         ("cartpole", SMALL | {"env.id": "probes:Chain-v0", "episodes": 60}),
     ],
 )
@@ -60,29 +52,35 @@ def test_evaluate_other_tasks(experiment, settings):
     assert (evaluate(results, {"episodes": 3}).returns == 1).all()
 
 
-def numpy_q_values(agent):
-    """The exported agent, in a few lines of NumPy: one step per node, as for the paper's θ/τ_L."""
-    rest, rate = math.cos(agent["phi"]) ** 2, -math.expm1(-agent["theta"] / agent["tau_high"])
-    gain = agent["beta"] / (1 - agent["tau_low"] / agent["tau_high"])
-    x, high, values = [0.0] * int(agent["delay_nodes"]), 0.0, []
-    for observation in agent["observations"]:
-        inputs = np.append((observation - agent["offset"]) / agent["scale"], agent["bias"])
-        for u in agent["mu"] * agent["mask"] @ inputs:
-            f = gain * (
-                math.cos(agent["kappa"] * x[-agent["delay_nodes"]] + math.pi * u / 4 + agent["phi"])
-                ** 2
-                - rest
-            )
-            high += rate * (f - high)
-            x.append(f - high)
-        values.append(agent["weights"] @ x[-agent["nodes"] :] + agent["q_offset"])
-    return np.array(values)
+def documented_q_values(run):
+    """By the NumPy snippet in the manual, from the export alone."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)
+    (snippet,) = [block for block in blocks if "agent.npz" in block]
+    found = {}
+    exec(snippet.replace("outputs/map", run), found)
+    return np.array(found["q_values"])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "experiment=cartpole_no_velocity",
+        "experiment=cartpole_no_velocity reservoir.substeps=1",
+        "reservoir.nodes=20 reservoir.delay_nodes=7 reservoir.theta=3e-9 env.last_action=true",
+        "reservoir.nodes=20 reservoir.dac_bits=5 reservoir.adc_bits=20 reservoir.adc_range=0.2",
+    ],
+)
+def test_the_export_is_enough_to_get_every_steps_q(words, command):
+    command("train", *words.split(), "episodes=15", "env.max_steps=30", "hydra.run.dir=run")
+    command("export", "run")
+    expected = np.load("run/export/agent.npz")["q_values"]
+    assert np.abs(documented_q_values("run") - expected).max() < 1e-3 * np.abs(expected).max()
 
 
 def test_the_export_gives_the_agents_q_values(run, command):
     command("export", "run", "--seed", 501, "--sample-rate", 5e7)
     agent = dict(np.load("run/export/agent.npz"))
-    np.testing.assert_allclose(numpy_q_values(agent), agent["q_values"], rtol=1e-5, atol=1e-3)
+    np.testing.assert_allclose(documented_q_values("run"), agent["q_values"], rtol=1e-5, atol=1e-3)
     np.testing.assert_array_equal(agent["weights"], run.policy(1)["weights"])
     assert (agent["tau"], agent["mask_period"]) == pytest.approx((29.95e-6, 30e-6))
 
@@ -120,7 +118,7 @@ def test_a_least_squares_export_has_its_constant(command):
 def test_a_report_is_one_page_with_its_figures(command, sweep, figures):
     command("train", "-m", *SMALL_ARGS, "num_seeds=3", *sweep, "hydra.sweep.dir=run")
     command("report", "run")
-    expected = figures | {"curves", "solved"}
+    expected = figures | {"curves"}
     for kind in "png", "pdf":
         assert {path.stem for path in Path("run/report").glob(f"*.{kind}")} == expected
     page = Path("run/report/report.html").read_text()
@@ -138,7 +136,8 @@ def test_runs_are_compared_and_new_seeds_pooled(command):
     command("report", "a", "b", "<b>$_$", "--out", "both")
     text = page_text("both/report.html")
     assert all(
-        part in text for part in ("0/6", "3 diverged", "Comparison with a and 1 more", "<b>$_$")
+        part in text
+        for part in ("9 agents at 2 points", "3 diverged", "Comparison with a and 1 more", "<b>$_$")
     )
     assert "<b>" not in Path("both/report.html").read_text()
 
@@ -179,7 +178,7 @@ def rewrite_plan(**changes):
         (lambda: Path("run/run.json").unlink(), "no run.json"),
         (lambda: Path("run/run.json").write_text("{"), "run.json is damaged"),
         (lambda: Path("run/run.json").write_text('{"name": 1}'), "not written by rc_rl"),
-        (lambda: rewrite_plan(format=2), "Upgrade rc_rl"),
+        (lambda: rewrite_plan(format=3), "Upgrade rc_rl"),
         (lambda: rewrite_plan(batches=[[[7, 0, 3]]]), "run.json is damaged"),
         (lambda: rewrite_plan(id="other"), "another run"),
         (lambda: Path("run/batches/0000/outcome.npz").write_bytes(b"PK"), "outcome.npz is damaged"),
@@ -215,16 +214,3 @@ def test_bad_requests(run, refusal, command):
         "fly": "not a command",
     }.items():
         assert message in refusal(*arguments.split())
-
-
-def test_the_interval_of_the_iqm_covers_the_truth():
-    samples = np.random.default_rng(0).normal(size=(40, 300))
-    estimate = iqm_estimate(samples, 500)
-    np.testing.assert_allclose(estimate.value, stats.trim_mean(samples, 0.25))
-    assert np.mean((estimate.low < 0) & (estimate.high > 0)) == pytest.approx(0.95, abs=0.04)
-
-
-def test_unsolved_agents_count():
-    assert solved_text(np.array([10, 20, 0, 0, 30])) == "3/5 [23%, 88%]"
-    assert median_text(np.array([10, 20, 0, 0, 30])) == "30"
-    assert median_text(np.array([10, 0, 0])) == "–"

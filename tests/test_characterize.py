@@ -8,15 +8,16 @@ import pytest
 import torch
 from support import read_csv
 
-from rc_rl.analysis.characterize import capacity, dynamics
-from rc_rl.config import ReservoirConfig
+from rc_rl.characterize import capacity, dynamics
+from rc_rl.config.settings import Part
+from rc_rl.reservoirs.electro_optic import ElectroOpticReservoir, LoopSettings
 
 CPU = torch.device("cpu")
 
 
 def test_the_papers_threshold():
-    assert dynamics.predicted_onset(ReservoirConfig()) == pytest.approx(1.00005, abs=1e-5)
-    assert dynamics.predicted_onset(ReservoirConfig(phi=0)) == math.inf
+    assert dynamics.predicted_onset(LoopSettings()) == pytest.approx(1.00005, abs=1e-5)
+    assert dynamics.predicted_onset(LoopSettings(phi=0)) == math.inf
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,7 @@ def test_the_papers_threshold():
     ],
 )
 def test_the_simulated_onset_is_that_of_the_characteristic_equation(settings):
-    config = ReservoirConfig(**settings)
+    config = LoopSettings(**settings)
     assert dynamics.simulated_onset(config) == pytest.approx(
         dynamics.predicted_onset(config), rel=0.02
     )
@@ -52,15 +53,17 @@ def test_a_delay_line_remembers_exactly_its_length():
 
 
 def test_memory_is_bounded_by_the_nodes_and_needs_the_loop():
-    configs = [ReservoirConfig(nodes=12, kappa=kappa, mu=0.05) for kappa in (0.9, 0)]
-    closed, opened = capacity.measure(configs, [0, 0], CPU)
+    configs = [LoopSettings(nodes=12, kappa=kappa, mu=0.05) for kappa in (0.9, 0)]
+    closed, opened = capacity.measure(
+        [Part(ElectroOpticReservoir, c) for c in configs], [0, 0], CPU
+    )
     assert 8 < closed.memory.sum() <= 12
     assert opened.memory.sum() < 1.5
     assert opened.kernel_rank < closed.kernel_rank <= 12
 
 
 def test_the_documented_setting_beats_a_linear_filter_on_narma10():
-    (found,) = capacity.measure([ReservoirConfig(mu=0.3)], [500], CPU)
+    (found,) = capacity.measure([Part(ElectroOpticReservoir, LoopSettings(mu=0.3))], [500], CPU)
     assert found.narma10 <= 0.04
     assert found.narma10_linear == pytest.approx(0.15, abs=0.04)
 
@@ -80,6 +83,15 @@ def test_the_command_writes_a_row_per_reservoir_and_the_figures(command):
         "bifurcation",
         "waveform",
     }
+
+
+def test_every_kind_is_characterised(command):
+    kinds = "electro_optic,esn,frame_stack,parallel,series"
+    command("characterize", "reservoir.nodes=12", f"reservoir.kind={kinds}", "--out", "out")
+    rows = {row["reservoir.kind"]: row for row in read_csv("out/characterize.csv")}
+    assert float(rows["frame_stack"]["memory_capacity"]) == pytest.approx(11, abs=0.1)
+    assert all(1 < float(row["memory_capacity"]) < 24 for row in rows.values())
+    assert [kind for kind, row in rows.items() if row["onset"]] == ["electro_optic"]
 
 
 @pytest.mark.parametrize(

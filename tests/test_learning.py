@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from support import SMALL, preset, trained
+from support import SMALL, preset, step_once, trained
 
 from rc_rl.agents import least_squares
-from rc_rl.envs import TimeStep
 from rc_rl.results.measures import solved_at
+from rc_rl.training.population import Population
 
 PROBING = {
     "reservoir.nodes": 30,
@@ -24,11 +24,13 @@ PROBING = {
 
 def q_values(population, observations):
     """Of the first agent, along one episode."""
-    agent, yes, values = population.agent, torch.tensor([True]), []
+    yes, values = torch.tensor([True]), []
     with torch.inference_mode():
         for time, observation in enumerate(observations):
-            now = TimeStep(torch.tensor([[observation]]), None, None, yes & (time > 0), None, None)
-            values.append(agent.q_values(now, yes)[0].tolist())
+            inputs = torch.tensor(observation).view(1, -1)
+            states = population.reservoir.step(inputs, yes, yes & (time > 0))
+            features = torch.cat([states, torch.ones(1, 1)], 1)[:, : population.features]
+            values.append(population.learner.action_values(features)[0].tolist())
     return np.array(values)
 
 
@@ -48,6 +50,50 @@ def test_values_stop_at_a_true_end_and_pass_through_a_time_limit(changes):
     np.testing.assert_allclose(q_values(endless, [-1.0, 1.0, 1.0]), 1 / (1 - 0.8), rtol=0.01)
 
 
+@pytest.mark.parametrize("learner", ["q_learning", "least_squares"])
+def test_values_of_five_actions(learner):
+    doors = trained(
+        preset(changes=PROBING | {"env.id": "probes:Doors-v0", "agent.learner": learner}), [0]
+    )
+    first, second = doors.task.prizes.numpy()
+    np.testing.assert_allclose(q_values(doors, [-1.0, 1.0]), [first + 0.8 * 2, second], atol=0.02)
+
+
+@pytest.mark.parametrize("best", range(5))
+def test_the_best_action_is_taken_though_the_others_tie(best):
+    greedy = {"env.id": "probes:Doors-v0", "agent.epsilon_start": 0, "agent.epsilon_final": 0}
+    population = Population([preset(changes=greedy | {"reservoir.enabled": False})] * 9, range(9))
+    population.learner.weights[:, best, -1] = 1
+    step_once(population)
+    assert (population.action == best).all()
+
+
+@pytest.mark.parametrize("steps", [2, 3, 6])
+def test_least_squares_sums_several_rewards_on_a_wrapped_ring(steps):
+    """One iteration from W = 0 gives the rewards of `steps` steps, and never a later episode's.
+
+    The ring has 23 rows and an episode 5, so an episode straddles the ring's end.
+    """
+    changes = PROBING | {"env.id": "probes:Corridor-v0", "agent.learner": "least_squares"}
+    changes |= {"reservoir.enabled": False, "agent.memory_size": 22, "agent.return_steps": steps}
+    changes |= {"agent.fit_iterations": 1, "agent.fit_interval": 10**6, "episodes": 10}
+    population = trained(preset(changes=changes | {"agent.ridge": 1e-6, "agent.damping": 0}), [0])
+    memory = population.learner.memory
+    assert memory.written[0] > 2 * 23
+    with torch.inference_mode():
+        population.learner.between_chunks(10**6, torch.tensor([True]))
+    values, rewards = q_values(population, np.eye(5, dtype=np.float32)[:4]), np.arange(1, 5)
+    rows = []
+    for n in range(memory.oldest[0], memory.total[0]):
+        row, action, reward, _ = memory.transitions[0, n % 23].long().tolist()
+        ahead = rewards[reward - 1 :][:steps]
+        assert values[reward - 1, action] == pytest.approx(
+            ahead @ 0.8 ** np.arange(len(ahead)), abs=0.01
+        )
+        rows.append(row)
+    assert 22 in rows  # whose x′ is row 0
+
+
 def test_the_action_gap_lowers_only_the_worse_action():
     changes = {
         "env.id": "probes:Chain-v0",
@@ -61,13 +107,13 @@ def test_the_action_gap_lowers_only_the_worse_action():
 def test_every_remembered_transition_is_a_real_step():
     changes = {"reservoir.enabled": False, "agent.memory_size": 70, "agent.memory_dtype": "float32"}
     population = trained(preset(changes=changes | {"episodes": 12, "env.max_steps": 15}), [0, 1, 2])
-    memory, scale, ends = population.agent.memory, population.agent.features.scale, 0
+    memory, scale, ends = population.learner.memory, population.inputs.scale, 0
     for b in range(3):
         assert 60 < memory.total[b] - memory.oldest[b] <= 70
         for n in range(memory.oldest[b], memory.total[b]):
             row, action, reward, discount = memory.transitions[b, n % 71]
             before, after = (memory.features[b, int(r) % 71, :4] * scale[b] for r in (row, row + 1))
-            state, _, fell = population.env.move(before[None], action[None].long())
+            state, _, fell = population.task.move(before[None], action[None].long())
             torch.testing.assert_close(state[0].float(), after)
             assert (reward, discount) == (1, pytest.approx(0 if fell else 0.995))
             ends += int(fell)
@@ -83,7 +129,7 @@ def test_one_least_squares_iteration_is_ridge_regression():
         "agent.fit_interval": 10**6,
     }
     population = trained(preset(changes=changes), [0])
-    agent, memory = population.agent, population.agent.memory
+    agent, memory = population.learner, population.learner.memory
     with torch.inference_mode():
         agent.between_chunks(10**6, torch.tensor([True]))
     entries = memory.transitions[0, : memory.total[0]].numpy()
@@ -100,15 +146,15 @@ def test_a_singular_system_fails_no_one():
     population = trained(
         [preset("cartpole_no_velocity", SMALL | silent | {"episodes": 30}), healthy], [0, 1]
     )
-    assert not population.agent.diverged().any()
-    assert torch.equal(population.agent.weights[1], trained(healthy, [1]).agent.weights[0])
+    assert not population.learner.diverged(population.record.largest_reward).any()
+    assert torch.equal(population.learner.weights[1], trained(healthy, [1]).learner.weights[0])
 
 
 def test_a_tile_gives_an_agent_the_same_fit_in_any_slot(device, monkeypatch):
     """This is how a GPU fits. The sizes are odd, so that unpadded slots would be misaligned."""
     monkeypatch.setattr(least_squares, "MAX_TILE", 7)
     changes = {"agent.memory_size": 200, "reservoir.nodes": 22, "episodes": 30}
-    agent = trained(preset("cartpole_no_velocity", changes), range(3), device).agent
+    agent = trained(preset("cartpole_no_velocity", changes), range(3), device).learner
     order = torch.tensor([0, 1, 1, 0, 2, 0, 0, 1, 0], device=device)
     with torch.inference_mode():
         weights, errors = map(torch.cat, zip(*agent.fit_in_tiles(order, 201), strict=True))
@@ -125,7 +171,7 @@ def test_updates_pause_only_while_the_memory_is_all_full_marks():
     never = {"agent.pause_at_full_marks": False}
     population = trained([preset(changes=changes), preset(changes=changes | never)], [0, 0])
     assert (population.record.td_sums[:, -1] > 0).tolist() == [False, True]
-    agent = population.agent
+    agent = population.learner
     with torch.inference_mode():
         for reward, discount, rows, paused in [
             (1, 0, 1, False),  # a true end
@@ -144,7 +190,7 @@ def test_cartpole_is_solved_and_stays_solved(device):
     returns, lengths = (
         each.cpu().numpy() for each in (population.record.returns, population.record.lengths)
     )
-    at = solved_at(returns, lengths, population.env.describe(preset().env).criterion)
+    at = solved_at(returns, lengths, preset().spec.criterion)
     assert np.count_nonzero(at) >= 7
     assert np.sort((lengths[:, 60:] < 200).sum(1))[-2] <= 2
 

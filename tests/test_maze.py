@@ -8,10 +8,10 @@ from gymnasium.utils.env_checker import check_env
 from scipy import sparse, special, stats
 from support import preset, trained
 
-from rc_rl.agents.actor_critic import likeness
+from rc_rl.agents import Experience
+from rc_rl.agents.actor_critic import ActorCritic, likeness
 from rc_rl.agents.paper_actor_critic import PaperActorCritic
-from rc_rl.config import EnvConfig
-from rc_rl.envs import Maze, TimeStep, describe
+from rc_rl.envs import Maze, TimeStep
 from rc_rl.envs.maze.sources import load_layout
 from rc_rl.errors import UserError
 from rc_rl.results.measures import solved_at
@@ -58,17 +58,21 @@ def test_a_closed_gate_is_a_wall_and_step_50_pays_once():
 
 def test_the_batched_maze_matches_the_single_one():
     names = [*SHORTEST, "random-3"]
-    batch = Maze([EnvConfig(layout=name) for name in names], range(len(names)))
+    batch = Maze([Maze.Settings(layout=name) for name in names], range(len(names)))
     singles, rng = [make(layout=name) for name in names], np.random.default_rng(0)
     (start, *_), goals = batch.draw(torch.tensor([0])), 0
     for actions in rng.integers(4, size=(1500, len(names))):
-        now = batch.step(torch.tensor(actions), start)
+        now = batch.step(torch.tensor(actions), torch.tensor([True]), start)
         for b, env in enumerate(singles):
             seen, reward, end, late = (
                 env.step(actions[b])[:4] if now.continuing[b] else (env.reset()[0], 0, False, False)
             )
             assert now.observation[b].tolist() == seen.tolist()
-            assert (now.reward[b], now.terminated[b], now.last[b]) == (reward, end, end or late)
+            assert (now.reward[b], now.terminated[b], now.last[b]) == (
+                reward,
+                end or late,
+                end or late,
+            )
             goals += end
     assert goals > 5
 
@@ -127,6 +131,7 @@ def test_a_layout_reads_as_people_save_it(tmp_path, text):
         ("SG" + "." * 63, "o", "at most 64"),
         ("." * 10**6, "o", "too large"),
         ("SDG", None, "env.schedule"),
+        ("schedule: ox\nS.DG\nschedule: xo", None, "line 3: a second schedule"),
         ("SDG", "0011", "must be letters"),
         ("S.G".encode("utf-16"), "o", "UTF-8"),
     ],
@@ -137,15 +142,21 @@ def test_a_bad_layout_names_the_cause(tmp_path, content, schedule, message):
         from_file(tmp_path, content, schedule)
 
 
-def time_step(observation, time, reward=0.0, last=False):
-    values = ([observation], [reward], [time], [time > 0], [last], [last])
-    return TimeStep(*map(torch.tensor, values))
+def experience(observation, time, reward=0.0, last=False, action=0):
+    now = TimeStep(
+        *map(torch.tensor, ([observation], [reward], [time], [time > 0], [last], [last]))
+    )
+    return Experience(now.observation, torch.tensor([action]), now, None, torch.tensor([True]))
+
+
+def learner(kind, config, agents=1):
+    return kind([config.learner.settings] * agents, range(agents), 5, config.spec)
 
 
 @pytest.mark.parametrize("clocks", [1, 2, 3])
 def test_the_papers_updates_are_finite_differences_of_its_equations(clocks):
     config = preset("maze_paper", {"agent.clocks": clocks, "agent.alpha": 1.3, "agent.sigma": 0.9})
-    agent, rng = PaperActorCritic([config], [0], describe(config.env)), np.random.default_rng(0)
+    agent, rng = learner(PaperActorCritic, config), np.random.default_rng(0)
     agent.actor_weights.copy_(torch.tensor(rng.normal(size=agent.actor_weights.shape)))
     agent.critic_weights.fill_(0.1)
     before = {name: part[0].double().numpy() for name, part in agent.policy().items()}
@@ -160,10 +171,9 @@ def test_the_papers_updates_are_finite_differences_of_its_equations(clocks):
         modules = actor_weights @ y
         return modules[:, :clocks] @ lam / clocks + (1 - lam.sum() / clocks) * modules[:, -1]
 
-    yes = torch.tensor([True])
-    action = agent.step(time_step(seen, time), None, ~yes, draws[0])
+    action = agent.step(experience(seen, time)._replace(active=torch.tensor([False])), draws[0])
     assert action == np.argmax(outputs(**before) + noise + draws[0, 1, 0].numpy())
-    agent.step(time_step([1.0] * 5, time + 1, reward=1.0, last=True), None, yes, draws[1])
+    agent.step(experience([1.0] * 5, time + 1, reward=1.0, last=True), draws[1])
     error = 1 - 0.1 * y.sum()  # Eq. 6, with P = 0 after the end
     for name in "actor_weights", "frequency", "phase":  # Eqs. 12, 13 and 14
         slope = np.zeros_like(before[name])
@@ -179,11 +189,54 @@ def test_the_papers_updates_are_finite_differences_of_its_equations(clocks):
     )  # Eq. 15
 
 
+def test_the_improved_rule_by_hand():
+    """Three steps of the rule in docs/maze.md. The first two have one context, at two times."""
+    config = preset("maze", {"agent.selectivity": 2, "agent.eta_critic": 0.1})
+    agent, rule = learner(ActorCritic, config), config.learner.settings
+    alike = likeness(rule.clocks, rule.alpha, rule.selectivity).numpy()
+    view, context = [1.0, 0, 0, 1, 0], 9 + 32 * (UP + 1)
+
+    def step(time, reward, action, last=False):
+        forcing = 100 * torch.eye(4)[[action]]
+        return agent.step(experience(view, time, reward, last, action=UP), forcing)
+
+    agent.prediction.fill_(rule.optimism)
+    assert step(1, 0.0, UP) == UP  # it has no trace yet, so this only begins one
+    assert step(2, -1.0, RIGHT) == RIGHT
+    first = -1 + rule.gamma * rule.optimism - rule.optimism
+    prediction = rule.optimism + 0.1 * first * alike[2, 1]
+    step(3, 1.0, DOWN, last=True)
+    second = 1 - prediction
+
+    actor, critic = np.zeros((4, 51)), np.zeros(51)
+    actor[UP, 1], actor[RIGHT, 2] = first + rule.trace_decay * second, second
+    critic[1:3] = actor.sum(0)[1:3]
+    np.testing.assert_allclose(agent.actor_weights[0, context], rule.eta * actor, atol=1e-5)
+    np.testing.assert_allclose(agent.critic_weights[0, context, 0], 0.1 * critic, atol=1e-6)
+    assert agent.actor_weights.count_nonzero() == 2
+    agent.actor_weights[0, context, [LEFT, DOWN]] = -9
+    for time in 1, 2:
+        best = UP + np.argmax(actor[[UP, RIGHT]] @ alike[time])
+        assert agent.greedy(experience(view, time, action=UP)) == best
+
+
+def test_a_readout_learner_does_not_bootstrap_through_step_50():
+    changes = {
+        "agent.learner": "q_learning",
+        "reservoir.nodes": 8,
+        "episodes": 1,
+        "env.layout": "room",
+    }
+    population = trained(preset("maze", changes), [0])
+    assert population.learner.alpha == 0.02  # and not the clocks' α
+    assert population.record.lengths[0, 0] == 50
+    discounts = population.learner.memory.transitions[0, :50, 3]
+    assert discounts.tolist() == pytest.approx([0.995] * 49 + [0])
+
+
 def test_actions_follow_the_gibbs_distribution():
     config, outputs = preset("maze_paper"), torch.tensor([0.0, 0.3, -0.5, 0.6])
-    choices = PaperActorCritic([config] * 400, range(400), describe(config.env)).draw(
-        torch.tensor([0])
-    )[:, 1]
+    choices = learner(PaperActorCritic, config, 400).draw(torch.tensor([0]))[:, 1]
     counts = (choices + outputs).argmax(2).flatten().bincount().numpy()
     assert (
         stats.chisquare(
@@ -206,7 +259,4 @@ def test_the_shortest_path_is_found_only_with_clocks(device):
         record = (
             each.cpu().numpy() for each in (population.record.returns, population.record.lengths)
         )
-        assert (
-            abs(np.count_nonzero(solved_at(*record, describe(config.env).criterion)) - expected)
-            <= 1
-        )
+        assert abs(np.count_nonzero(solved_at(*record, config.spec.criterion)) - expected) <= 1

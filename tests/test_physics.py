@@ -8,9 +8,9 @@ import torch
 from scipy.integrate import solve_ivp
 
 from rc_rl import ElectroOpticReservoir
-from rc_rl.config import ReservoirConfig
+from rc_rl.reservoirs.electro_optic import LoopSettings
 
-TAU_LOW = ReservoirConfig().tau_low
+TAU_LOW = LoopSettings().tau_low
 
 
 def scipy_states(levels, config):
@@ -35,7 +35,7 @@ def scipy_states(levels, config):
 
 
 def errors_against_scipy(substeps=(None,), periods=25, amplitude=1.0, **settings):
-    config = ReservoirConfig(**settings)
+    config = LoopSettings(**settings)
     inputs = amplitude * np.random.default_rng(0).uniform(-1, 1, (periods, 2))
     reservoir = ElectroOpticReservoir([3] * len(substeps), 2, substeps=substeps, **settings)
     padded = np.column_stack([inputs, np.full(periods, config.bias)])

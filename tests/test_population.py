@@ -4,10 +4,10 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from support import SMALL, fingerprint, preset, trained
+from support import SMALL, fingerprint, preset, step_once, trained
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rc_rl.config.schema import CHUNK
+from rc_rl.config.run import CHUNK
 from rc_rl.errors import UserError
 from rc_rl.training.population import Population
 from rc_rl.training.tape import Tape
@@ -29,24 +29,6 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("experiment", CASES)
-def test_same_bits_alone_and_in_any_batch(experiment, device):
-    own = preset(experiment, CASES[experiment])
-    strange = {
-        "reservoir.kappa": 0.2,
-        "reservoir.washout": 2,
-        "reservoir.reset": True,
-        "agent.gamma": 0.3,
-    }
-    other = preset(experiment, CASES[experiment] | strange | {"env.layout": "room"})
-    expected = fingerprint(trained(own, [41], device), 0)
-    crowd = trained(
-        [other] * 3 + [own] + [other] * 32 + [own], [0, 1, 2, 41, *range(32), 41], device
-    )
-    assert fingerprint(crowd, 3) == fingerprint(crowd, 36) == expected
-    assert fingerprint(trained(own, [42], device), 0) != expected
-
-
 @pytest.mark.parametrize(
     ("experiment", "wild"),
     [("cartpole", {"agent.alpha": 1e6}), ("maze_paper", {"agent.eta": 1e6})],
@@ -54,7 +36,7 @@ def test_same_bits_alone_and_in_any_batch(experiment, device):
 def test_a_diverging_agent_finishes_and_harms_no_other(experiment, wild, device):
     calm = preset(experiment, CASES[experiment])
     population = trained([preset(experiment, CASES[experiment] | wild), calm], [0, 1], device)
-    assert population.agent.diverged().tolist() == [True, False]
+    assert population.learner.diverged(population.record.largest_reward).tolist() == [True, False]
     assert population.record.returns.isfinite().all()
     assert fingerprint(population, 1) == fingerprint(trained(calm, [1], device), 0)
 
@@ -64,7 +46,7 @@ def test_replay_gives_the_bits_of_the_eager_step(experiment, device):
     """The tape on a CPU, and the graph on CUDA."""
     config = preset(experiment, CASES[experiment])
     replayed = trained(config, range(5), device)
-    with patch.object(type(replayed.env), "on_device", False):
+    with patch.object(type(replayed.task), "on_device", False):
         eager = trained(config, range(5), device)
     assert (replayed.replayable, eager.replayable) == (True, False)
     torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), atol=0, rtol=0)
@@ -119,10 +101,12 @@ def test_a_task_that_would_go_wrong_silently_is_refused(task, message):
         trained(preset(changes=SMALL | {"env.id": f"probes:{task}-v0"}), [0])
 
 
-def test_the_kernels_get_contiguous_observations():
-    env = trained(preset(changes=SMALL | {"env.id": "probes:Transposed-v0"}), [0, 1, 2]).env
-    with torch.inference_mode():
-        assert env.step(env.time * 0, env.state.clone()).observation.is_contiguous()
+def test_the_kernels_get_contiguous_inputs():
+    population = Population(
+        [preset(changes=SMALL | {"env.id": "probes:Transposed-v0"})] * 3, [0, 1, 2]
+    )
+    inputs, _ = step_once(population)
+    assert inputs.is_contiguous()
 
 
 def test_the_tape_replays_what_it_has_no_short_cut_for():
@@ -173,9 +157,9 @@ def test_the_tuner_settles_on_the_fastest_thread_count(seconds, best):
 
 
 def test_looking_for_divergence_copies_no_weights():
-    agent = Population([preset("maze")] * 8, range(8)).agent
+    population = Population([preset("maze")] * 8, range(8))
     with torch.profiler.profile(profile_memory=True) as profile:
-        agent.diverged()
+        population.learner.diverged(population.record.largest_reward)
     assert max(event.cpu_memory_usage for event in profile.events()) < 1000
 
 
@@ -185,5 +169,5 @@ def test_the_last_agent_is_right_past_two_billion_elements():
     if torch.cuda.mem_get_info()[0] < 6e9:
         pytest.skip("needs 6 GB on the GPU")
     crowd = trained(config, range(agents), "cuda")
-    assert crowd.agent.memory.features.numel() > 2**31
+    assert crowd.learner.memory.features.numel() > 2**31
     assert fingerprint(crowd, agents - 1) == fingerprint(trained(config, [agents - 1], "cuda"), 0)

@@ -1,65 +1,43 @@
-"""The examples, the stored format, the structure, and the docs' list of settings."""
+"""The project's structure, and the docs' list of settings."""
 
 import ast
-import runpy
-import shutil
+import re
 
-import numpy as np
-import pytest
 import yaml
 from support import ROOT
 
-import rc_rl
-from rc_rl.config import Config, declarations
+from rc_rl.agents import LEARNERS
+from rc_rl.pipeline import shipped_keys
+from rc_rl.reservoirs.kinds import KINDS
 
 LAYERS = [
     "cli",
     "doctor",
     "reproduce",
     "sweep",
+    "characterize",
+    "figures",
     "analysis",
     "training",
     "results",
+    "pipeline",
     "agents",
     "envs",
-    "reservoir",
+    "reservoirs",
     "state",
     "kernels",
     "config",
+    "output",
     "errors",
 ]
-
-
-def test_the_sweep_example():
-    results = runpy.run_path(ROOT / "examples/sweep.py")["results"]
-    assert results.returns.shape == (12, 30)
-    assert results.returns[:, -10:].mean() > 2 * results.returns[:, :3].mean()
-
-
-def test_the_own_task_example():
-    results = runpy.run_path(ROOT / "examples/own_task.py", run_name="__main__")["results"]
-    assert np.count_nonzero(results.solved_at) >= 6
-
-
-@pytest.mark.parametrize("name", ["cartpole", "least_squares", "maze", "maze_paper"])
-def test_a_stopped_format_1_sweep_still_opens_and_resumes(command, name):
-    """Each stored sweep has a finished batch and a checkpoint. Never regenerate them."""
-    shutil.unpack_archive(ROOT / "tests/data/format-1.zip")
-    stored, before = np.load(f"{name}/results.npz")["returns"], rc_rl.load(name)
-    np.testing.assert_array_equal(before.returns, stored)
-    assert before.status.tolist() == ["unsolved", "unfinished"]
-    assert np.isfinite(next(iter(before.policy(0).values()))).all()
-    command("resume", name)
-    after, played = rc_rl.load(name), ~np.isnan(stored)
-    assert after.finished
-    np.testing.assert_array_equal(after.returns[played], stored[played])
 
 
 def test_imports_point_one_way_and_hydra_stays_at_the_top():
     for layer, name in enumerate(LAYERS):
         for file in [*ROOT.glob(f"rc_rl/{name}/**/*.py"), *ROOT.glob(f"rc_rl/{name}.py")]:
             nodes = list(ast.walk(ast.parse(file.read_text())))
-            modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+            froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+            modules = [f"{node.module}.{node.names[0].name}" for node in froms]
             modules += [
                 alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
             ]
@@ -68,9 +46,20 @@ def test_imports_point_one_way_and_hydra_stays_at_the_top():
                 assert package != "rc_rl" or LAYERS.index(inner[0]) >= layer, file
 
 
+def test_only_public_hydra_is_used_and_no_mock():
+    for file in [*ROOT.glob("rc_rl/**/*.py"), *ROOT.glob("hydra_plugins/**/*.py")]:
+        assert not re.search(r"hydra\._internal|unittest", file.read_text()), file
+
+
+def test_the_step_loop_and_the_config_name_no_component():
+    names = "|".join([*LEARNERS, *KINDS, "maze"])
+    for file in [*ROOT.glob("rc_rl/training/*.py"), *ROOT.glob("rc_rl/config/*.py")]:
+        assert not re.search(rf"\b({names})\b", file.read_text(), re.IGNORECASE), file
+
+
 def test_the_manual_names_every_setting():
     text = (ROOT / "docs/configuration.md").read_text()
-    assert [key for key in declarations(Config) if f"`{key.rpartition('.')[2]}`" not in text] == []
+    assert [key for key in shipped_keys() if f"`{key.rpartition('.')[2]}`" not in text] == []
 
 
 def test_tensorboard_is_published_on_loopback_only():

@@ -1,12 +1,17 @@
 """The reservoir's interface, masks and hardware limits."""
 
+import copy
+import itertools
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.errors import UserError
-from rc_rl.reservoir.masks import read_mask
+from rc_rl.reservoirs.mask_files import read_mask
+from rc_rl.state import default_dtype
 
 INPUT = torch.tensor([[0.3, -0.6]])
 
@@ -27,6 +32,35 @@ def test_state_dict_carries_the_whole_state():
     assert torch.equal(one(INPUT), other(INPUT))
 
 
+@pytest.mark.parametrize("assign", [False, True])
+@pytest.mark.parametrize("settings", [{"adc_bits": 3}, {"detection_noise": 0.1, "kappa": 0.3}])
+def test_a_loaded_reservoir_is_the_saved_one(settings, assign):
+    def plain():
+        return ElectroOpticReservoir([1], 2, nodes=30, substeps=2)
+
+    for saved, loaded in itertools.permutations(
+        [ElectroOpticReservoir([5], 2, nodes=30, substeps=2, **settings), plain()]
+    ):
+        loaded = copy.deepcopy(loaded)
+        loaded.load_state_dict(copy.deepcopy(saved.state_dict()), assign=assign)
+        assert torch.equal(saved(INPUT), loaded(INPUT))
+
+
+def test_a_state_of_another_delay_is_refused():
+    saved = ElectroOpticReservoir([0], 2, nodes=30, delay_nodes=10, substeps=2)
+    other = ElectroOpticReservoir([0], 2, nodes=30, delay_nodes=20, substeps=1)
+    with pytest.raises(UserError, match="other delay_nodes"):
+        other.load_state_dict(saved.state_dict())
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_another_type_changes_the_result_and_not_the_arithmetic(dtype):
+    expected = ElectroOpticReservoir([0], 2, nodes=30)(INPUT)
+    assert torch.equal(ElectroOpticReservoir([0], 2, nodes=30).to(dtype)(INPUT), expected.to(dtype))
+    with default_dtype(dtype):
+        assert torch.equal(ElectroOpticReservoir([0], 2, nodes=30)(INPUT), expected)
+
+
 def test_a_reservoir_is_the_same_alone_and_among_others(device):
     settings = {"nodes": 45, "noise": 0.02, "detection_noise": 0.01}
     alone = ElectroOpticReservoir([7], 2, **settings).to(device)
@@ -45,7 +79,8 @@ def test_a_reservoir_is_the_same_alone_and_among_others(device):
         ({"nodes": [5, 6]}, "must share nodes"),
         ({"mu": float("nan")}, "reservoir.mu=nan"),
         ({"theta": 0.05}, "all are in seconds"),
-        ({"theta": 3e-5, "tau_low": 1e-12}, "sub-steps"),
+        ({"theta": 3e-5, "tau_low": 1e-12}, "reservoir.theta=3e-05 needs"),
+        ({"kappa": 100, "beta": 100}, "reservoir.kappa × reservoir.beta"),
     ],
 )
 def test_bad_settings_are_named(settings, message):
@@ -86,12 +121,49 @@ MASK = [[1, -0.5], [0.25, 0], [-1, 0.75]]
         "\ufeffinput,bias\r\n\r\n1, -0.5,\r\n0.25,0,\r\n,,\r\n-1,0.75,\r\n",
         '# from the lab\n"1";"−0.5"\n2.5e-1;0\n-1;0.75',
         "1\t-0.5\n0.25\t0\n-1\t0.75\n",
+        "Mask 2\n\n1,-0.5\n0.25,0\n-1,0.75\n",
+        "1;-0,5\r\n0,25;0\r\n-1;0,75\r\n",
+        ",0,1\n0,1,-0.5\n1,0.25,0\n2,-1,0.75\n",
+        "0,1\n1,-0.5\n0.25,0\n-1,0.75\n",
+        "Bias,input\n-0.5,1\n0,0.25\n0.75,-1\n",
         " 1   -0.5\n 0.25  0\n-1  0.75\n",
     ],
 )
 def test_a_csv_mask_reads_as_people_save_it(tmp_path, text):
     (tmp_path / "mask.csv").write_bytes(text.encode())
     assert ElectroOpticReservoir([0], 1, nodes=3, mask_file="mask.csv").mask[0].tolist() == MASK
+
+
+NAMES = ["position", "angle", "speed"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (["speed", "(bias)", "position", "angle"], {"index": False}),
+        (["Angle", "Position", "Speed", "Bias"], {"sep": ";", "decimal": ","}),
+        (["position", "angle", "speed", "bias"], {"sep": "\t", "index_label": "node"}),
+        ([0, 1, 2, 3], {}),
+        ([0, 1, 2, 3], {"index": False}),
+    ],
+)
+def test_columns_with_headings_go_by_their_names(columns, options):
+    mask = np.random.default_rng(0).uniform(-1, 1, (7, 4)).astype(np.float32)
+    order = [
+        c if isinstance(c, int) else [*NAMES, "bias"].index(c.strip("()").lower()) for c in columns
+    ]
+    pd.DataFrame(mask[:, order], columns=columns).to_csv("mask.csv", **options)
+    np.testing.assert_array_equal(read_mask("mask.csv", 7, NAMES), mask)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [(NAMES, r"shape is \(7, 3\)"), (["x", "y", "speed", "bias"], "headings")],
+)
+def test_row_numbers_and_strange_headings_are_not_taken_for_the_mask(columns, message):
+    pd.DataFrame(np.full((7, len(columns)), 0.5), columns=columns).to_csv("mask.csv")
+    with pytest.raises(UserError, match=message):
+        read_mask("mask.csv", 7, NAMES)
 
 
 def test_a_npy_mask_serves_every_seed():
@@ -105,23 +177,24 @@ def test_a_npy_mask_serves_every_seed():
     ("content", "message"),
     [
         (b"1,2\n3,4\n", "needs 3 rows"),
-        (b"Bias,input\n1,2\n3,4\n5,6\n", "last column"),
-        (b"1,2\n3\n5,6\n", "line 2 has 1 numbers"),
-        (b"1;2\n0,5;4\n5;6\n", "line 2: '0,5'"),
-        (b"1,2\nnan,4\n5,6\n", "real number"),
+        (b"1,3\n3\n5,6\n", "line 2: a number is missing"),
+        (b"1;3\n0,5,1;4\n5;6\n", "line 2: '0,5,1'"),
+        (b"1,3\nnan,4\n5,6\n", "line 2: 'nan' is not a number"),
+        (b"1,3\n400,4\n5,6\n", "real number"),
+        (b"", "needs 3 rows"),
         ("1,2".encode("utf-16"), "UTF-8"),
     ],
 )
 def test_a_bad_mask_file_names_the_cause(tmp_path, content, message):
     (tmp_path / "mask.csv").write_bytes(content)
     with pytest.raises(UserError, match=message):
-        read_mask("mask.csv", 3, 1)
+        read_mask("mask.csv", 3, ["x"])
 
 
 def test_a_pickled_mask_is_not_loaded():
     np.save("mask.npy", np.array([[print] * 2] * 3, dtype=object))
     with pytest.raises(UserError, match=r"mask\.npy"):
-        read_mask("mask.npy", 3, 1)
+        read_mask("mask.npy", 3, ["x"])
 
 
 def test_converters_round_to_their_levels():

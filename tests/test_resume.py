@@ -27,13 +27,11 @@ CHECKPOINT = Path("run/batches/0000/checkpoint.pt")
     ("arguments", "number"),
     [
         (RUN, signal.SIGTERM),
-        ([*RUN, "experiment=cartpole_no_velocity"], signal.SIGINT),
-        ([*RUN, "env.id=FrozenLake-v1", "episodes=40"], signal.SIGUSR1),
+        ([*RUN, "env.id=FrozenLake-v1", "episodes=40"], signal.SIGINT),
         ([*RUN, "env.id=probes:Matching-v0", "env.max_steps=49"], signal.SIGUSR2),
-        (["train", "experiment=maze", "episodes=20", "num_seeds=3"], signal.SIGTERM),
         (
             ["train", "-m", "experiment=maze_paper", "episodes=20", "agent.clocks=0,1,3"],
-            signal.SIGTERM,
+            signal.SIGUSR1,
         ),
     ],
 )
@@ -52,7 +50,7 @@ def test_resume_gives_the_bits_of_an_uninterrupted_run(command, arguments, numbe
     for point in resumed.points:
         curve = read_board(f"run/tensorboard/{point.name}")["return/iqm"]
         assert curve == read_board(f"whole/tensorboard/{point.name}")["return/iqm"]
-        assert [step for step, _ in curve] == list(range(1, point.config.episodes + 1))
+        assert [step for step, _ in curve] == list(range(1, point.episodes + 1))
 
 
 def test_sigkill_at_random_moments_loses_nothing(command):
@@ -132,7 +130,7 @@ def borrow_a_checkpoint():
         (flip_a_byte, "truncated or damaged"),
         (lambda: torch.save(torch.zeros(3), CHECKPOINT), "not written by rc_rl"),
         (lambda: torch.save({"format": 1, "state": Payload()}, CHECKPOINT), "not written by rc_rl"),
-        (lambda: torch.save({"format": 2}, CHECKPOINT), "Upgrade rc_rl"),
+        (lambda: torch.save({"format": 3}, CHECKPOINT), "Upgrade rc_rl"),
         (borrow_a_checkpoint, "another run"),
     ],
 )

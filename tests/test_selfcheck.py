@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import SMALL, SMALL_ARGS, preset
+from support import SMALL, SMALL_ARGS, preset, step_once
 
 import rc_rl
 from rc_rl import cli
 from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.cases import CASES
+from rc_rl.sweep.placement import Placement
 from rc_rl.training import machine, shortcuts, toolchain
 from rc_rl.training.population import Population
 from rc_rl.training.selfcheck import ProvingLauncher
@@ -76,22 +77,20 @@ def test_sound_kernels_pass_their_cases(fast, changes):
     backend, device = fast
     with device:
         population = Population([preset(changes=changes | {"agent.batch_size": 3})], [0])
-    population.use(launcher := ProvingLauncher(backend))
-    population.step(
-        population.env.draw(population.steps)[0], population.agent.draw(population.steps)[0]
-    )
+    population.use_launcher(launcher := ProvingLauncher(backend))
+    step_once(population)
     assert launcher.proven >= set(CASES) - {"detector"}
 
 
 @pytest.mark.parametrize("experiment", ["cartpole", "cartpole_no_velocity", "maze", "maze_paper"])
 def test_the_reference_backend_uses_no_compiled_kernel(experiment, device, monkeypatch):
-    backends, launch = set(), Launcher.__call__
+    backends, launch = set(), Launcher.run
 
     def noting(launcher, *arguments):
         backends.add(launcher.backend)
         launch(launcher, *arguments)
 
-    monkeypatch.setattr(Launcher, "__call__", noting)
+    monkeypatch.setattr(Launcher, "run", noting)
     small = {} if "maze" in experiment else SMALL | {"reservoir.adc_bits": 8}
     rc_rl.train(experiment, backend="reference", device=device, **small | {"episodes": 1})
     assert backends == {"reference"}
@@ -128,8 +127,6 @@ def test_the_doctor_names_what_is_broken(capsys, monkeypatch):
 
 def test_each_gpu_is_measured_in_a_child(monkeypatch, tmp_path):
     """The child finds a stand-in for torch, with three GPUs of which the second is busy."""
-    from rc_rl.sweep.placement import Placement
-
     pytest.importorskip("submitit")
     (tmp_path / "torch").mkdir()
     cuda = tmp_path / "torch/cuda.py"

@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-import hydra
 import numpy as np
 import probes
 import pytest
 import yaml
-from hydra.core.global_hydra import GlobalHydra
 from support import SMALL, SMALL_ARGS, assert_same_run, read_board, read_csv
 
 import rc_rl
-from rc_rl.sweep.compose import CONF, Composer, Job, compose
+from rc_rl import cli
+from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.launcher import JobRunner
 from rc_rl.sweep.placement import Placement
 from rc_rl.training import machine
@@ -30,13 +29,6 @@ SWEEP = [
 def whole(command):
     command(*SWEEP, "hydra.sweep.dir=whole")
     return rc_rl.load("whole")
-
-
-@pytest.fixture
-def hydra_app():
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        master = hydra.compose("config", ["hydra.sweep.dir=run"], return_hydra_config=True)
-        yield GlobalHydra.instance().config_loader(), master
 
 
 def test_a_sweep_is_one_batch_with_the_bits_of_single_runs(whole):
@@ -59,7 +51,7 @@ def test_structural_differences_make_separate_batches():
     results = rc_rl.train(folder="run", sweep=sweep)
     assert len(results.run.plan.batches) == 4
     assert results["episodes"].tolist() == results.played.tolist() == [2, 2, 3, 3] * 2
-    assert set(results.status) == {"unsolved"}
+    assert set(results.status) == {"finished"}
 
 
 def test_a_sweep_over_a_section_gets_the_columns_that_differ(command):
@@ -135,8 +127,40 @@ def test_optuna_drives_the_launcher(command):
     assert best["best_value"] == pytest.approx(results.mean_return.reshape(6, 2).mean(1).max())
 
 
-def test_a_repeated_proposal_is_answered_and_not_trained_again(hydra_app):
-    runner = JobRunner(*hydra_app, Placement())
+SEARCH = ["train", "-m", "search=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=2"]
+
+
+@pytest.mark.parametrize(
+    ("words", "keys"),
+    [
+        (["experiment=maze"], ["agent.eta", "agent.eta_critic"]),
+        (["experiment=cartpole_no_velocity", "reservoir.kappa=0.5"], ["agent.ridge"]),
+    ],
+)
+def test_a_search_has_a_space_for_any_learner(command, words, keys):
+    pytest.importorskip("optuna")
+    command(*SEARCH, *words, "episodes=2", "hydra.sweep.dir=run")
+    assert rc_rl.load("run").swept == keys
+
+
+def test_a_search_goes_on_after_an_invalid_proposal_and_says_if_all_are(command, capsys):
+    pytest.importorskip("optuna")
+    command(*SEARCH, *SMALL_ARGS, "agent.gamma=interval(0.4,1.4)", "hydra.sweep.dir=run")
+    assert 0 < len(rc_rl.load("run")) < 4
+    assert cli.run([*SEARCH, *SMALL_ARGS, "agent.gamma=interval(2,3)"]) == 1
+    assert "error: Every trial of the search failed" in capsys.readouterr().err
+
+
+def test_a_continued_study_tries_new_points(command):
+    pytest.importorskip("optuna")
+    study = ["hydra.sweeper.storage=sqlite:///study.db", "hydra.sweeper.study_name=one"]
+    for folder in "first", "second":
+        command(*SEARCH, *SMALL_ARGS, *study, f"hydra.sweep.dir={folder}")
+    assert not set(rc_rl.load("first")["agent.alpha"]) & set(rc_rl.load("second")["agent.alpha"])
+
+
+def test_a_repeated_proposal_is_answered_and_not_trained_again():
+    runner = JobRunner(Composer().compose(["hydra.sweep.dir=run"], {}).hydra, Placement())
     jobs = [[*SMALL_ARGS, f"seed={seed}"] for seed in (3, 1, 3)]
     first, second = runner.launch(jobs), runner.launch(jobs[:1])
     results = rc_rl.load("run")
@@ -146,26 +170,15 @@ def test_a_repeated_proposal_is_answered_and_not_trained_again(hydra_app):
     ].tolist()
 
 
-def test_the_short_cut_composes_what_hydra_does(hydra_app):
-    composer = Composer(*hydra_app)
-    for overrides in [
-        ["seed=7", "reservoir.kappa=0.25", "agent.alpha=1e-3", "num_seeds=3"],
-        ["experiment=cartpole_paper", "reservoir.kappa=1", "env.scale=null", "episodes=1_0"],
-        ["experiment=acrobot", "env.hide=[cos_1]", "agent.normalized=False", "env.id='a:B-v0'"],
-        ["reservoir.mu=${reservoir.kappa}", "reservoir.kappa=0.3"],
-        ["reservoir.mu=${reservoir.kappa}", "reservoir.kappa=0.6", "++seed=4"],
-    ]:
-        assert composer.job(overrides) == Job.of(compose(overrides)[0])
-
-
 def test_a_failed_batch_loses_no_other_and_can_be_resumed(refusal, command, monkeypatch):
     sweep = ["train", "-m", *SMALL_ARGS, "env.id='probes:Fragile-v0',CartPole-v0"]
     command(*sweep, "hydra.sweep.dir=good")
     monkeypatch.setattr(probes.Fragile, "broken", True)
-    assert "1 of 2 batches failed. Batch 1: RuntimeError: the laser is off" in refusal(
-        *sweep, "hydra.sweep.dir=run"
+    assert (
+        "Batch 1: Every agent failed. Seed 0: its task raised RuntimeError: the laser is off"
+        in refusal(*sweep, "hydra.sweep.dir=run")
     )
-    assert [row["status"] for row in read_csv("run/summary.csv")] == ["failed", "unsolved"]
+    assert [row["status"] for row in read_csv("run/summary.csv")] == ["failed", "finished"]
     monkeypatch.setattr(probes.Fragile, "broken", False)
     assert "batch 2/2" not in command("resume", "run")
     assert_same_run(rc_rl.load("run"), rc_rl.load("good"))

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rc_rl.config import EnvConfig
-from rc_rl.envs import describe, environment_class
+from rc_rl.envs import describe, task_part
 
 IDS = ["CartPole-v0", "CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
 
@@ -19,8 +19,11 @@ def gym_make(name):
 
 
 def batched(name, agents, **settings):
-    config = EnvConfig(id=name, **settings)
-    return environment_class(config)([config] * agents, range(agents))
+    task = task_part({"env.id": name} | {f"env.{key}": value for key, value in settings.items()})
+    return task.component([task.settings] * agents, range(agents))
+
+
+YES = torch.tensor([True])
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,7 @@ def test_one_step_from_anywhere_matches_gymnasium(name, low, high):
     actions = rng.integers(theirs.action_space.n, size=1500)
     ours.state.copy_(torch.tensor(states))
     ours.last.fill_(False)
-    now = ours.step(torch.tensor(actions), ours.state.clone())
+    now = ours.step(torch.tensor(actions), YES, ours.state.clone())
     for b, (state, action) in enumerate(zip(states, actions, strict=True)):
         theirs.reset()
         theirs.state = state
@@ -55,7 +58,7 @@ def test_episodes_match_gymnasium_step_for_step(name):
     assert (spec.max_steps, spec.actions) == (theirs.spec.max_episode_steps, theirs.action_space.n)
     for draw in torch.cat([ours.draw(torch.tensor([step])) for step in range(0, 600, 50)]):
         action, before = int(rng.integers(spec.actions)), ours.state[0].numpy().copy()
-        now = ours.step(torch.tensor([action]), draw)
+        now = ours.step(torch.tensor([action]), YES, draw)
         assert now.continuing != ended
         if ended:
             theirs.reset()
@@ -86,7 +89,7 @@ def test_a_time_limit_is_not_a_fall():
     steps = [
         (int(now.time), bool(now.last), bool(now.terminated))
         for draw in ours.draw(torch.tensor([0]))[:5]
-        for now in [ours.step(torch.tensor([0]), draw)]
+        for now in [ours.step(torch.tensor([0]), YES, draw)]
     ]
     assert steps == [
         (0, False, False),

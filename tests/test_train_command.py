@@ -14,8 +14,8 @@ from scipy import stats
 from support import ROOT, SMALL_ARGS, read_board, read_csv
 
 import rc_rl
-from rc_rl.config import Config, declarations
 from rc_rl.envs import Criterion
+from rc_rl.pipeline import shipped_keys
 from rc_rl.results.measures import iqm, solved_at
 
 
@@ -25,7 +25,7 @@ def test_a_run_writes_its_folder(command):
     )
     assert "device cpu" in printed
     assert "backend numba" in printed
-    assert "0/6 [0%, 39%]" in printed
+    assert "solving takes 100 episodes" in printed
     assert "\r" not in printed
     rows, arrays = read_csv("run/summary.csv"), np.load("run/results.npz")
     assert [int(row["seed"]) for row in rows] == arrays["seed"].tolist() == list(range(5, 11))
@@ -34,7 +34,7 @@ def test_a_run_writes_its_folder(command):
     np.testing.assert_allclose(
         [float(row["final_return"]) for row in rows], arrays["returns"].mean(1)
     )
-    assert {(row["status"], row["solved_at"]) for row in rows} == {("unsolved", "")}
+    assert {(row["status"], row["solved_at"]) for row in rows} == {("finished", "")}
     assert yaml.safe_load(Path("run/config.yaml").read_text())["reservoir"]["nodes"] == 24
     (environment,) = json.loads(Path("run/provenance.json").read_text())["environments"]
     assert (environment["backend"], environment["torch"]) == ("numba", torch.__version__)
@@ -47,7 +47,7 @@ def test_a_run_writes_its_folder(command):
         board["return/iqm"], [range(1, 9), stats.trim_mean(arrays["returns"], 0.25)]
     )
     np.testing.assert_allclose(
-        board["train/epsilon"][1], 0.01 + 0.99 * np.exp(-0.15 * np.arange(8)), 1e-6
+        board["train/epsilon"][1], 0.01 + 0.99 * np.exp(-0.12 * np.arange(8)), 1e-6
     )
     np.testing.assert_array_equal(board["seeds/5"][1], arrays["returns"][0])
     assert {"return/lower_quartile", "train/td_error", "train/steps_per_second"} < set(board)
@@ -55,13 +55,13 @@ def test_a_run_writes_its_folder(command):
 
 def test_a_diverged_agent_is_marked_and_counted_as_failed(command):
     printed = command("train", "-m", *SMALL_ARGS, "agent.alpha=0.02,1000", "hydra.sweep.dir=run")
-    assert [row["status"] for row in read_csv("run/summary.csv")] == ["unsolved", "diverged"]
+    assert [row["status"] for row in read_csv("run/summary.csv")] == ["finished", "diverged"]
     assert "1 diverged" in printed
 
 
 def test_help_lists_every_setting_and_experiment(command):
     printed = command("train", "--help")
-    assert all(f" {key}=" in printed for key in declarations(Config))
+    assert all(f" {key}=" in printed for key in shipped_keys())
     assert "cartpole_paper" in printed
 
 
@@ -105,6 +105,8 @@ def test_help_lists_every_setting_and_experiment(command):
         ("-m reservoir.kappa=0,1000", "reservoir.kappa=1000 is out of range"),
         ("-m reservoir.kappa=interval(0,1)", "needs a search"),
         ("-m seed=range(3,3)", "no jobs"),
+        ("--config-dir nowhere", "nowhere does not exist"),
+        ("-m hydra/launcher=slurm hydra.sweep.dir=run-%j", "has a % in its name"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(refusal, arguments, message, tmp_path):
@@ -126,9 +128,9 @@ def test_another_run_is_not_overwritten(command, refusal, again):
 
 
 def test_default_folders_differ_within_a_second():
-    from rc_rl.sweep.compose import compose
+    from rc_rl.sweep.compose import Composer
 
-    assert len({compose([])[1] for _ in range(4)}) == 4
+    assert len({Composer().compose([], {}).hydra.run.dir for _ in range(4)}) == 4
 
 
 def test_solved_at_is_the_first_episode_of_the_first_streak():

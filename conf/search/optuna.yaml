@@ -8,8 +8,7 @@ hydra:
     direction: maximize # a job's objective is its mean return over all seeds and episodes
     n_trials: 32
     n_jobs: 8 # trials per round, which train as one batch
+    max_failure_rate: 1.0 # a proposal that is invalid, or whose agents fail, ends only its trial
     sampler:
       seed: 0
-    params:
-      reservoir.kappa: interval(0, 0.9)
-      agent.alpha: tag(log, interval(0.001, 0.3))
+    params: {} # if empty, the ranges that the chosen reservoir and learner declare

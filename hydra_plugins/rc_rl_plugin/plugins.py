@@ -24,8 +24,7 @@ class BatchLauncher(Launcher):
         from rc_rl.sweep.launcher import JobRunner
         from rc_rl.sweep.placement import Placement
 
-        placement = Placement(self.workers, self.slurm)
-        self.runner = JobRunner(hydra_context.config_loader, config, placement)
+        self.runner = JobRunner(config.hydra, Placement(self.workers, self.slurm))
 
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
@@ -34,10 +33,10 @@ class BatchLauncher(Launcher):
 
 
 class GridSweeper(Sweeper):
-    """Hydra's basic sweeper, less its slow validation, plus a limit on size and repeated seeds."""
+    """Hydra's basic sweeper, less its slow validation: `rc-rl train` has checked every job."""
 
     def __init__(self, params: Mapping[str, str] | None = None) -> None:
-        """`params` and the arguments of `sweep` are both read from the config."""
+        """`params` are read from the config, where they are still unresolved."""
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -45,10 +44,12 @@ class GridSweeper(Sweeper):
         self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> list[list[Any]]:
-        from rc_rl.sweep.grid import grid
+        from rc_rl.sweep.grid import combinations
+        from rc_rl.sweep.overrides import texts_of, with_sweeper_params
 
         assert self.hydra_context is not None and self.config is not None
-        jobs = grid(self.hydra_context.config_loader, self.config)
+        overrides = with_sweeper_params(self.config.hydra.sweeper, arguments)
+        jobs = combinations(list(map(texts_of, overrides)))
         launcher = Plugins.instance().instantiate_launcher(
             self.hydra_context, self.task_function, self.config
         )

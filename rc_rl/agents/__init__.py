@@ -1,16 +1,22 @@
-"""Learners, by the name that `agent.learner` gives them."""
+"""Inputs, and the learners by the name that `agent.learner` gives them."""
 
-from rc_rl.agents.actor_critic import ActorCritic
-from rc_rl.agents.base import Agent
-from rc_rl.agents.least_squares import LeastSquares
-from rc_rl.agents.paper_actor_critic import PaperActorCritic
-from rc_rl.agents.q_learning import QLearning
+from collections.abc import Mapping
+from typing import Any
 
-__all__ = ["LEARNERS", "Agent"]
+from rc_rl.agents.base import Experience, Learner
+from rc_rl.agents.readout import ReadoutLearner
+from rc_rl.config.settings import Part, choose
 
-LEARNERS: dict[str, type[Agent]] = {
-    "q_learning": QLearning,
-    "least_squares": LeastSquares,
-    "actor_critic": ActorCritic,
-    "paper_actor_critic": PaperActorCritic,
+__all__ = ["Experience", "Learner", "ReadoutLearner", "learner_part"]
+
+LEARNERS = {
+    "q_learning": "rc_rl.agents.q_learning:QLearning",
+    "least_squares": "rc_rl.agents.least_squares:LeastSquares",
+    "actor_critic": "rc_rl.agents.actor_critic:ActorCritic",
+    "paper_actor_critic": "rc_rl.agents.paper_actor_critic:PaperActorCritic",
 }
+
+
+def learner_part(values: Mapping[str, Any]) -> Part[Learner]:
+    name = Learner.Settings.read(values, "agent.").learner
+    return Part.read(choose("agent.learner", name, LEARNERS, Learner), values, "agent.")

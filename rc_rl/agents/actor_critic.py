@@ -7,12 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.agents.maze import ACTIONS, OBSERVATIONS, MazeAgent, clock_values
-from rc_rl.config import Config
-from rc_rl.config.schema import clock_slots
-from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.agents.base import Experience, LearnerSettings
+from rc_rl.agents.maze import (
+    ACTIONS,
+    OBSERVATIONS,
+    MazeLearner,
+    clock_count,
+    clock_slots,
+    clock_values,
+)
+from rc_rl.config import per_agent
+from rc_rl.envs import TaskSpec
 from rc_rl.envs.maze.rules import MAX_STEPS
-from rc_rl.state import column
+from rc_rl.state import column, constant
 
 PERIODS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48)
 TIMES = MAX_STEPS + 1
@@ -36,7 +43,7 @@ def likeness(count: int, alpha: float, selectivity: float) -> Tensor:
     return (-selectivity * distance).exp().float()
 
 
-class ActorCritic(MazeAgent):
+class ActorCritic(MazeLearner):
     """In context c at time t, the preferences are u = W[c] K[t] and the value P = P₀ + v[c]·K[t].
 
     With δ of Eq. 6, each earlier step s of the trial, weighted by a decaying trace z, learns
@@ -47,37 +54,60 @@ class ActorCritic(MazeAgent):
     taken is updated, so that pushes down whatever was just tried, however sure the actor was.
     """
 
-    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
-        super().__init__(configs, seeds, spec)
-        settings, agents = [config.agent for config in configs], len(seeds)
+    class Settings(LearnerSettings):
+        clocks: int = clock_count(24)
+        alpha: float = per_agent(1.0, "The clocks' sharpness α.", within=(0, 1e6))
+        gamma: float = per_agent(0.9, "Discount γ.", within=(0, 1))
+        eta: float = per_agent(
+            3.0,
+            "The actor's learning rate η.",
+            within=(0, 1e6),
+            search="tag(log, interval(0.3, 10))",
+        )
+        temperature: float = per_agent(1.0, "Gibbs temperature T.", within=(1e-6, 1e6))
+        eta_critic: float = per_agent(
+            0.01,
+            "The critic's learning rate.",
+            within=(0, 1e6),
+            search="tag(log, interval(0.003, 0.1))",
+        )
+        trace_decay: float = per_agent(0.36, "Decay of the trace, per step.", within=(0, 1))
+        optimism: float = per_agent(1.5, "The critic's first estimate.", within=(-100, 100))
+        selectivity: float = per_agent(
+            38.0, "How sharply the clocks tell times apart.", within=(0, 1e6)
+        )
+
+    def __init__(
+        self, settings: Sequence[Settings], seeds: Sequence[int], features: int, spec: TaskSpec
+    ) -> None:
+        super().__init__(settings, seeds, features, spec)
+        agents = len(seeds)
         self.eta_critic, self.trace_decay, self.optimism = (
-            column(settings, name)[:, None] for name in ("eta_critic", "trace_decay", "optimism")
+            constant(column(settings, name)[:, None])
+            for name in ("eta_critic", "trace_decay", "optimism")
         )
         clocks = torch.tensor(np.array([fixed_clocks(each.clocks) for each in settings])).float()
-        self.frequency, self.phase = clocks[:, 0].clone(), clocks[:, 1].clone()
+        self.frequency, self.phase = constant(clocks[:, 0].clone()), constant(clocks[:, 1].clone())
         kinds = [(each.clocks, each.alpha, each.selectivity) for each in settings]
         number = {kind: n for n, kind in enumerate(dict.fromkeys(kinds))}
-        self.likeness = torch.cat([likeness(*kind) for kind in number]).to(clocks.device)
-        self.first_time = TIMES * torch.tensor([number[kind] for kind in kinds])
-        self.first_context = CONTEXTS * torch.arange(agents)
+        self.likeness = constant(torch.cat([likeness(*kind) for kind in number]).to(clocks.device))
+        self.first_time = constant(TIMES * torch.tensor([number[kind] for kind in kinds]))
+        self.first_context = constant(CONTEXTS * torch.arange(agents))
 
         self.actor_weights = torch.zeros(agents, CONTEXTS, ACTIONS, TIMES)
         self.critic_weights = torch.zeros(agents, CONTEXTS, 1, TIMES)
-        self.action = torch.zeros(agents, dtype=torch.int64)
         # For each time of this trial: its trace, and the flat index of each weight that it trains.
         self.trace = torch.zeros(agents, TIMES)
         self.critic_places = self.first_context[:, None] * TIMES + torch.arange(TIMES)
         self.actor_places = self.first_context[:, None] * ACTIONS * TIMES + torch.arange(TIMES)
 
     @classmethod
-    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
+    def bytes_per_agent(cls, settings: Settings, features: int, spec: TaskSpec) -> int:
         return 4 * TIMES * ((CONTEXTS + 4) * (ACTIONS + 1) + TIMES)
 
-    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
-        context, times = self._situation(now)
-        error = self.error(
-            self._read(self.critic_weights, context, times) + self.optimism, now, active
-        )
+    def step(self, seen: Experience, draw: Tensor) -> Tensor:
+        context, times = self._situation(seen)
+        error = self.error(self._read(self.critic_weights, context, times) + self.optimism, seen)
         for weights, places, rate in (
             (self.actor_weights, self.actor_places, self.eta),
             (self.critic_weights, self.critic_places, self.eta_critic),
@@ -87,25 +117,21 @@ class ActorCritic(MazeAgent):
         torch.add(
             self._read(self.critic_weights, context, times), self.optimism, out=self.prediction
         )
-        self.action.copy_(
-            self._read(self.actor_weights, context, times).add_(draw).argmax(1)
-        )  # Eq. 2
-        time = now.time[:, None]
-        self.trace.mul_(self.trace_decay * now.continuing[:, None]).scatter_(1, time, 1.0)
+        action = self._read(self.actor_weights, context, times).add_(draw).argmax(1)  # Eq. 2
+        time = seen.now.time[:, None]
+        self.trace.mul_(self.trace_decay * seen.now.continuing[:, None]).scatter_(1, time, 1.0)
         self.critic_places.scatter_(1, time, context[:, None] * TIMES + time)
-        self.actor_places.scatter_(
-            1, time, (context * ACTIONS + self.action)[:, None] * TIMES + time
-        )
-        return self.action
+        self.actor_places.scatter_(1, time, (context * ACTIONS + action)[:, None] * TIMES + time)
+        return action
 
-    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
-        return self.action.copy_(self._read(self.actor_weights, *self._situation(now)).argmax(1))
+    def greedy(self, seen: Experience) -> Tensor:
+        return self._read(self.actor_weights, *self._situation(seen)).argmax(1)
 
-    def _situation(self, now: TimeStep) -> tuple[Tensor, Tensor]:
+    def _situation(self, seen: Experience) -> tuple[Tensor, Tensor]:
         """The context [B], numbered across agents, and K[t] [B, TIMES]."""
-        last_action = (self.action + 1) * now.continuing
-        context = self.first_context + self.number(now) + last_action * OBSERVATIONS
-        return context, self.likeness.index_select(0, self.first_time + now.time)
+        last_action = (seen.action + 1) * seen.now.continuing
+        context = self.first_context + self.view_number(seen) + last_action * OBSERVATIONS
+        return context, self.likeness.index_select(0, self.first_time + seen.now.time)
 
     def _read(self, weights: Tensor, context: Tensor, times: Tensor) -> Tensor:
         return self.dot(weights.flatten(0, 1).index_select(0, context), times)

@@ -2,71 +2,122 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.config import Config
-from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl import config
+from rc_rl.envs import Discrete, TaskSpec, TimeStep
+from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
-from rc_rl.state import Stateful
+from rc_rl.state import Stateful, constant
 
-DIVERGED = 1e12  # no weight of a working agent comes near this
+OVERSHOOT = 1000  # Q-learning's values pass what is possible a hundredfold, and still recover
 
 
-class Agent(Stateful, ABC):
-    """B independent learners. `step` keeps fixed shapes and never reads a tensor on the host."""
+class Experience(NamedTuple):
+    """What the learners get at one step."""
 
-    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
+    features: Tensor  # [B, N]: the node states, and a 1 if either side needs a constant
+    action: Tensor  # the one that led here; it means nothing where `now.continuing` is false
+    now: TimeStep
+    episode: Tensor  # [B] int64: episodes finished
+    active: Tensor  # [B] bool: false once an agent has finished or failed
+
+
+class LearnerSettings(config.Settings):
+    learner: str = config.structural("q_learning", "One of the learners below, or module:Class.")
+
+
+class Learner(Stateful, ABC):
+    """B independent learners. `step` keeps fixed shapes and never reads a tensor on the host.
+
+    Attributes:
+        uses_reservoir: If false, the features are the bare observation.
+        needs_constant: A 1 follows the node states.
+        draws_per_step: How many uniform numbers on [0, 1) `step` gets for each agent.
+        td_error: [B], for `step` to fill with its mean |δ|, which TensorBoard shows.
+    """
+
+    Settings: ClassVar[type[Any]] = LearnerSettings
+    uses_reservoir: ClassVar[bool] = True
+    needs_constant: ClassVar[bool] = False
+    draws_per_step: ClassVar[int] = 0
+
+    def __init__(
+        self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
+    ) -> None:
         super().__init__()
-        self.keys = stream_keys(seeds, Purpose.AGENT)
-        self.td_error = torch.zeros(len(seeds))  # |δ| of the latest step
+        self.keys = constant(stream_keys(seeds, Purpose.AGENT))
+        self.td_error = torch.zeros(len(seeds))
 
     @classmethod
-    @abstractmethod
-    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
-        """One agent's memory, or a UserError if `config` does not make an agent for this task."""
+    def check(cls, settings: Any, spec: TaskSpec) -> None:
+        """Raise a UserError if it cannot learn this task. By default it needs discrete actions."""
+        if not isinstance(spec.action_space, Discrete):
+            raise UserError(
+                f"agent.learner={settings.learner} needs one Discrete action, and this task has "
+                f"{type(spec.action_space).__name__} actions. Discretise them in env.wrappers."
+            )
 
     @classmethod
-    def workspace_bytes(cls, config: Config, spec: TaskSpec, device: torch.device) -> int:
+    def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
+        """By default, the tensors of a learner built for the purpose, and twice that for work."""
+        return 3 * sum(each.nbytes for each in cls([settings], [0], features, spec).buffers())
+
+    @classmethod
+    def workspace_bytes(
+        cls, settings: Any, features: int, spec: TaskSpec, device: torch.device
+    ) -> int:
         """Memory that a batch needs whatever its size."""
         return 0
 
     @classmethod
-    def schedules(cls, config: Config, episodes: np.ndarray) -> dict[str, np.ndarray]:
+    def for_playing(cls, settings: Any) -> Any:
+        """The settings with which a trained policy plays, without what only learning needs."""
+        return settings
+
+    @classmethod
+    def schedules(cls, settings: Any, episodes: np.ndarray) -> dict[str, np.ndarray]:
         """Settings that change with the episode, for TensorBoard."""
         return {}
 
-    @abstractmethod
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""
+        return self.chunk_draws(self.keys, step, self.draws_per_step)
 
     @abstractmethod
-    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
-        """Learn from `now` and return the next action [B]. Agents not `active` stay as they are."""
+    def step(self, seen: Experience, draw: Tensor) -> Tensor:
+        """Learn, and return the next action. An agent not `active` must keep its policy."""
 
     @abstractmethod
-    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
-        """The best known action [B], with no learning."""
+    def greedy(self, seen: Experience) -> Tensor:
+        """The best known action, with no learning."""
+
+    @abstractmethod
+    def policy(self) -> dict[str, Tensor]:
+        """Views of all the buffers, each [B, ...], that `greedy` needs from training."""
+
+    def action_values(self, features: Tensor) -> Tensor | None:
+        """Q [B, actions], if it is `policy()["weights"]` times the features."""
 
     def between_chunks(self, steps: int, active: Tensor) -> None:
         """Occasional heavy work, after `steps` steps. It may read tensors on the host."""
 
-    @abstractmethod
-    def policy(self) -> dict[str, Tensor]:
-        """Views of the buffers, each [B, ...], that fix the trained behaviour."""
-
-    def dot(self, rows: Tensor, vector: Tensor) -> Tensor:
-        """[B, A, N] · [B, N] → [B, A], with the same bits in any batch. Both must be contiguous."""
-        values = vector.new_empty(rows.shape[:2])
-        self.launch("readout", rows, vector, values)
-        return values
-
-    def diverged(self) -> Tensor:
+    def diverged(self, largest_reward: Tensor) -> Tensor:
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""
-        weights = [part.flatten(1) for name, part in self.policy().items() if "weights" in name]
-        # Two reductions, since `abs` would copy the weights, and they may fill the device.
-        sizes = [torch.maximum(part.amax(1), -part.amin(1)) for part in weights]
-        return ~(torch.stack(sizes).amax(0) < DIVERGED)
+        return ~torch.stack([largest(part) for part in self.policy().values()]).isfinite().all(0)
+
+
+def largest(values: Tensor) -> Tensor:
+    """Each agent's greatest magnitude [B]. `abs` would copy them, and they may be huge."""
+    rows = values.reshape(len(values), -1)
+    return torch.maximum(rows.amax(1), -rows.amin(1)).float()
+
+
+def horizon(gamma: Tensor) -> Tensor:
+    """1/(1 − γ): a value can be at most this many times the largest reward."""
+    return 1 / (1 - gamma).clamp(min=1e-6)

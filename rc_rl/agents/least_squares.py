@@ -8,13 +8,13 @@ import numba
 import torch
 from torch import Tensor
 
-from rc_rl.agents.features import Features
-from rc_rl.agents.readout import ReadoutAgent
-from rc_rl.config import Config
-from rc_rl.config.schema import CHUNK
-from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.agents.base import Experience, horizon
+from rc_rl.agents.readout import ReadoutLearner, ReadoutSettings
+from rc_rl.config import per_agent, structural
+from rc_rl.config.run import CHUNK
+from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
-from rc_rl.state import column
+from rc_rl.state import column, constant
 
 MAX_THREADS = 8  # on a CPU, each fits one agent at a time
 TILE_BYTES, MAX_TILE = 2**32, 128  # on a GPU, a tile has as many agents as these allow
@@ -23,7 +23,7 @@ GRAM_ROWS = 4096  # taken into float64 at a time
 JITTER = 1e-6  # of the mean diagonal: it steadies a singular system, and moves no solution
 
 
-class LeastSquares(ReadoutAgent):
+class LeastSquares(ReadoutLearner):
     """Every `fit_interval` steps, all agents refit together, wherever they are in their episodes.
 
     Each iteration minimises, for every action a,
@@ -33,35 +33,58 @@ class LeastSquares(ReadoutAgent):
     A fit costs O(actions · memory_size · nodes²) per agent.
     """
 
-    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
-        super().__init__(configs, seeds, spec)
-        settings = [config.agent for config in configs]
-        self.settings = settings[0]
-        self.ridge, self.damping = column(settings, "ridge"), column(settings, "damping")
-        self.action_gap = column(settings, "action_gap")
-        self.target_return = torch.tensor(
-            [math.inf if each.target_return is None else each.target_return for each in settings]
+    class Settings(ReadoutSettings):
+        fit_interval: int = structural(
+            100, f"Steps between fits, a multiple of {CHUNK}.", within=(CHUNK, 10**9)
         )
+        fit_iterations: int = structural(3, "Q-iterations in each fit.", within=(1, 10_000))
+        return_steps: int = structural(3, "Rewards summed before bootstrapping.", within=(1, 100))
+        ridge: float = per_agent(
+            0.01, "Penalty on |W|².", within=(0, 1e9), search="tag(log, interval(0.0001, 1))"
+        )
+        damping: float = per_agent(
+            0.1, "Penalty on W's squared change in one fit.", within=(0, 1e9)
+        )
+        action_gap: float = per_agent(
+            0.5, "Share of an action's deficit taken off its target.", within=(0, 1)
+        )
+        target_return: float | None = per_agent(
+            None, "Skip fits while the last episode scored this.", within=(-1e30, 1e30)
+        )
+
+    needs_constant = True
+
+    def __init__(
+        self, settings: Sequence[Settings], seeds: Sequence[int], features: int, spec: TaskSpec
+    ) -> None:
+        super().__init__(settings, seeds, features, spec)
+        self.settings = settings[0]  # for the structural ones
+        self.ridge = constant(column(settings, "ridge"))
+        self.damping = constant(column(settings, "damping"))
+        self.action_gap = constant(column(settings, "action_gap"))
+        targets = [math.inf if s.target_return is None else s.target_return for s in settings]
+        self.target_return = constant(torch.tensor(targets))
         self.score = torch.zeros(len(seeds))
         self.last_score = torch.full((len(seeds),), -math.inf)
 
     @classmethod
-    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
-        if config.agent.fit_interval % CHUNK:
+    def check(cls, settings: Settings, spec: TaskSpec) -> None:
+        super().check(settings, spec)
+        if settings.fit_interval % CHUNK:
             raise UserError(
-                f"agent.fit_interval={config.agent.fit_interval} must be a multiple of {CHUNK}."
+                f"agent.fit_interval={settings.fit_interval} must be a multiple of {CHUNK}."
             )
-        return super().bytes_per_agent(config, spec)
 
     @classmethod
-    def workspace_bytes(cls, config: Config, spec: TaskSpec, device: torch.device) -> int:
-        size, rows = Features.count(config, spec), config.agent.memory_size + 1
-        each = _fit_bytes(rows, size, spec.actions)
+    def workspace_bytes(
+        cls, settings: Settings, features: int, spec: TaskSpec, device: torch.device
+    ) -> int:
+        each = _fit_bytes(settings.memory_size + 1, features, spec.action_space.width)
         return each * (MAX_THREADS if device.type == "cpu" else _tile_size(each))
 
-    def learn(self, now: TimeStep, active: Tensor) -> None:
-        self.score.mul_(now.continuing).add_(now.reward)
-        torch.where(now.last, self.score, self.last_score, out=self.last_score)
+    def learn(self, seen: Experience) -> None:
+        self.score.mul_(seen.now.continuing).add_(seen.now.reward)
+        torch.where(seen.now.last, self.score, self.last_score, out=self.last_score)
 
     def between_chunks(self, steps: int, active: Tensor) -> None:
         if steps % self.settings.fit_interval:
@@ -111,9 +134,9 @@ class LeastSquares(ReadoutAgent):
         factor, solvable = _factorise(x, taken, ridge + damping, size)
 
         # No policy can earn more than the best reward for ever, or less than the worst.
-        horizon = 1 / (1 - self.memory.gamma[agents, None, None]).clamp(min=1e-6)
-        lowest = reward.amin(1).clamp(max=0)[:, None, None] * horizon
-        highest = reward.amax(1).clamp(min=0)[:, None, None] * horizon
+        for_ever = horizon(self.gamma[agents, None, None])
+        lowest = reward.amin(1).clamp(max=0)[:, None, None] * for_ever
+        highest = reward.amax(1).clamp(min=0)[:, None, None] * for_ever
 
         before = weights = torch.constant_pad_nd(self.weights[agents], (0, spare_columns))
         for _ in range(self.settings.fit_iterations):

@@ -1,53 +1,53 @@
 """The replay memory. `rc_rl.kernels.store` describes its layout."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.config import AgentConfig, Config
-from rc_rl.envs import TimeStep
-from rc_rl.state import Stateful, column
+from rc_rl.agents.base import Experience
+from rc_rl.state import Stateful
 
 
 class ReplayMemory(Stateful):
-    def __init__(self, configs: Sequence[Config], size: int) -> None:
+    def __init__(self, agents: int, steps: int, features: int, dtype: str) -> None:
         super().__init__()
-        agents, settings = len(configs), configs[0].agent
-        shape = (agents, settings.memory_size + 1, size)
+        shape = (agents, steps + 1, features)
         if torch.get_default_device().type == "cpu":
             # NumPy asks for huge pages, which spare each sampled row a TLB miss.
-            self.features = torch.from_numpy(np.zeros(shape, settings.memory_dtype))
+            self.features = torch.from_numpy(np.zeros(shape, dtype))
         else:
-            self.features = torch.zeros(shape, dtype=getattr(torch, settings.memory_dtype))
-        self.transitions = torch.zeros(agents, settings.memory_size + 1, 4)
+            self.features = torch.zeros(shape, dtype=getattr(torch, dtype))
+        self.transitions = torch.zeros(agents, steps + 1, 4)
         self.written = torch.zeros(agents, dtype=torch.int64)
         self.oldest = torch.zeros(agents, dtype=torch.int64)
         self.total = torch.zeros(agents, dtype=torch.int64)
-        self.gamma = column([config.agent for config in configs], "gamma")
 
     @staticmethod
-    def bytes_per_agent(config: AgentConfig, size: int) -> int:
-        return (config.memory_size + 1) * (size * np.dtype(config.memory_dtype).itemsize + 16)
+    def bytes_per_agent(steps: int, features: int, dtype: str) -> int:
+        return (steps + 1) * (features * np.dtype(dtype).itemsize + 16)
 
-    def store(self, x: Tensor, action: Tensor, now: TimeStep, active: Tensor) -> None:
-        """Add the features `x` [B, size] of `now`, which `action` [B] led to."""
+    def store(self, seen: Experience, gamma: Tensor) -> None:
         self.launch(
             "store",
-            self.features,
-            self.transitions,
-            self.written,
-            self.oldest,
-            self.total,
-            x,
-            action,
-            now.reward,
-            now.terminated,
-            now.continuing,
-            active,
-            self.gamma,
+            features=self.features,
+            transitions=self.transitions,
+            written=self.written,
+            oldest=self.oldest,
+            total=self.total,
+            x=seen.features,
+            action=seen.action,
+            reward=seen.now.reward,
+            terminated=seen.now.terminated,
+            continuing=seen.now.continuing,
+            active=seen.active,
+            gamma=gamma,
         )
+
+    def newest(self) -> Tensor:
+        """Each agent's latest features [B, N]."""
+        agents, ring, _ = self.features.shape
+        agent = torch.arange(agents, device=self.written.device)
+        return self.features[agent, (self.written - 1) % ring].float()
 
     def at_full_marks(self) -> Tensor:
         """[B] bool: the memory is full of one and the same positive reward, with no true end."""

@@ -6,13 +6,20 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rc_rl.agents.maze import ACTIONS, OBSERVATIONS, MazeAgent, clock_values
-from rc_rl.config import Config
-from rc_rl.config.schema import clock_slots
-from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.agents.base import Experience, LearnerSettings
+from rc_rl.agents.maze import (
+    ACTIONS,
+    OBSERVATIONS,
+    MazeLearner,
+    clock_count,
+    clock_slots,
+    clock_values,
+)
+from rc_rl.config import per_agent
+from rc_rl.envs import TaskSpec
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
-from rc_rl.state import column
+from rc_rl.state import column, constant
 
 
 def radial_bases(sigma: float) -> Tensor:
@@ -21,29 +28,46 @@ def radial_bases(sigma: float) -> Tensor:
     return (torch.tensor(distances) / -(sigma**2)).exp()
 
 
-class PaperActorCritic(MazeAgent):
+class PaperActorCritic(MazeLearner):
     """Shapes: B agents, K = 4 actions, J = 32 bases, and L + 1 modules, the last being N + 1.
 
     Eqs. 12–14 all have the form η r̂ ∂(Σ_k n_k u_k)/∂parameter. `act` keeps what they need,
     and `learn` applies them a step later, when r̂ is known.
     """
 
-    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
-        super().__init__(configs, seeds, spec)
-        settings, agents = [config.agent for config in configs], len(seeds)
-        slots = clock_slots(settings[0].clocks)
+    class Settings(LearnerSettings):
+        clocks: int = clock_count(1)
+        alpha: float = per_agent(1.0, "The clocks' sharpness α.", within=(0, 1e6))
+        gamma: float = per_agent(0.5, "Discount γ.", within=(0, 1))
+        eta: float = per_agent(
+            0.2, "Learning rate η.", within=(0, 1e6), search="tag(log, interval(0.02, 1))"
+        )
+        eta_clock: float = per_agent(
+            0.2,
+            "Learning rate of s and θ.",
+            within=(0, 1e6),
+            search="tag(log, interval(0.0002, 0.2))",
+        )
+        temperature: float = per_agent(0.4, "Gibbs temperature T.", within=(1e-6, 1e6))
+        sigma: float = per_agent(0.5, "Width σ of the radial bases.", within=(1e-3, 1e3))
+
+    def __init__(
+        self, settings: Sequence[Settings], seeds: Sequence[int], features: int, spec: TaskSpec
+    ) -> None:
+        super().__init__(settings, seeds, features, spec)
+        agents, slots = len(seeds), clock_slots(settings[0].clocks)
         # A copy for each clock: broadcasting along so short an axis is slow.
         self.alpha, self.eta_clock = (
-            column(settings, name)[:, None].repeat(1, slots) for name in ("alpha", "eta_clock")
+            constant(column(settings, name)[:, None].repeat(1, slots))
+            for name in ("alpha", "eta_clock")
         )
         clocks = column(settings, "clocks")[:, None]
-        self.share = (torch.arange(slots) < clocks) / clocks.clamp(min=1)  # 1/N, or 0 if unused
+        self.share = constant((torch.arange(slots) < clocks) / clocks.clamp(min=1))  # 1/N, or 0
 
-        widths = {
-            sigma: n for n, sigma in enumerate(dict.fromkeys(each.sigma for each in settings))
-        }
-        self.bases = torch.cat([radial_bases(sigma) for sigma in widths])
-        self.first_base = OBSERVATIONS * torch.tensor([widths[each.sigma] for each in settings])
+        sigmas = [each.sigma for each in settings]
+        number = {sigma: n for n, sigma in enumerate(dict.fromkeys(sigmas))}
+        self.bases = constant(torch.cat([radial_bases(sigma) for sigma in number]))
+        self.first_base = constant(OBSERVATIONS * torch.tensor([number[s] for s in sigmas]))
 
         self.actor_weights = torch.zeros(agents, ACTIONS, slots + 1, OBSERVATIONS)
         self.critic_weights = torch.zeros(agents, 1, OBSERVATIONS)
@@ -51,7 +75,7 @@ class PaperActorCritic(MazeAgent):
             stream_keys(seeds, Purpose.INITIAL_WEIGHTS)[:, None], torch.arange(2 * slots)
         )
         self.frequency, self.phase = draws[:, 0::2].clone(), math.tau * draws[:, 1::2]  # s and θ
-        self.noise_keys = stream_keys(seeds, Purpose.LOOP_NOISE)
+        self.noise_keys = constant(stream_keys(seeds, Purpose.LOOP_NOISE))
 
         # What `act` leaves for `learn`.
         self.y = torch.zeros(agents, OBSERVATIONS)
@@ -61,22 +85,20 @@ class PaperActorCritic(MazeAgent):
         self.pi_t = torch.zeros(agents, slots)
 
     @classmethod
-    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
-        return (
-            4 * OBSERVATIONS * (OBSERVATIONS + 2 * ACTIONS * (clock_slots(config.agent.clocks) + 2))
-        )
+    def bytes_per_agent(cls, settings: Settings, features: int, spec: TaskSpec) -> int:
+        return 4 * OBSERVATIONS * (OBSERVATIONS + 2 * ACTIONS * (clock_slots(settings.clocks) + 2))
 
     def draw(self, step: Tensor) -> Tensor:
         noise = self.chunk_draws(self.noise_keys, step, ACTIONS).mul_(2).sub_(1)
         return torch.stack([noise, super().draw(step)], 1)
 
-    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
-        y = self._bases(now)
-        self.learn(y, now, active)
-        return self.act(y, now.time, *draw.unbind())
+    def step(self, seen: Experience, draw: Tensor) -> Tensor:
+        y = self._bases(seen)
+        self.learn(y, seen)
+        return self.act(y, seen.now.time, *draw.unbind())
 
-    def learn(self, y: Tensor, now: TimeStep, active: Tensor) -> None:
-        error = self.error(self.dot(self.critic_weights, y), now, active)
+    def learn(self, y: Tensor, seen: Experience) -> None:
+        error = self.error(self.dot(self.critic_weights, y), seen)
         change = (self.y * (error * self.eta)).unsqueeze(1)
         self.critic_weights.add_(change)  # Eq. 15
         per_module = (self.mix.unsqueeze(2) * change).flatten(1).unsqueeze(1)
@@ -92,17 +114,18 @@ class PaperActorCritic(MazeAgent):
         angle, clocks, mix, modules = self._modules_at(y, time)
 
         self.mix.copy_(mix)
-        felt = self.dot(modules.mT.contiguous(), noise)  # Σ_k n_k u_lk
-        rise = (clocks - clocks * clocks).mul_(angle.cos_()).mul_(self.alpha)  # ∂λ/∂θ
-        torch.mul(rise.mul_(self.share), felt[:, :-1] - felt[:, -1:], out=self.phase_slope)
+        noise_weighted = self.dot(modules.mT, noise)  # Σ_k n_k u_lk
+        clock_slope = (clocks - clocks * clocks).mul_(angle.cos_()).mul_(self.alpha)  # ∂λ/∂θ
+        against_the_rest = noise_weighted[:, :-1] - noise_weighted[:, -1:]
+        torch.mul(clock_slope.mul_(self.share), against_the_rest, out=self.phase_slope)
         return self.dot(modules, mix).add_(noise).add_(choice).argmax(1)  # Eqs. 9 and 2
 
-    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
-        _, _, mix, modules = self._modules_at(self._bases(now), now.time)
+    def greedy(self, seen: Experience) -> Tensor:
+        _, _, mix, modules = self._modules_at(self._bases(seen), seen.now.time)
         return self.dot(modules, mix).argmax(1)
 
-    def _bases(self, now: TimeStep) -> Tensor:
-        return self.bases.index_select(0, self.first_base + self.number(now))
+    def _bases(self, seen: Experience) -> Tensor:
+        return self.bases.index_select(0, self.first_base + self.view_number(seen))
 
     def _modules_at(self, y: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """sπt + θ and λ [B, L], the mixture of Eq. 9 [B, L + 1], and u_lk [B, K, L + 1]."""

@@ -1,64 +1,107 @@
-"""What both reservoir learners share: Q = W x, a replay memory and the ε-greedy choice."""
+"""What both Q-learners share: Q = W x, a replay memory and the ε-greedy choice."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.agents.base import Agent
-from rc_rl.agents.features import Features
+from rc_rl.agents.base import OVERSHOOT, Experience, Learner, LearnerSettings, horizon
 from rc_rl.agents.memory import ReplayMemory
-from rc_rl.config import Config
-from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.state import column
+from rc_rl.config import per_agent, structural
+from rc_rl.envs import TaskSpec
+from rc_rl.errors import UserError
+from rc_rl.state import column, constant
+
+MAX_ACTIONS = 256
 
 
-class ReadoutAgent(Agent):
-    def __init__(self, configs: Sequence[Config], seeds: Sequence[int], spec: TaskSpec) -> None:
-        super().__init__(configs, seeds, spec)
-        settings = [config.agent for config in configs]
-        self.features = Features(configs, seeds, spec)
-        self.memory = ReplayMemory(configs, self.features.size)
-        self.weights = torch.zeros(len(seeds), spec.actions, self.features.size)
-        self.action = torch.zeros(len(seeds), dtype=torch.int64)
+class ReadoutSettings(LearnerSettings):
+    gamma: float = per_agent(0.995, "Discount γ.", within=(0, 1))
+    memory_size: int = structural(
+        2000, "Steps that the replay memory spans.", within=(2, 16_000_000)
+    )
+    memory_dtype: str = structural(
+        "float16", "Storage of node states.", choices=("float16", "float32")
+    )
+    epsilon_start: float = per_agent(1.0, "ε in the first episode.", within=(0, 1))
+    epsilon_final: float = per_agent(0.01, "The limit of ε.", within=(0, 1))
+    epsilon_rate: float = per_agent(
+        0.1, "ε approaches its limit as exp(−rate · episode).", within=(0, 100)
+    )
+
+
+class ReadoutLearner(Learner):
+    Settings: ClassVar[type[Any]] = ReadoutSettings
+    draws_per_step = 2
+
+    def __init__(
+        self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
+    ) -> None:
+        super().__init__(settings, seeds, features, spec)
+        self.gamma = constant(column(settings, "gamma"))
+        first = settings[0]
+        self.memory = ReplayMemory(len(seeds), first.memory_size, features, first.memory_dtype)
+        self.weights = torch.zeros(len(seeds), spec.action_space.width, features)
         final = column(settings, "epsilon_final")
         span, rate = column(settings, "epsilon_start") - final, column(settings, "epsilon_rate")
-        self.epsilon_schedule = torch.stack([final, span, rate], 1)
+        self.epsilon_schedule = constant(torch.stack([final, span, rate], 1))
 
     @classmethod
-    def bytes_per_agent(cls, config: Config, spec: TaskSpec) -> int:
-        size = Features.count(config, spec)
-        memory = ReplayMemory.bytes_per_agent(config.agent, size)
-        return memory + Features.bytes_per_agent(config, spec) + 4 * spec.actions * size
+    def check(cls, settings: Any, spec: TaskSpec) -> None:
+        super().check(settings, spec)
+        if (actions := spec.action_space.width) > MAX_ACTIONS:
+            raise UserError(
+                f"agent.learner={settings.learner} takes at most {MAX_ACTIONS} actions, and this "
+                f"task has {actions:,}. Reduce them in env.wrappers."
+            )
 
     @classmethod
-    def schedules(cls, config: Config, episodes: np.ndarray) -> dict[str, np.ndarray]:
-        final, start = config.agent.epsilon_final, config.agent.epsilon_start
-        return {"epsilon": final + (start - final) * np.exp(-config.agent.epsilon_rate * episodes)}
+    def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
+        memory = ReplayMemory.bytes_per_agent(settings.memory_size, features, settings.memory_dtype)
+        return memory + 4 * (spec.action_space.width + 3) * features
+
+    @classmethod
+    def for_playing(cls, settings: Any) -> Any:
+        return replace(settings, memory_size=2)
+
+    @classmethod
+    def schedules(cls, settings: Any, episodes: np.ndarray) -> dict[str, np.ndarray]:
+        final, start = settings.epsilon_final, settings.epsilon_start
+        return {"epsilon": final + (start - final) * np.exp(-settings.epsilon_rate * episodes)}
 
     @abstractmethod
-    def learn(self, now: TimeStep, active: Tensor) -> None:
-        """Called at every step, once the memory holds `now`."""
+    def learn(self, seen: Experience) -> None:
+        """Called at every step, once the memory holds `seen`."""
 
-    def draw(self, step: Tensor) -> Tensor:
-        return self.chunk_draws(self.keys, step, 2)
+    def step(self, seen: Experience, draw: Tensor) -> Tensor:
+        self.memory.store(seen, self.gamma)
+        self.learn(seen)
+        action = torch.empty_like(seen.action)
+        self.launch(
+            "explore",
+            values=self.action_values(seen.features),
+            episode=seen.episode,
+            schedule=self.epsilon_schedule,
+            draws=draw,
+            action=action,
+        )
+        return action
 
-    def step(self, now: TimeStep, episode: Tensor, active: Tensor, draw: Tensor) -> Tensor:
-        x = self.features.step(now, active)
-        self.memory.store(x, self.action, now, active)
-        self.learn(now, active)
-        values = self.dot(self.weights, x)  # Eq. 3
-        self.launch("explore", values, episode, self.epsilon_schedule, draw, self.action)
-        return self.action
+    def greedy(self, seen: Experience) -> Tensor:
+        return self.action_values(seen.features).argmax(1)
 
-    def greedy(self, now: TimeStep, active: Tensor) -> Tensor:
-        return self.q_values(now, active).argmax(1)
-
-    def q_values(self, now: TimeStep, active: Tensor) -> Tensor:
-        """Feed `now` to the reservoir, and read out Eq. 3: [B, actions]."""
-        return self.dot(self.weights, self.features.step(now, active))
+    def action_values(self, features: Tensor) -> Tensor:
+        return self.dot(self.weights, features)  # Eq. 3
 
     def policy(self) -> dict[str, Tensor]:
-        return {"weights": self.weights, **self.features.policy()}
+        return {"weights": self.weights}
+
+    def diverged(self, largest_reward: Tensor) -> Tensor:
+        """Also if the latest state's value is far beyond what the rewards allow."""
+        value = self.action_values(self.memory.newest()).amax(1)
+        allowed = OVERSHOOT * largest_reward * horizon(self.gamma)
+        return super().diverged(largest_reward) | ~(value.abs() <= allowed)

@@ -1,1 +1,1 @@
-"""Statistics, figures and reports of runs, and measurements of reservoirs."""
+"""What is worked out from a run: statistics, evaluation and export."""

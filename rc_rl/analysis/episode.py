@@ -1,69 +1,57 @@
 """One greedy episode of one trained agent, step by step: for films, paths and waveforms."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
+from torch import Tensor
 
-from rc_rl.agents.readout import ReadoutAgent
+from rc_rl.agents import Experience
 from rc_rl.analysis.evaluate import trained_agents
-from rc_rl.envs import GymnasiumTask
+from rc_rl.config.run import CHUNK
+from rc_rl.errors import one_line
 from rc_rl.results import Results
 from rc_rl.results.files import atomic
+from rc_rl.training.population import Population
 
 MAX_FRAMES = 500
 MAX_WIDTH = 400
 
 
-@dataclass
-class Episode:
-    """An entry for each observation at which the agent acted; `frames` also shows the last."""
-
-    observations: list[np.ndarray] = field(default_factory=list)
-    actions: list[int] = field(default_factory=list)
-    drives: list[np.ndarray] = field(default_factory=list)  # u, for a reservoir
-    node_states: list[np.ndarray] = field(default_factory=list)
-    q_values: list[np.ndarray] = field(default_factory=list)  # for a linear readout
-    frames: list[Image.Image] = field(default_factory=list)
-    frames_per_second: float = 30
-
-    def save_gif(self, path: Path) -> None:
-        milliseconds = max(1000 / self.frames_per_second, 20)  # browsers slow shorter frames down
-        with atomic(path) as file:
-            first, *rest = self.frames
-            first.save(
-                file, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0
-            )
+def first_episode(population: Population) -> Iterator[tuple[Tensor, Experience]]:
+    """The first agent's inputs and experience at each step, with its last. It has just acted."""
+    while True:
+        for draws in population.chunk_of_draws():
+            inputs, seen = population.step(*draws)
+            yield inputs, seen
+            if seen.now.last[0] or not population.record.active[0]:
+                return
+        population.steps.add_(CHUNK)
 
 
-def play(results: Results, row: int, changes: Mapping[str, Any], render: bool = False) -> Episode:
-    """The first episode that `evaluate` plays with this agent."""
-    episode, active = Episode(), torch.ones(1, dtype=torch.bool)
-    with trained_agents(results, [row], changes, render) as population:
-        env, agent, action = population.env, population.agent, population.action
-        screen = env.vector.envs[0] if render and isinstance(env, GymnasiumTask) else None
-        while True:
-            now = env.step(action, env.draw(population.steps)[0])
-            if screen and screen.render_mode and len(episode.frames) < MAX_FRAMES:
-                episode.frames.append(Image.fromarray(np.asarray(screen.render())))
-                episode.frames[-1].thumbnail((MAX_WIDTH, MAX_WIDTH))
-                episode.frames_per_second = screen.metadata.get("render_fps", 30)
-            if now.last:
-                return episode
-            if isinstance(agent, ReadoutAgent):
-                values = agent.q_values(now, active)
-                action = values.argmax(1)
-                episode.q_values.append(values[0].numpy())
-                if (reservoir := agent.features.reservoir) is not None:
-                    episode.drives.append(
-                        reservoir.drive(agent.features.inputs(now.observation))[0].numpy()
-                    )
-                    episode.node_states.append(reservoir.detected()[0].numpy().copy())
-            else:
-                action = agent.greedy(now, active)
-            episode.observations.append(now.observation[0].numpy().copy())
-            episode.actions.append(int(action))
+def greedy_actions(results: Results, row: int) -> list[Any]:
+    """Those of the first episode that `evaluate` plays with this agent."""
+    with trained_agents(results, [row], {}) as population:
+        return [population.action[0].tolist() for _ in first_episode(population)][:-1]
+
+
+def save_film(results: Results, row: int, changes: Mapping[str, Any], path: Path) -> str | None:
+    """Write that episode as a GIF. Returns why there is none, if there is none."""
+    frames: list[Image.Image] = []
+    try:
+        with trained_agents(results, [row], changes, render=True) as population:
+            for _ in islice(first_episode(population), MAX_FRAMES):
+                if (picture := population.task.picture()) is None:
+                    return "the task draws no pictures"
+                frames.append(Image.fromarray(np.asarray(picture[0])))
+                frames[-1].thumbnail((MAX_WIDTH, MAX_WIDTH))
+                milliseconds = max(1000 / picture[1], 20)  # browsers slow shorter frames down
+    except Exception as error:  # the figures stand, whatever the task's drawing does
+        return f"drawing the task raised {one_line(error.__cause__ or error)}"
+    with atomic(path) as file:
+        first, *rest = frames
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    return None

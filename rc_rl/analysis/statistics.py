@@ -1,5 +1,6 @@
-"""Estimates over seeds, with 95% intervals. Unsolved and diverged agents count in each."""
+"""Estimates over seeds, with 95% intervals that hold whatever the returns' distribution."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,16 @@ from scipy import stats
 
 from rc_rl.results.measures import iqm, median_solved_at
 
-RESAMPLES = 2000
-MIN_RESAMPLES = 200
-WORK = 2e7  # values drawn for one estimate; a large sample gets fewer resamples
+# With n seeds, the best quarter of all agents goes unseen with the chance 0.75ⁿ. That must be
+# under 2.5%, or nothing bounds the interquartile mean from above.
+MIN_SEEDS = 13
+DRAWS, MIN_DRAWS = 4000, 400
+WORK = 4e6  # random numbers for one size of sample; a large one gets fewer draws
 
 
 class Estimate(NamedTuple):
     value: np.ndarray
-    low: np.ndarray
+    low: np.ndarray  # NaN where the interval is withheld
     high: np.ndarray
 
     def text(self, digits: int = 1) -> str:
@@ -24,36 +27,57 @@ class Estimate(NamedTuple):
         return f"{self.value:.{digits}f}{interval}"
 
 
-def iqm_estimate(values: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
-    """The interquartile mean over axis 0, with a percentile bootstrap interval."""
-    if len(values) < 2:
-        nothing = np.full(values.shape[1:], np.nan)
-        return Estimate(values[0] if len(values) else nothing, nothing, nothing)
-    interval = stats.bootstrap(
-        (values,),
-        iqm,
-        n_resamples=int(np.clip(WORK / values.size, MIN_RESAMPLES, resamples)),
-        batch=max(2**22 // values.size, 1),
-        method="percentile",
-        rng=0,
-    ).confidence_interval
-    return Estimate(iqm(values), interval.low, interval.high)
+def iqm_estimate(values: np.ndarray) -> Estimate:
+    """The interquartile mean over axis 0, and with `MIN_SEEDS` or more its interval.
+
+    The true IQM is the mean of the quantile function from ¼ to ¾. The sorted values are that
+    function at n sorted uniform numbers, and between two of those it lies between their values.
+    Drawing the uniform numbers many times, and taking the lower value for each gap or the upper,
+    gives the two bounds. For returns with two peaks this is the Clopper–Pearson interval; a
+    bootstrap is far too narrow there.
+    """
+    nothing = np.full(values.shape[1:], np.nan)
+    if len(values) < MIN_SEEDS:
+        return Estimate(iqm(values) if len(values) else nothing, nothing, nothing)
+    ordered, weights = np.sort(values.astype(float), axis=0), _gap_weights(len(values))
+    least, most = ordered[0], ordered[-1]
+    low = least + np.quantile(np.tensordot(weights[:, 1:], ordered - least, 1), 0.025, axis=0)
+    high = most - np.quantile(np.tensordot(weights[:, :-1], most - ordered, 1), 0.025, axis=0)
+    value = iqm(ordered)
+    return Estimate(value, np.minimum(low, value), np.maximum(high, value))
+
+
+@lru_cache(maxsize=8)
+def _gap_weights(size: int) -> np.ndarray:
+    """[draws, size + 1]: the share of [¼, ¾] in each gap between `size` sorted uniform numbers."""
+    draws = int(np.clip(WORK / size, MIN_DRAWS, DRAWS))
+    uniform = np.sort(np.random.default_rng(0).random((draws, size)), axis=1)
+    return 2 * np.diff(uniform.clip(0.25, 0.75), axis=1, prepend=0.25, append=0.75)
 
 
 def share_estimate(successes: int, trials: int) -> Estimate:
-    """A share in per cent, with Wilson's interval."""
-    interval = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    return Estimate(*(100 * np.array([successes / trials, interval.low, interval.high])))
+    """A share in per cent, with the exact interval of Clopper and Pearson."""
+    if not trials:
+        return Estimate(*np.full(3, np.nan))
+    low, high = _exact_interval(successes, trials)
+    return Estimate(*(100 * np.array([successes / trials, low, high])))
+
+
+@lru_cache(maxsize=4096)
+def _exact_interval(successes: int, trials: int) -> tuple[float, float]:
+    return tuple(stats.binomtest(successes, trials).proportion_ci())
 
 
 def solved_text(solved_at: np.ndarray) -> str:
-    solved = np.count_nonzero(solved_at)
-    share = share_estimate(int(solved), len(solved_at))
-    return f"{solved}/{len(solved_at)} [{share.low:.0f}%, {share.high:.0f}%]"
+    if not len(solved_at):
+        return "–"
+    solved = int(np.count_nonzero(solved_at))
+    share = share_estimate(solved, len(solved_at))
+    return f"{solved}/{len(solved_at)} [{np.floor(share.low):.0f}%, {np.ceil(share.high):.0f}%]"
 
 
 def median_text(solved_at: np.ndarray) -> str:
-    median = median_solved_at(solved_at)
+    median = median_solved_at(solved_at) if len(solved_at) else np.inf
     return f"{median:g}" if median < np.inf else "–"
 
 
@@ -62,9 +86,3 @@ def binned(values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
     edges = np.linspace(0, values.shape[1], min(bins, values.shape[1]) + 1).round().astype(int)
     means = np.add.reduceat(values, edges[:-1], axis=1) / np.diff(edges)
     return (edges[:-1] + edges[1:] + 1) / 2, means.astype(np.float32)
-
-
-def chance_of_improvement(values: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:
-    """P(value > baseline), ties counting half, and the two-sided p of the Mann–Whitney test."""
-    test = stats.mannwhitneyu(values, baseline)
-    return test.statistic / (len(values) * len(baseline)), test.pvalue

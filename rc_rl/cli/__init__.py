@@ -6,6 +6,7 @@ import sys
 from typing import NoReturn
 
 from rc_rl.errors import Interrupted, UserError
+from rc_rl.output import forgiving_output
 
 COMMANDS = {
     "train": "train a population of agents, or with -m a sweep",
@@ -32,6 +33,11 @@ def main() -> NoReturn:
 
 def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit status."""
+    with forgiving_output():
+        return _run(arguments)
+
+
+def _run(arguments: list[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(USAGE)
         return 0

@@ -5,14 +5,11 @@ import math
 from pathlib import Path
 
 from rc_rl.cli.folders import dated, output_folder
-from rc_rl.cli.settings import parse_axes
-from rc_rl.config import Config, assign
 from rc_rl.errors import UserError
-from rc_rl.sweep import checks
-from rc_rl.sweep.compose import Job
+from rc_rl.sweep.overrides import count, parse
 
 MAX_RESERVOIRS = 100_000
-EPISODIC = ("reservoir.enabled", "reservoir.reset", "reservoir.washout")
+EPISODIC = ("enabled", "reset", "washout")
 
 
 def main(arguments: list[str]) -> None:
@@ -34,25 +31,31 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     out = output_folder(options.out, dated("characterize"))
 
-    axes = parse_axes(options.settings)
-    firsts = axes.pop("seed", [0])
-    common = {
-        key: axes.pop(key)[0] for key in ("num_seeds", "device") if len(axes.get(key, ())) == 1
-    }
-    config = assign(Config(), common | {key: values[0] for key, values in axes.items()})
-    if others := [key for key in axes if not key.startswith("reservoir.") or key in EPISODIC]:
-        raise UserError(
-            f"{others[0]} does not apply to characterize; see `rc-rl characterize --help`."
-        )
-    if len(firsts) * config.num_seeds * math.prod(map(len, axes.values())) > MAX_RESERVOIRS:
-        raise UserError(
-            f"That is more than {MAX_RESERVOIRS:,} reservoirs. Use fewer seeds or values."
-        )
-    jobs = [Job.of(assign(config, {"seed": seed})) for seed in firsts]
-    checks.check_distinct_seeds(jobs)
-    checks.check_effect(jobs, axes, [])
+    overrides = parse(options.settings)
+    for each in overrides:
+        key = each.key_or_group
+        of_a_reservoir = key.startswith("reservoir.") and key.split(".")[-1] not in EPISODIC
+        is_common = key in ("num_seeds", "device") and not each.is_sweep_override()
+        if not (of_a_reservoir or is_common or key == "seed"):
+            raise UserError(
+                f"{key} does not apply to characterize; see `rc-rl characterize --help`."
+            )
+    too_many = UserError(
+        f"That is more than {MAX_RESERVOIRS:,} reservoirs. Use fewer seeds or values."
+    )
+    if math.prod(map(count, overrides)) > MAX_RESERVOIRS:
+        raise too_many
 
-    from rc_rl.analysis.characterize.survey import characterize
+    from rc_rl.characterize.survey import characterize
+    from rc_rl.sweep import grid
+    from rc_rl.sweep.compose import Composer
 
-    table = characterize(axes, [seed for job in jobs for seed in job.seeds], config.device, out)
+    axes = grid.axes_of(overrides)
+    jobs = grid.checked_jobs(Composer(), axes)
+    if sum(len(job.seeds) for job in jobs) > MAX_RESERVOIRS:
+        raise too_many
+    points = list(dict.fromkeys(job.point for job in jobs))
+    seeds = list(dict.fromkeys(seed for job in jobs for seed in job.seeds))
+    swept = grid.column_keys([axis.key for axis in axes if len(axis.words) > 1], jobs)
+    table = characterize(points, swept, seeds, out)
     print(f"\n{table}\n\nFiles: {out}  (characterize.csv, report.html and its figures)")

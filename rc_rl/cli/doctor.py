@@ -3,7 +3,7 @@
 import argparse
 
 from rc_rl.cli.settings import parse_values
-from rc_rl.config import Config, assign
+from rc_rl.config import RunSettings
 from rc_rl.errors import UserError
 
 
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
     settings = parse_values(parser.parse_args(arguments).settings)
     if others := [key for key in settings if key not in ("device", "backend")]:
         raise UserError(f"{others[0]} does not apply to doctor; it takes device and backend.")
-    config = assign(Config(), settings)
+    config = RunSettings.read(settings)
 
     from rc_rl.doctor import examine
 

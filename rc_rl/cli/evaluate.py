@@ -12,7 +12,7 @@ from rc_rl.cli.settings import parse_values
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl evaluate",
-        description="Play each trained agent greedily, on fresh episodes of Gymnasium's own "
+        description="Play each trained agent greedily, on fresh episodes of the task's own "
         "environment.",
     )
     parser.add_argument("folder", type=Path)
@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> None:
     for name in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
         os.environ.setdefault(name, "dummy")  # pygame draws into memory, and needs no display
 
-    from rc_rl.analysis.episode import play
+    from rc_rl.analysis.episode import save_film
     from rc_rl.analysis.evaluate import evaluate
     from rc_rl.results import load
     from rc_rl.results.files import write_text
@@ -40,13 +40,6 @@ def main(arguments: list[str]) -> None:
     evaluation.write_csv(out / "evaluation.csv")
     write_text(out / "changes.json", json.dumps(changes) + "\n")
     print(f"\n{evaluation.table()}\n")
-    if left_out := len(results) - len(evaluation.rows):
-        print(f"Unfinished run: {left_out:,} of its {len(results):,} agents are left out.")
-    episode = play(results, evaluation.best_row, changes, render=True)
-    if episode.frames:
-        episode.save_gif(out / "episode.gif")
+    excuse = save_film(results, evaluation.best_row, changes, out / "episode.gif")
     film = f"episode.gif of seed {results.seed[evaluation.best_row]}, the best"
-    print(
-        f"Files: {out}  (evaluation.csv; "
-        f"{film if episode.frames else 'the task draws no pictures'})"
-    )
+    print(f"Files: {out}  (evaluation.csv; {f'no film: {excuse}' if excuse else film})")

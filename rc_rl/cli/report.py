@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
     first, *others = options.folders
     out = output_folder(options.out, dated("report") if others else first / "report")
 
-    from rc_rl.analysis.report import report
+    from rc_rl.figures.report import report
     from rc_rl.results import load
 
     runs = [load(folder) for folder in options.folders]

@@ -20,4 +20,4 @@ def main(arguments: list[str]) -> None:
 
     from rc_rl.sweep.execute import resume
 
-    resume(options.folder, parse_values(options.changes), options.here)
+    resume(options.folder, parse_values(options.changes), options.here).checked()

@@ -1,10 +1,10 @@
-"""`rc-rl train`: a Hydra application."""
+"""`rc-rl train`: check the words, and then hand them to a Hydra application."""
 
-import os
+import argparse
 import sys
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import chdir, suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -13,11 +13,17 @@ from omegaconf import DictConfig
 
 from rc_rl.cli.settings import settings_help
 from rc_rl.errors import UserError
-from rc_rl.sweep.checks import check_effect
-from rc_rl.sweep.compose import CONF, Job, override_key, short_errors, to_config, unresolved
+from rc_rl.results.summary import as_yaml
+from rc_rl.sweep.command import Command
+from rc_rl.sweep.compose import PRESETS, Composer
+from rc_rl.sweep.execute import Experiment
+from rc_rl.sweep.grid import seeded_values
+from rc_rl.sweep.overrides import read_word, short_errors, unresolved
+from rc_rl.sweep.placement import Placement
+from rc_rl.sweep.workers import environment_variable
 
 HELP = """\
-usage: rc-rl train [-m] [key=value ...]
+usage: rc-rl train [-m] [--config-dir DIR] [key=value ...]
 
 Train a population of agents. With -m, sweep: jobs train together in batches.
 
@@ -25,11 +31,10 @@ Train a population of agents. With -m, sweep: jobs train together in batches.
   rc-rl train -m 'seed=range(0,64)' reservoir.kappa=0,0.5,0.9 hydra.sweep.dir=DIR
   rc-rl train -m num_seeds=4096 hydra.launcher.workers=4     (or hydra/launcher=slurm)
 
-Experiments: {experiments}
+Experiments: {experiments}; and your own, in DIR/experiment/.
 
 Settings, with the defaults that an experiment may change. * marks those that split a sweep into
-separate batches. `--cfg job` shows an experiment's values, and `--hydra-help` Hydra's options.
-
+separate batches. `--cfg job` shows what would be trained, and `--hydra-help` Hydra's options.
 {settings}"""
 
 
@@ -38,60 +43,58 @@ class _Refusal(BaseException):
 
 
 def main(arguments: list[str]) -> None:
-    if {"-h", "--help"} & set(arguments):
-        experiments = ", ".join(sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")))
-        print(HELP.format(experiments=experiments, settings=settings_help()))
+    parser = argparse.ArgumentParser("rc-rl train", add_help=False, allow_abbrev=False)
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-cd", "--config-dir")
+    parser.add_argument("-c", "--cfg")
+    parser.add_argument("-cp", "--config-path", "-cn", "--config-name", dest="primary")
+    options, rest = parser.parse_known_args(arguments)
+    if options.help:
+        print(HELP.format(experiments=", ".join(PRESETS), settings=settings_help()))
         return
-    application = hydra.main(str(CONF), "config", version_base="1.3")(train_job)
+    if options.primary:
+        raise UserError("The primary config is fixed. Give presets with --config-dir DIR.")
+    overrides = [each for each in rest if each[:1] == "~" or ("=" in each and each[0] != "-")]
+    flags = [each for each in rest if each not in overrides]
+    command = Command(overrides, options.config_dir, options.multirun)
+    if options.cfg == "job":
+        print(as_yaml(seeded_values(command.jobs[0])), end="")
+    elif options.cfg or any(flag.startswith("-") for flag in flags):  # one of Hydra's own
+        _run_hydra(
+            command, [*command.overrides, *flags, *(["--cfg", options.cfg] if options.cfg else [])]
+        )
+    else:
+        _run_hydra(command, [*(["-m"] if command.multirun else []), *command.overrides, *flags])
+
+
+def _run_hydra(command: Command, arguments: Sequence[str]) -> None:
+    application = hydra.main(None, command.store_primary(), version_base=None)(train_job)
     # Hydra reads sys.argv, and prints its own tracebacks unless told to raise.
-    with (
-        patch.object(
-            sys, "argv", ["rc-rl train", *sorted(arguments, key=_is_multirun, reverse=True)]
-        ),
-        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-        short_errors(),
-    ):
-        try:
+    own, sys.argv = sys.argv, ["rc-rl train", *arguments]
+    try:
+        with environment_variable("HYDRA_FULL_ERROR", "1"), short_errors():
             application()
-        except _Refusal as refusal:
-            raise refusal.args[0] from None
-
-
-def _is_multirun(argument: str) -> bool:
-    """Hydra's parser rejects -m in among the overrides, so it is moved to the front."""
-    return argument in ("-m", "--multirun")
-
-
-def _check_no_sweep_options(keys: list[str]) -> None:
-    """A plain run would ignore them, and might then train on a cluster's login node."""
-    ignored = ["hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper", "search"]
-    ignored += ["hydra.sweep.dir"] * ("hydra.run.dir" not in keys)
-    if found := [key for key in keys if key.startswith(tuple(ignored))]:
-        raise UserError(f"{found[0]} applies only to a sweep; add -m.")
+    except _Refusal as refusal:
+        raise refusal.args[0] from None
+    finally:
+        sys.argv = own
 
 
 def train_job(composed: DictConfig) -> float:
     """One job in its own folder: a plain run, or a job of one of Hydra's stock launchers."""
-    runtime = HydraConfig.get()
-    folder = Path(runtime.runtime.output_dir)
-    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    typed = unresolved(runtime.overrides)
-    keys = [override_key(text) for text in typed["hydra"] + typed["task"]]
-    try:
-        if runtime.mode == RunMode.RUN:
-            _check_no_sweep_options(keys)
-        with short_errors():
-            job = Job.of(to_config(composed, runtime.runtime.choices["experiment"]))
-        check_effect([job], keys, [])
-
-        # Imported after the quick checks, since torch takes seconds.
-        from rc_rl.sweep.execute import Experiment
-        from rc_rl.sweep.placement import Placement
-
-        return float(Experiment(folder, [], Placement()).train([job]).mean_return.mean())
-    except UserError as error:
-        with suppress(OSError):
-            folder.rmdir()  # Hydra made it; this removes it only if it is empty
-        if runtime.mode == RunMode.RUN:
-            raise _Refusal(error) from None
-        raise
+    settings = HydraConfig.get()
+    folder, typed_in = Path(settings.runtime.output_dir), Path(settings.runtime.cwd)
+    folder = folder.relative_to(typed_in) if folder.is_relative_to(typed_in) else folder
+    with chdir(typed_in):  # files are found from there, even under hydra.job.chdir
+        try:
+            words = [read_word(text) for text in unresolved(settings.overrides)["task"]]
+            job = Composer(settings.searchpath).job(words)
+            results = Experiment(folder, [], Placement()).train([job]).checked()
+        except UserError as error:
+            with suppress(OSError):
+                folder.rmdir()  # Hydra made it; this removes it only if it is empty
+            if settings.mode == RunMode.RUN:
+                raise _Refusal(error) from None
+            raise
+    return float(results.mean_return.mean())

@@ -1,16 +1,7 @@
-"""Every setting, declared once with its type, range and default. Needs neither Hydra nor torch."""
+"""How settings are declared, and the run's own. Needs neither Hydra nor torch."""
 
-from rc_rl.config.fields import assign, declarations, flatten, nest, varying_keys
-from rc_rl.config.schema import AgentConfig, Config, EnvConfig, ReservoirConfig
+from rc_rl.config.fields import Need, per_agent, structural
+from rc_rl.config.run import EnvConfig, RunSettings
+from rc_rl.config.settings import Settings
 
-__all__ = [
-    "AgentConfig",
-    "Config",
-    "EnvConfig",
-    "ReservoirConfig",
-    "assign",
-    "declarations",
-    "flatten",
-    "nest",
-    "varying_keys",
-]
+__all__ = ["EnvConfig", "Need", "RunSettings", "Settings", "per_agent", "structural"]

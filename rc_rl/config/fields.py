@@ -1,30 +1,28 @@
-"""How a setting is declared, checked and addressed by its dotted key."""
+"""How one setting is declared, and how its value is checked."""
 
 import dataclasses
-import difflib
+import json
 import math
 import numbers
-import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import Any, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
+from rc_rl.config.keys import FrozenDict, freeze
 from rc_rl.errors import UserError
-
-T = TypeVar("T")
 
 _NOUNS = {
     bool: "true or false",
     int: "a whole number",
     float: "a finite number",
     str: "text, and not empty",
+    FrozenDict: "a mapping, such as {size:5}",
 }
 
 
 class Need(NamedTuple):
-    """The condition under which a setting has any effect."""
+    """The condition, on its own component's settings, under which a setting has any effect."""
 
     text: str
     holds: Callable[[Any], bool]
@@ -34,8 +32,12 @@ class Need(NamedTuple):
 class Declaration:
     """What is known of a setting besides its value.
 
-    `shape` maps a value to whatever agents in one batch must share; it is None for a setting
-    that may differ freely between them.
+    Attributes:
+        shape: Maps a value to whatever the agents of one batch must share; None if nothing.
+        is_file: A run keeps its own copy of the file.
+        in_evaluation: `rc-rl evaluate` may change it under the trained weights.
+        search: Its range in the default space of `search=optuna`, in Hydra's grammar.
+        kind: Its type, which is read from its annotation.
     """
 
     help: str
@@ -44,12 +46,14 @@ class Declaration:
     choices: tuple[str, ...] = ()
     needs: Need | None = None
     is_file: bool = False
+    in_evaluation: bool = False
+    search: str = ""
     kind: Any = None
 
     def convert(self, key: str, value: Any) -> Any:
         """`value` as the declared type, or a UserError that names `key`."""
         kind = self.kind
-        if isinstance(kind, UnionType):
+        if get_origin(kind) in (UnionType, Union):
             if value is None:
                 return None
             (kind,) = set(get_args(kind)) - {NoneType}
@@ -58,9 +62,11 @@ class Declaration:
             return tuple(self._convert_one(key, item, get_args(kind)[0]) for item in items)
         return self._convert_one(key, value, kind)
 
-    def _convert_one(self, key: str, value: Any, kind: type) -> Any:
+    def _convert_one(self, key: str, value: Any, kind: Any) -> Any:
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        if kind is Any or (kind is FrozenDict and isinstance(value, dict)):
+            return _storable(key, value)
         if kind in (int, float):
             valid = isinstance(value, numbers.Real) and not isinstance(value, bool)
             valid = valid and abs(value) < math.inf and (kind is float or value == int(value))
@@ -81,83 +87,21 @@ class Declaration:
         return ", ".join(self.choices)
 
 
+def _storable(key: str, value: Any) -> Any:
+    """The value as the run's folder will give it back."""
+    try:
+        return freeze(json.loads(json.dumps(value)))
+    except TypeError:
+        raise UserError(
+            f"{key} may hold only numbers, text, lists and mappings, so that the run can store it."
+        ) from None
+
+
 def per_agent(default: Any, help: str, **details: Any) -> Any:
-    """Declare a setting that may differ between the agents of one batch."""
+    """Declare a setting that may differ between the agents of one batch. See `Declaration`."""
     return dataclasses.field(default=default, metadata={"is": Declaration(help, **details)})
 
 
 def structural(default: Any, help: str, **details: Any) -> Any:
     """Declare a setting whose different values go to different batches."""
     return per_agent(default, help, shape=lambda value: value, **details)
-
-
-@cache
-def declarations(section: type) -> dict[str, Declaration]:
-    """Every setting of a config class, by dotted key."""
-    found: dict[str, Declaration] = {}
-    for field in dataclasses.fields(section):
-        if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
-            found |= {f"{field.name}.{k}": v for k, v in declarations(field.type).items()}
-        else:
-            found[field.name] = dataclasses.replace(field.metadata["is"], kind=field.type)
-    return found
-
-
-def flatten(config: Any) -> dict[str, Any]:
-    """A config, or a nested mapping, as {dotted key: value}."""
-    if not isinstance(config, Mapping):
-        keys = list(declarations(config.__class__))
-        return dict(zip(keys, operator.attrgetter(*keys)(config), strict=True))
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
-        else:
-            flat[key] = value
-    return flat
-
-
-def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """{dotted key: value} as a mapping of sections."""
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
-    return nested
-
-
-def assign(config: T, values: Mapping[str, Any], prefix: str = "") -> T:
-    """A copy of `config` with checked `values`, given by dotted key."""
-    section: type = type(config)
-    known = declarations(section)
-    checked = {}
-    for key, value in values.items():
-        if key not in known:
-            raise unknown_key(prefix + key, [prefix + name for name in known])
-        checked[key] = known[key].convert(prefix + key, value)
-    changes = nest(checked)
-    for name, value in changes.items():
-        if isinstance(value, dict):
-            changes[name] = dataclasses.replace(getattr(config, name), **value)
-    return dataclasses.replace(config, **changes)  # type: ignore[type-var]
-
-
-def unknown_key(key: str, known: list[str]) -> UserError:
-    """The error for a key that does not exist, with the nearest that does."""
-    if key.startswith("experiment."):
-        return UserError("An experiment's file must begin with the line `# @package _global_`.")
-    near = [name for name in known if name.endswith(f".{key}")]
-    near = near or difflib.get_close_matches(key, known, n=1)
-    remedy = f"Did you mean {near[0]}?" if near else "`rc-rl train --help` lists the settings."
-    return UserError(f"{key} is not a setting. {remedy}")
-
-
-def varying_keys(configs: Sequence[Any]) -> list[str]:
-    """The keys in which `configs` differ, less those that only follow from the experiment."""
-    settings = [flatten(config) for config in configs]
-    presets = len({each["experiment"] for each in settings})
-    return ["experiment"] * (presets > 1) + [
-        key
-        for key in settings[0]
-        if len({(each["experiment"], each[key]) for each in settings}) > presets
-    ]

@@ -1,50 +1,65 @@
 """Tasks: batched torch twins of Gymnasium's classics, the maze, and any Gymnasium id."""
 
-import importlib
+from collections.abc import Mapping
+from typing import Any
 
 import gymnasium
 
 from rc_rl.config import EnvConfig
-from rc_rl.config.schema import MAZE_ID
+from rc_rl.config.keys import prefixed
+from rc_rl.config.settings import Part, import_for
 from rc_rl.envs.acrobot import Acrobot
+from rc_rl.envs.actions import Continuous, Discrete, MultiDiscrete
 from rc_rl.envs.base import Criterion, Environment, TaskSpec, TimeStep
 from rc_rl.envs.cartpole import CartPole
-from rc_rl.envs.external import GymnasiumTask
-from rc_rl.envs.maze.batched import Maze
+from rc_rl.envs.gym.batched import GymnasiumTask
+from rc_rl.envs.maze.batched import MAZE_ID, Maze
 from rc_rl.envs.mountain_car import MountainCar
-from rc_rl.envs.task import TASKS, Task
+from rc_rl.envs.task import Task, batched_task
 from rc_rl.errors import UserError
 
 __all__ = [
     "Acrobot",
     "CartPole",
+    "Continuous",
     "Criterion",
+    "Discrete",
     "Environment",
     "GymnasiumTask",
     "Maze",
     "MountainCar",
+    "MultiDiscrete",
     "Task",
     "TaskSpec",
     "TimeStep",
     "describe",
-    "environment_class",
+    "task_part",
 ]
 
-gymnasium.register(MAZE_ID, "rc_rl.envs.maze.single:MazeEnv")
+gymnasium.register(MAZE_ID, Maze.twin_of)
 
 
-def environment_class(config: EnvConfig) -> type[Environment]:
+def task_part(values: Mapping[str, Any]) -> Part[Environment]:
     """The batched task for `env.id` if there is one, else Gymnasium's."""
-    module, _, name = config.id.rpartition(":")
+    external: Part[Environment] = Part.read(GymnasiumTask, values, "env.")
+    settings = external.settings
+    module, _, name = settings.id.rpartition(":")
     if module:
-        try:
-            importlib.import_module(module)
-        except (ImportError, TypeError) as error:
-            raise UserError(
-                f"env.id={config.id}: {error}. Install the module, or put its folder on PYTHONPATH."
-            ) from None
-    return TASKS.get(name, GymnasiumTask)
+        import_for(f"env.id={settings.id}", module)
+    task = batched_task(name, module)
+    if task is None:
+        return external
+    if not (settings.kwargs or settings.wrappers):
+        return Part.read(task, values, "env.")
+    if task.twin_of and task.Settings is Task.Settings:
+        return external  # the original takes them, and has no settings that would be lost
+    raise UserError(
+        f"env.kwargs and env.wrappers are for Gymnasium environments, and env.id={settings.id} is "
+        "a batched task. Give its own settings as env.NAME."
+    )
 
 
 def describe(config: EnvConfig) -> TaskSpec:
-    return environment_class(config).describe(config)
+    """The facts of the task that `config` names."""
+    task = task_part(prefixed("env.", config.values()))
+    return task.component.describe(task.settings)

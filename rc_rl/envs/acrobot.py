@@ -24,8 +24,10 @@ class Acrobot(Task, ids=["Acrobot-v1"]):
         actions=3,
         max_steps=500,
         criterion=Criterion(-100),
+        dtype=torch.float32,
     )
     state_size = 4
+    twin_of = "gymnasium.envs.classic_control.acrobot:AcrobotEnv"
 
     def start(self, draws: Tensor) -> Tensor:
         return 0.2 * draws - 0.1

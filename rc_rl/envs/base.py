@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rc_rl.config import EnvConfig
+from rc_rl.envs.actions import ActionSpace, Discrete
 from rc_rl.state import Stateful
 
 
@@ -23,20 +25,36 @@ class Criterion:
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """A task's fixed facts. (observation − offset) / scale should be of order 1."""
+    """A task's fixed facts. (observation − offset) / scale should be of order 1.
+
+    Attributes:
+        actions: An `ActionSpace`, or the number of discrete actions.
+        criterion: It holds for this `max_steps` only.
+        dtype: Of the observations, and so of their scaling.
+        measured: The scaling was found by playing, and might not come out the same again.
+        notes: What a user should be told before training.
+    """
 
     names: tuple[str, ...]
     offset: tuple[float, ...]
     scale: tuple[float, ...]
-    actions: int
+    actions: int | ActionSpace
     max_steps: int
     criterion: Criterion | None = None
+    dtype: torch.dtype = torch.float64
+    measured: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def action_space(self) -> ActionSpace:
+        given = self.actions
+        return given if isinstance(given, ActionSpace) else Discrete(int(given))
 
 
 class TimeStep(NamedTuple):
     """What the agents see after one step of the lockstep loop."""
 
-    observation: Tensor  # [B, observations] float32
+    observation: Tensor  # [B, observations]
     reward: Tensor  # [B] float32, for the action that led here
     time: Tensor  # [B] int64: actions taken in this episode
     continuing: Tensor  # [B] bool: time > 0
@@ -51,34 +69,54 @@ class Environment(Stateful, ABC):
     sees every observation once, the final one too, and can bootstrap through a time limit.
     """
 
+    Settings: ClassVar[type[Any]] = EnvConfig
     on_device = True  # whether `step` stays off the host, so that it can be replayed
+    maker: ClassVar[str] = "the batched"  # whose task it is, in messages
 
-    def __init__(self, configs: Sequence[EnvConfig], seeds: Sequence[int]) -> None:
+    def __init__(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
         super().__init__()
         self.time = torch.zeros(len(seeds), dtype=torch.int64)
         self.last = torch.ones(len(seeds), dtype=torch.bool)
 
     @classmethod
     @abstractmethod
-    def describe(cls, config: EnvConfig) -> TaskSpec:
-        """The task's facts, or a UserError if `config` does not make a task."""
+    def describe(cls, settings: Any) -> TaskSpec:
+        """The task's facts, or a UserError if `settings` do not make a task."""
 
     @classmethod
-    def bytes_per_agent(cls, config: EnvConfig) -> int:
+    def identity(cls, settings: Any) -> str:
+        """What the id stands for in this process. A later one checks that it still does."""
+        return cls.__name__
+
+    @classmethod
+    def bytes_per_agent(cls, settings: Any) -> int:
         """Memory beyond a few numbers of state."""
         return 0
+
+    @classmethod
+    def for_evaluation(
+        cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
+    ) -> "Environment":
+        """The task in which trained agents are judged."""
+        return cls(settings, seeds)
 
     @abstractmethod
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""
 
     @abstractmethod
-    def step(self, action: Tensor, draw: Tensor) -> TimeStep:
-        """Apply `action` [B], or begin a new episode."""
+    def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
+        """Apply `action`, or begin a new episode. Agents not `active` [B] no longer matter."""
 
-    def restore(self) -> Tensor:
-        """Finish loading a checkpoint. Returns [B]: whose episode must begin again."""
+    def failure_of(self, agent: int) -> str | None:
+        """Why an agent was given a reward of NaN, if that stands for an exception."""
+
+    def interrupted_episodes(self) -> Tensor:
+        """[B] bool, after `restore`: whose episode could not be continued, and begins again."""
         return torch.zeros_like(self.last)
+
+    def picture(self) -> tuple[np.ndarray, float] | None:
+        """The first agent's task as RGB bytes, and its frames per second, if it draws itself."""
 
     def close(self) -> None:
         """Release what is not a tensor."""

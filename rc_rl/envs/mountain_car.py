@@ -18,9 +18,10 @@ class MountainCar(Task, ids=["MountainCar-v0"]):
         actions=3,
         max_steps=200,
         criterion=Criterion(-110),
+        dtype=torch.float32,
     )
-
     state_size = 2
+    twin_of = "gymnasium.envs.classic_control.mountain_car:MountainCarEnv"
 
     def start(self, draws: Tensor) -> Tensor:
         position = 0.2 * draws[..., 0] - 0.6

@@ -3,44 +3,93 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import gymnasium
 import torch
 from torch import Tensor
 
-from rc_rl.config import EnvConfig
+from rc_rl.config.keys import FrozenDict
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
+from rc_rl.envs.gym.batched import GymnasiumTask
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.state import constant
 
-TASKS: dict[str, type["Task"]] = {}
+_TASKS: dict[str, list[type["Task"]]] = {}
+
+
+def batched_task(name: str, module: str) -> type["Task"] | None:
+    """The task with the id `name`: the one from `module` if there is one, else the newest."""
+    tasks = _TASKS.get(name, [])
+    own = [task for task in tasks if f"{task.__module__}.".startswith(f"{module}.")]
+    task = next(reversed(own or tasks), None)
+    if task is None or not task.twin_of:
+        return task
+    # A twin stands in only while Gymnasium's id still means the original.
+    registered = gymnasium.registry.get(name)
+    if registered is None or registered.entry_point != task.twin_of:
+        return None
+    altered = registered.kwargs or registered.additional_wrappers
+    limit = task.describe(task.Settings(id=name)).max_steps
+    return None if altered or (registered.max_episode_steps or limit) != limit else task
 
 
 class Task(Environment):
     """`class Mine(Task, ids=["Mine-v0"])` makes `env.id=Mine-v0` use the subclass.
 
     Its methods must keep fixed shapes, treat agents separately and never read a tensor on
-    the host.
+    the host. They see only states that `start` or `move` gave, and never move on from an end.
+
+    Attributes:
+        noise_size: If not 0, `move` gets a third argument: [B, noise_size] draws on [0, 1).
+        twin_of: The entry point of a Gymnasium environment with the same ids and dynamics.
+            `rc-rl evaluate` plays that one.
     """
 
     spec: ClassVar[TaskSpec]
     state_size: ClassVar[int]
     state_dtype: ClassVar[torch.dtype] = torch.float64
+    noise_size: ClassVar[int] = 0
+    twin_of: ClassVar[str] = ""
 
     def __init_subclass__(cls, ids: Sequence[str] = ()) -> None:
         super().__init_subclass__()
-        TASKS.update(dict.fromkeys(ids, cls))
+        cls.twin_of = cls.__dict__.get("twin_of", "")  # a subclass of a twin is another task
+        for name in ids:
+            _TASKS.setdefault(name, []).append(cls)
 
-    def __init__(self, configs: Sequence[EnvConfig], seeds: Sequence[int]) -> None:
-        super().__init__(configs, seeds)
-        self.max_steps = self.describe(configs[0]).max_steps
-        self.keys = stream_keys(seeds, Purpose.ENVIRONMENT)
+    def __init__(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
+        super().__init__(settings, seeds)
+        spec = self.describe(settings[0])
+        self.max_steps, self._names, self._dtype = spec.max_steps, spec.names, spec.dtype
+        self.keys = constant(stream_keys(seeds, Purpose.ENVIRONMENT))
+        self._noise_keys = constant(stream_keys(seeds, Purpose.TASK_NOISE))
         self.state = torch.zeros(len(seeds), self.state_size, dtype=self.state_dtype)
 
     @classmethod
-    def describe(cls, config: EnvConfig) -> TaskSpec:
-        return replace(cls.spec, max_steps=config.max_steps or cls.spec.max_steps)
+    def describe(cls, settings: Any) -> TaskSpec:
+        if settings.max_steps in (None, cls.spec.max_steps):
+            return cls.spec
+        return replace(cls.spec, max_steps=settings.max_steps, criterion=None)
+
+    @classmethod
+    def bytes_per_agent(cls, settings: Any) -> int:
+        return 2000 * (cls.state_size + cls.noise_size)  # a chunk's draws, and `start`'s work
+
+    @classmethod
+    def for_evaluation(
+        cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
+    ) -> Environment:
+        if not cls.twin_of:
+            return cls(settings, seeds)
+        originals = []
+        for each in settings:
+            own = each.values()  # a twin's own settings are the original's keywords
+            name, limit = own.pop("id"), own.pop("max_steps")
+            originals.append(GymnasiumTask.Settings(name, limit, FrozenDict(own)))
+        return GymnasiumTask(originals, seeds, render)
 
     @abstractmethod
     def start(self, draws: Tensor) -> Tensor:
@@ -55,20 +104,27 @@ class Task(Environment):
         return state
 
     def draw(self, step: Tensor) -> Tensor:
+        """A first state for each step, in case it begins an episode, and then its noise."""
         draws = self.chunk_draws(self.keys, step, self.state_size)
-        return self.start(draws.double()).to(self.state_dtype)
+        starts = self.start(draws.double()).to(self.state_dtype)
+        if not self.noise_size:
+            return starts
+        noise = self.chunk_draws(self._noise_keys, step, self.noise_size)
+        return torch.cat([starts.double(), noise.double()], 2)
 
-    def step(self, action: Tensor, draw: Tensor) -> TimeStep:
-        state, earned, ended = self.move(self.state, action)
-        torch.where(self.last.unsqueeze(1), draw, state.to(draw.dtype), out=self.state)
+    def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
+        first_state = draw[:, : self.state_size].to(self.state_dtype)
+        noise = [draw[:, self.state_size :]] if self.noise_size else []
+        # Shapes are fixed, so those who begin an episode move too: from its first state, in vain.
+        beginning = self.last.logical_or_(~active).unsqueeze(1)
+        valid = torch.where(beginning, first_state, self.state)
+        moved, earned, ended = self.move(valid, action, *noise)
+        self._check_shape("move", moved, (len(action), self.state_size), "number of the state")
+        torch.where(beginning, first_state, moved.to(self.state_dtype), out=self.state)
         observation = self.observe(self.state)
-        if observation.shape != (len(action), len(self.spec.names)):
-            raise UserError(
-                f"{type(self).__name__}.observe gives the shape {tuple(observation.shape)}; it "
-                f"needs a row for each agent, and a column for each of {self.spec.names}."
-            )
+        self._check_shape("observe", observation, (len(action), len(self._names)), "name")
         now = TimeStep(
-            observation=observation.float().contiguous(),
+            observation=observation.to(self._dtype).contiguous(),
             reward=torch.empty_like(self.last, dtype=torch.float32),
             time=self.time,
             continuing=torch.empty_like(self.last),
@@ -77,20 +133,27 @@ class Task(Environment):
         )
         self.launch(
             "episode",
-            _like(now.reward, earned),
-            _like(now.last, ended),
-            now.time,
-            now.last,
-            now.reward,
-            now.continuing,
-            now.terminated,
-            self.max_steps,
+            earned=_like(now.reward, earned),
+            ended=_like(now.last, ended),
+            time=now.time,
+            last=now.last,
+            reward=now.reward,
+            continuing=now.continuing,
+            terminated=now.terminated,
+            max_steps=self.max_steps,
         )
         return now
+
+    def _check_shape(self, method: str, found: Tensor, shape: tuple[int, int], each: str) -> None:
+        if found.shape != shape:
+            raise UserError(
+                f"{type(self).__name__}.{method} gives the shape {tuple(found.shape)}; it needs "
+                f"{shape}: a row for each agent, and a column for each {each}."
+            )
 
 
 def _like(model: Tensor, value: Tensor | float) -> Tensor:
     """`value` with the shape and the type of `model`, in contiguous memory as a kernel needs."""
     if isinstance(value, Tensor):
-        return value.to(model.dtype).expand_as(model).contiguous()
+        return value.to(model.dtype).reshape(-1).expand_as(model).contiguous()
     return torch.full_like(model, value)

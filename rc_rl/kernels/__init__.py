@@ -5,6 +5,7 @@ one thread or one Triton program, so an agent's bits do not depend on the batch 
 """
 
 import importlib
+import inspect
 import os
 from functools import cache
 from types import ModuleType
@@ -34,13 +35,24 @@ def _module(operation: str, backend: str, device: torch.device) -> ModuleType:
     return importlib.import_module(f"{__name__}.{operation}.{file}")
 
 
+@cache
+def parameters(operation: str) -> tuple[str, ...]:
+    """The names of an operation's arguments, in their order."""
+    reference = importlib.import_module(f"{__name__}.{operation}.reference")
+    return tuple(inspect.signature(reference.run).parameters)
+
+
 class Launcher:
-    """`Launcher(backend)(operation, *arguments)` runs a kernel on its first argument's device."""
+    """`Launcher(backend)(operation, …)` runs a kernel on the device of its first argument."""
 
     def __init__(self, backend: str = "auto") -> None:
         self.backend = backend
 
-    def __call__(self, operation: str, *arguments: Any) -> None:
+    def __call__(self, operation: str, *first: Any, **named: Any) -> None:
+        rest = [named[name] for name in parameters(operation)[len(first) :]]
+        self.run(operation, (*first, *rest))
+
+    def run(self, operation: str, arguments: tuple[Any, ...]) -> None:
         device = arguments[0].device
         run = _module(operation, self.backend, device).run
         if device.type == "cuda":

@@ -49,8 +49,8 @@ def _reservoir(*real: Any) -> list[Any]:
     inputs, nodes = min(real[0].shape[1], MAX_INPUTS), min(states.shape[1], MAX_NODES)
     delay = min(max(delay, nodes // 3), 2 * nodes)  # the reference is slow for a short delay
     full = Coefficients(0.5, 1, 0.25, 0.75, 0.5, -1.5, 1, 0.75, 0.1, 0.01, 0.005, 0.02, 1e-3, 1e-3)
-    plain = full._replace(dac_step=0, low_slope=0, high_slope=0, low_kick=0)
-    plain = plain._replace(shared_kick=0, high_kick=0)
+    plain = full._replace(dac_step=0, low_slope=0, high_slope=0, low_noise=0)
+    plain = plain._replace(shared_noise=0, high_noise=0)
     return [
         _eighths(AGENTS, inputs),
         *(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),

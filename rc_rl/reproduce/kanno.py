@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from rc_rl.analysis import style
-from rc_rl.analysis.curves import learning_curves
 from rc_rl.analysis.statistics import iqm_estimate
-from rc_rl.config import Config
+from rc_rl.figures import style
+from rc_rl.figures.curves import learning_curves
+from rc_rl.pipeline import Config
 from rc_rl.reproduce.study import Study, labelled, solved
 from rc_rl.training.population import Population
 from rc_rl.training.stepper import computing_on
@@ -29,7 +29,7 @@ def run(study: Study) -> None:
     caption = (
         f"Fig. 4: the pole's angle and the action in two training episodes of seed {study.seed}."
     )
-    page.figure(_episodes(paper.points[0].config, study.seed), "kanno-fig4", caption)
+    page.figure(_episodes(paper.run.config(0), study.seed), "kanno-fig4", caption)
     page.figure(
         learning_curves([with_bias]), "kanno-fig5", "Fig. 5: learning with the printed constants."
     )
@@ -63,7 +63,7 @@ def _episodes(config: Config, seed: int) -> Figure:
             episode = int(population.record.episode) + 1
             population.step(*draws)
             if episode in seen:
-                angle = population.env.get_buffer("state")[0, 2]
+                angle = population.task.get_buffer("state")[0, 2]
                 seen[episode].append((float(angle), 2 * int(population.action) - 1))
 
         while population.record.episode < max(seen):
@@ -80,7 +80,7 @@ def _episodes(config: Config, seed: int) -> Figure:
             markersize=2.5,
             label="push right (top) or left",
         )
-        panel.set_title(f"Episode {episode}" + ", first steps" * bool(steps), fontsize=10)
+        panel.set_title(f"Episode {episode}{', first steps' if steps else ''}", fontsize=10)
         panel.set(xlabel="Time step", ylabel="Angle (rad)")
         panel.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     style.legend(figure)

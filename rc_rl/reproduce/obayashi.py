@@ -1,9 +1,9 @@
 """Figs. 8–12 of Obayashi et al., on the reconstructed maze."""
 
-from rc_rl.analysis import maze_figures
-from rc_rl.analysis.curves import learning_curves
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import iqm_estimate
+from rc_rl.figures import maze as maze_figures
+from rc_rl.figures.curves import learning_curves
 from rc_rl.reproduce.study import Study, labelled, solved
 from rc_rl.results.measures import median_solved_at
 

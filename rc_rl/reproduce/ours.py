@@ -1,9 +1,8 @@
 """This project's own headline results, each beside its controls."""
 
-from rc_rl.analysis import maze_figures
-from rc_rl.analysis.curves import learning_curves
 from rc_rl.analysis.groups import pooled
-from rc_rl.analysis.statistics import iqm_estimate
+from rc_rl.figures import maze as maze_figures
+from rc_rl.figures.curves import learning_curves
 from rc_rl.reproduce.study import Study, labelled, solved
 
 SOURCE = "rc_rl"
@@ -15,22 +14,28 @@ UNSEEN_MAZES = [f"random-{number}" for number in range(1000, 1040)]  # tuning us
 def tasks(study: Study) -> None:
     page = study.page
     page.heading("rc_rl: CartPole and beyond")
-    seeds = study.size(64, 16)
+    seeds = study.size(256, 16)
     (default,) = labelled(study.train("cartpole", "cartpole", seeds), ["cartpole"])
     page.figure(learning_curves([default]), "cartpole", "The normalised rule on CartPole.")
-    study.claim(SOURCE, "cartpole: 90% solve", solved(default), default.solved >= 0.9 * seeds)
+    study.claim(SOURCE, "cartpole: 97% solve", solved(default), default.solved >= 0.97 * seeds)
+    short = (default.returns[:, 60:] < 200).mean()
+    study.claim(SOURCE, "cartpole: ≤ 1% of late episodes are short", f"{short:.2%}", short <= 0.01)
 
     seeds, name = study.size(16, 4), "cartpole_no_velocity"
-    loop = study.train("no-velocity", name, seeds, sweep={"reservoir.kappa": [0.9, 0]})
+    kinds = {"reservoir.kind": ["electro_optic", "esn", "frame_stack"]}
+    with_memory = labelled(
+        study.train("no-velocity-kinds", name, seeds, sweep=kinds),
+        ["delay loop", "echo state network", "frame stack"],
+    )
+    open_loop = study.train("no-velocity-open", name, seeds, reservoir={"kappa": 0})
     raw = study.train("no-velocity-raw", name, seeds, reservoir={"enabled": False})
-    three = labelled(loop, ["reservoir", "no feedback"]) + labelled(raw, ["no reservoir"])
-    page.figure(learning_curves(three), "no-velocity", "CartPole with its velocities hidden.")
-    for group in three:
-        late = iqm_estimate(group.returns[:, 130:].mean(1))
-        claim, holds = (
-            ("≥ 190", late.value >= 190) if group is three[0] else ("≤ 60", late.value <= 60)
-        )
-        study.claim(SOURCE, f"no velocities, {group.label}: {claim}", late.text(), bool(holds))
+    without = labelled(open_loop, ["no feedback"]) + labelled(raw, ["no reservoir"])
+    caption = "CartPole with its velocities hidden."
+    page.figure(learning_curves(with_memory + without), "no-velocity", caption)
+    for groups, claim, low, high in (with_memory, "≥ 190", 190, 200), (without, "≤ 60", 0, 60):
+        for group in groups:
+            holds = low <= group.score <= high
+            study.claim(SOURCE, f"no velocities, {group.label}: {claim}", group.final.text(), holds)
 
     for name, target in () if study.quick else FINAL_RETURNS.items():
         (group,) = labelled(study.train(name, name, seeds), [name])
@@ -74,7 +79,7 @@ def maze(study: Study) -> None:
             SOURCE,
             "40 unseen mazes: 80% solve",
             solved(timed),
-            timed.solved >= 0.8 * len(timed.seeds),
+            timed.solved >= 0.8 * len(timed.agents),
         )
         study.claim(
             SOURCE, "the same with no clocks: fewer do", solved(blind), blind.solved < timed.solved

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from rc_rl.analysis.groups import Group, groups
-from rc_rl.analysis.overview import text_table
-from rc_rl.analysis.page import Page
 from rc_rl.analysis.statistics import median_text, solved_text
+from rc_rl.analysis.tables import text_table
+from rc_rl.figures.page import Page
 from rc_rl.results import Results
 from rc_rl.results.summary import write_csv
 from rc_rl.sweep.api import train
@@ -22,7 +22,7 @@ HEADINGS = ["source", "claim", "measured [95%]", "holds"]
 class Study:
     def __init__(self, folder: Path, quick: bool, seed: int) -> None:
         self.folder, self.quick, self.seed = folder, quick, seed
-        self.page = Page(folder, "rc_rl: reproduction" + " (quick)" * quick)
+        self.page = Page(folder, "rc_rl: reproduction (quick)" if quick else "rc_rl: reproduction")
         self.claims: list[list[str]] = []
 
     def size(self, full: int, quick: int) -> int:
@@ -33,21 +33,19 @@ class Study:
         folder = self.folder / "runs" / f"{name}-{'quick' if self.quick else 'full'}-{self.seed}"
         with redirect_stdout(sys.stderr):
             if (folder / "run.json").exists():
-                return resume(folder, {})
+                return resume(folder, {}).checked()
             return train(experiment, folder=folder, seed=self.seed, num_seeds=seeds, **settings)
 
     def claim(self, source: str, claim: str, measured: str, holds: bool) -> None:
         self.claims.append([source, claim, measured, "yes" if holds else "no"])
 
     def finish(self) -> str:
+        whole = Page(self.folder, self.page.title)  # the table leads, and is known only now
         if self.quick:
-            self.page.text(
-                "Quick mode has fewer seeds and trials than the claims need.", warning=True
-            )
-        self.page.table(HEADINGS, self.claims)
-        parts, added = self.page.parts, 1 + self.quick
-        parts[1:] = parts[-added:] + parts[1:-added]  # the table leads the page
-        self.page.save("report.html")
+            whole.text("Quick mode has fewer seeds and trials than the claims need.", warning=True)
+        whole.table(HEADINGS, self.claims)
+        whole.parts += self.page.parts
+        whole.save("report.html")
         write_csv(
             self.folder / "claims.csv",
             dict(zip(HEADINGS, zip(*self.claims, strict=True), strict=True)),

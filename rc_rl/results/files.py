@@ -13,7 +13,7 @@ import numpy as np
 
 from rc_rl.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def check_format(version: object, path: Path) -> None:
         raise UserError(
             f"{path} has format {version}, newer than this rc_rl's {FORMAT}. Upgrade rc_rl."
         )
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise UserError(f"{path} was not written by rc_rl.")
 
 

@@ -3,113 +3,33 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from rc_rl.config import Config, assign, declarations, flatten
 from rc_rl.errors import UserError
-from rc_rl.results.files import atomic, check_format, read_arrays, write_arrays, write_text
-from rc_rl.results.plan import Plan
+from rc_rl.pipeline import Config
+from rc_rl.results.batch_folder import BatchFolder
+from rc_rl.results.files import atomic, check_format, write_text
+from rc_rl.results.plan import Plan, as_differences, from_differences
 
-FILE_KEYS = [key for key, declared in declarations(Config).items() if declared.is_file]
 OUTPUTS = (
-    "run.json",
-    "summary.csv",
     "results.npz",
+    "summary.csv",
     "config.yaml",
     "provenance.json",
     "rewards.png",
+    "batches",
+    "tensorboard",
 )
-
-
-@dataclass
-class Outcome:
-    """What some agents have done so far. Episodes not yet played are NaN, with length 0."""
-
-    returns: np.ndarray  # [B, episodes]
-    lengths: np.ndarray  # [B, episodes]
-    td_error: np.ndarray  # [B, episodes]: mean |δ|
-    speed: np.ndarray  # [B, episodes]: its batch's agent-steps per second at the time
-    diverged: np.ndarray  # [B]
-
-    @classmethod
-    def blank(cls, agents: int, episodes: int) -> Self:
-        def missing() -> np.ndarray:
-            return np.full((agents, episodes), np.nan, np.float32)
-
-        lengths = np.zeros((agents, episodes), np.int32)
-        return cls(missing(), lengths, missing(), missing(), np.zeros(agents, bool))
-
-    def take(self, rows: Any) -> "Outcome":
-        return Outcome(**{name: array[rows] for name, array in vars(self).items()})
-
-    @property
-    def played(self) -> np.ndarray:
-        return np.count_nonzero(self.lengths, axis=1)
-
-
-class BatchFolder:
-    """`policy.npz` is written last, and marks the batch as finished."""
-
-    def __init__(self, path: Path, owner: str) -> None:
-        self.path = path
-        self.owner = owner  # the mark by which the batch knows its own files
-        self.checkpoint = path / "checkpoint.pt"
-        self.outcome = path / "outcome.npz"
-        self.policy = path / "policy.npz"
-        self.error = path / "error.txt"
-        self.provenance = path / "provenance.json"
-
-    @property
-    def finished(self) -> bool:
-        return self.policy.exists()
-
-    @property
-    def failure(self) -> str | None:
-        """Why the last attempt failed, in a line."""
-        return self.error.read_text("utf-8").partition("\n")[0] if self.error.exists() else None
-
-    def write_outcome(self, outcome: Outcome) -> None:
-        write_arrays(self.outcome, vars(outcome) | {"speed": outcome.speed[0], "owner": self.owner})
-
-    def read_outcome(self) -> Outcome:
-        arrays = self._read_own(self.outcome)
-        return Outcome(
-            **arrays | {"speed": np.broadcast_to(arrays["speed"], arrays["returns"].shape)}
-        )
-
-    def write_policy(self, policy: dict[str, np.ndarray]) -> None:
-        write_arrays(self.policy, {**policy, "owner": self.owner})
-
-    def read_policy(self) -> dict[str, np.ndarray]:
-        return self._read_own(self.policy)
-
-    def _read_own(self, path: Path) -> dict[str, np.ndarray]:
-        arrays = read_arrays(path)
-        if str(arrays.pop("owner", "")) != self.owner:
-            raise UserError(f"{path} belongs to another run or batch. Put back this one's.")
-        return arrays
-
-    def environments(self) -> list[dict[str, str]]:
-        """Each machine and set of versions that has worked on this batch."""
-        if not self.provenance.exists():
-            return []
-        try:
-            return [dict(each) for each in json.loads(self.provenance.read_bytes())]
-        except (ValueError, TypeError):
-            raise UserError(f"{self.provenance} is damaged. Restore it, or delete it.") from None
-
-    def note_environment(self, environment: dict[str, str]) -> None:
-        if environment not in (known := self.environments()):
-            write_text(self.provenance, json.dumps([*known, environment]))
+SITTING_KEYS = ("device", "backend", "checkpoint_seconds")  # `resume` may change these
 
 
 class RunFolder:
+    """`path` is absolute, so that it outlives a change of directory. `name` is for messages."""
+
     def __init__(self, path: Path, plan: Plan) -> None:
-        self.path, self.plan = path, plan
+        self.path, self.name, self.plan = path.absolute(), str(path), plan
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
@@ -118,6 +38,7 @@ class RunFolder:
         if not path.is_dir():
             raise UserError(f"{path} is not a folder. Give the one that `rc-rl train` printed.")
         if not file.exists():
+            _refuse_remains(path)
             inner = next(path.glob("*/run.json"), None)
             hint = f" Did you mean {inner.parent}?" if inner else ""
             raise UserError(f"{path} holds no rc_rl run: it has no run.json.{hint}")
@@ -130,37 +51,97 @@ class RunFolder:
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise UserError(f"{file} is damaged ({error}). Restore it from a copy.") from None
 
-    @staticmethod
-    def check_unused(path: Path) -> None:
+    def check_unused(self) -> None:
         """Refuse a folder in which training would overwrite something."""
-        for name in (*OUTPUTS, "batches", "tensorboard"):
-            if (path / name).exists():
-                raise UserError(
-                    f"{path} already holds a run ({name}). Choose another folder, or continue "
-                    f"that run with `rc-rl resume {path}`."
-                )
+        if (self.path / "run.json").exists():
+            raise UserError(
+                f"{self.name} already holds a run. Choose another folder, or continue that run "
+                f"with `rc-rl resume {self.name}`."
+            )
+        _refuse_remains(Path(self.name))
 
-    def save_plan(self) -> None:
-        """Write the plan, and copy the files that it names so that the run stands alone."""
-        for point in self.plan.points:
-            settings = flatten(point.config)
-            for file in {settings[key] for key in FILE_KEYS} - {None, *self.plan.inputs}:
-                content = Path(file).read_bytes()
-                copy = f"inputs/{hashlib.sha256(content).hexdigest()[:12]}{Path(file).suffix}"
-                with atomic(self.path / copy) as output:
-                    output.write(content)
-                self.plan.inputs[file] = copy
+    def save_plan(self, files: Iterable[str]) -> None:
+        """Write the plan, and copy the `files` that it names, so that the run stands alone."""
+        for file in set(files) - set(self.plan.inputs):
+            content = Path(file).read_bytes()
+            copy = f"inputs/{_digest(content)}{Path(file).suffix}"
+            with atomic(self.path / copy) as output:
+                output.write(content)
+            self.plan.inputs[file] = copy
         write_text(self.path / "run.json", self.plan.to_json())
 
-    def config(self, point: int) -> Config:
-        """A point's config, reading its files from the run's own copies."""
-        config = self.plan.points[point].config
-        settings = flatten(config) if self.plan.inputs else {}
-        files = {key: settings[key] for key in FILE_KEYS if settings.get(key)}
-        return assign(config, {k: self.path / self.plan.inputs[file] for k, file in files.items()})
+    def config(self, point: int, changes: Mapping[str, Any] | None = None) -> Config:
+        """A point's config, with the run's own copies of files. This imports what it names."""
+        own = self.plan.points[point]
+        config = Config.read(own.settings)
+        copies = {
+            key: self._copy_of(own.settings[key])
+            for key, declared in (config.declarations if self.plan.inputs else {}).items()
+            if declared.is_file and own.settings.get(key)
+        }
+        config = config.changed(copies | dict(changes or {}))
+        if own.task and own.task != (now := config.task.component.identity(config.task.settings)):
+            raise UserError(
+                f"env.id={own.settings['env.id']} was the class {own.task} in this run, and is "
+                f"{now} here. Register the run's task first, and continue from that program."
+            )
+        return config
+
+    def _copy_of(self, file: str) -> Path:
+        copy = self.path / self.plan.inputs.get(file, "inputs/none")
+        if not copy.exists() or not copy.name.startswith(_digest(copy.read_bytes())):
+            raise UserError(
+                f"The run's copy of {file}, in {self.name}/inputs, is missing or was edited. Put "
+                "back the file that the run began with."
+            )
+        return copy
+
+    def _settings_of(self, index: int) -> list[Any]:
+        return [self.plan.points[block.point].settings for block in self.plan.batches[index]]
+
+    def note_settings(self, index: int) -> None:
+        """Keep with a batch what it is trained with, for `check_settings`."""
+        base, own = as_differences(self._settings_of(index))
+        noted = {"settings": base, "differences": own, "blocks": self.plan.batches[index]}
+        write_text(self.batch(index).settings, json.dumps(noted))
+
+    def check_settings(self, index: int) -> None:
+        """Refuse a run.json that no longer says what a batch was trained with."""
+        file = self.batch(index).settings
+        if not file.exists():
+            return
+        try:
+            noted = json.loads(file.read_bytes())
+            trained = from_differences(noted["settings"], noted["differences"])
+            same_agents = noted["blocks"] == list(map(list, self.plan.batches[index]))
+        except (ValueError, LookupError, TypeError):
+            raise UserError(f"{file} is damaged. Restore it, or delete it.") from None
+        remedy = "Undo the edit, and train a new run for other settings."
+        if not same_agents:
+            raise UserError(f"{self.name}/run.json was edited: it gives other seeds. {remedy}")
+        for was, now in zip(trained, self._settings_of(index), strict=True):
+            for key in was.keys() | now.keys() if was != now else ():
+                if was.get(key) != now.get(key) and key not in SITTING_KEYS:
+                    raise UserError(
+                        f"{self.name}/run.json was edited: it gives {key}={now.get(key)}, but "
+                        f"batch {index + 1} was trained with {was.get(key)}. {remedy}"
+                    )
 
     def batch(self, index: int) -> BatchFolder:
         return BatchFolder(self.path / "batches" / f"{index:04d}", f"{self.plan.id}/{index}")
 
     def unfinished(self) -> list[int]:
         return [index for index in range(len(self.plan.batches)) if not self.batch(index).finished]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _refuse_remains(path: Path) -> None:
+    """For a folder with no run.json."""
+    if found := next((name for name in OUTPUTS if (path / name).exists()), None):
+        raise UserError(
+            f"{path} has {found} but no run.json, so it can be neither opened as a run nor trained "
+            "into. Restore run.json from a copy, or train into another folder."
+        )

@@ -23,7 +23,8 @@ def solved_at(returns: np.ndarray, lengths: np.ndarray, criterion: Criterion | N
         np.where(played, lengths if criterion.on_length else returns, 0), criterion.window
     )
     excess = sums - criterion.threshold * criterion.window
-    met = (-excess if criterion.on_length else excess) > -1e-9
+    rounding = 1e-7 * abs(criterion.threshold) * criterion.window + 1e-9  # returns are float32
+    met = (-excess if criterion.on_length else excess) > -rounding
     met &= played[:, criterion.window - 1 :]
     solved = met[:, -1] if criterion.on_length else met.any(1)
     return np.where(solved, met.argmax(1) + 1, 0)

@@ -3,21 +3,41 @@
 import json
 import secrets
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from rc_rl.config import Config, assign, flatten
+from rc_rl.config import RunSettings
+from rc_rl.config.keys import FrozenDict, freeze
 from rc_rl.envs import Criterion
+from rc_rl.results import format_1
 from rc_rl.results.files import FORMAT
 
 
 @dataclass(frozen=True)
 class Point:
-    """One choice of every setting but the seed."""
+    """One choice of every setting but the seed, as plain data: reading it imports nothing."""
 
     name: str  # its TensorBoard run
-    config: Config
+    settings: FrozenDict  # by dotted key
+    unused: tuple[str, ...]  # those of its keys that have no effect
     criterion: Criterion | None
+    task: str  # what its env.id stood for; see `Environment.identity`
+
+    @property
+    def episodes(self) -> int:
+        return int(self.settings["episodes"])
+
+    @property
+    def judged(self) -> bool:
+        """Whether an agent can be called solved or unsolved."""
+        return self.criterion is not None and self.episodes >= self.criterion.window
+
+    @property
+    def used(self) -> dict[str, Any]:
+        """The settings that have an effect, less the seeds."""
+        left_out = ("seed", "num_seeds", *self.unused)
+        return {key: value for key, value in self.settings.items() if key not in left_out}
 
 
 class Block(NamedTuple):
@@ -51,28 +71,34 @@ class Plan:
         return {point for point, count in homes.items() if count > 1}
 
     def to_json(self) -> str:
-        """Each point is stored as its differences from the first."""
-        base = flatten(self.points[0].config)
+        base, own = as_differences([point.settings for point in self.points])
         points = [
             {
                 "name": point.name,
-                "settings": {k: v for k, v in flatten(point.config).items() if v != base[k]},
+                **differences,
+                "unused": point.unused,
                 "criterion": point.criterion and asdict(point.criterion),
+                "task": point.task,
             }
-            for point in self.points
+            for point, differences in zip(self.points, own, strict=True)
         ]
         return json.dumps({"format": FORMAT, **vars(self), "settings": base, "points": points})
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Plan":
-        base = assign(Config(), stored["settings"])
+        if stored["format"] == 1:
+            stored = format_1.upgrade_plan(stored)
+        every = from_differences(stored["settings"], stored["points"])
+        RunSettings.read(every[0])
         points = [
             Point(
                 each["name"],
-                assign(base, each["settings"]),
+                settings,
+                tuple(each["unused"]),
                 each["criterion"] and Criterion(**each["criterion"]),
+                each["task"],
             )
-            for each in stored["points"]
+            for each, settings in zip(stored["points"], every, strict=True)
         ]
         batches = [[Block(*block) for block in blocks] for blocks in stored["batches"]]
         if {block.point for blocks in batches for block in blocks} != set(range(len(points))):
@@ -80,3 +106,26 @@ class Plan:
         return cls(
             stored["swept"], stored["placement"], points, batches, stored["inputs"], stored["id"]
         )
+
+
+def as_differences(every: Sequence[FrozenDict]) -> tuple[FrozenDict, list[dict[str, Any]]]:
+    """The first settings, and what each has that differs from them, and what it lacks."""
+    base = every[0]
+    return base, [
+        {
+            "settings": {k: v for k, v in each.items() if k not in base or v != base[k]},
+            "absent": [key for key in base if key not in each],
+        }
+        for each in every
+    ]
+
+
+def from_differences(base: dict[str, Any], own: Sequence[dict[str, Any]]) -> list[FrozenDict]:
+    base = freeze(base)
+    return [
+        FrozenDict(
+            {key: value for key, value in base.items() if key not in each["absent"]}
+            | freeze(each["settings"])
+        )
+        for each in own
+    ]

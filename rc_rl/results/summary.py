@@ -8,24 +8,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import yaml
 
-from rc_rl.config import flatten, nest
-from rc_rl.results.board import Board
-from rc_rl.results.files import FORMAT, write_arrays, write_text
+from rc_rl.config.keys import nest
+from rc_rl.errors import UserError
+from rc_rl.results.files import FORMAT, read_arrays, write_arrays, write_text
 from rc_rl.results.table import Results
+from rc_rl.results.tensorboard import CurveWriter
+
+
+def would_lose_episodes(results: Results) -> bool:
+    """Whether results.npz holds more of some batch than its folder does, as after a deletion."""
+    try:
+        stored = read_arrays(results.folder / "results.npz")["lengths"]
+    except (UserError, KeyError):  # there is none, or none to lose
+        return False
+    if len(stored) != len(results):  # a search has added agents
+        return np.count_nonzero(stored) > results.played.sum()
+    return bool((np.count_nonzero(stored, axis=1) > results.played).any())
 
 
 def write_summary(results: Results) -> None:
     folder, run = results.folder, results.run
-    columns = {
-        **identity_columns(results),
-        "solved_at": [episode or None for episode in results.solved_at.tolist()],
-        "final_return": results.final_return,
-        "mean_return": results.mean_return,
-        "status": results.status,
-    }
-    write_csv(folder / "summary.csv", columns)
+    write_csv(folder / "summary.csv", dict(results.to_pandas().items()))
     arrays = {name: getattr(results, name) for name in ("seed", "returns", "lengths")}
     write_arrays(folder / "results.npz", arrays)
     write_text(folder / "config.yaml", _resolved_config(results))
@@ -37,22 +43,18 @@ def write_summary(results: Results) -> None:
     provenance = {"format": FORMAT, "environments": list(environments.values())}
     write_text(folder / "provenance.json", json.dumps(provenance, indent=2) + "\n")
 
+    waiting = np.isin(results.batch, run.unfinished())
     for point in run.plan.split_points():  # no one batch has seen all their seeds
         rows = results.rows[point]
-        if not np.isin(results.status[rows], ["unfinished", "failed"]).any():
-            Board(run, point, results.seed[rows].tolist()).finish(results.outcome.take(rows))
+        if not waiting[rows].any():
+            CurveWriter(run, point, results.seed[rows].tolist()).finish(results.outcome.take(rows))
 
 
-def identity_columns(results: Results) -> dict[str, Any]:
-    """The seed and each swept key: what tells one row from another."""
-    return {"seed": results.seed, **{key: results[key] for key in results.swept}}
-
-
-def write_csv(path: Path, columns: Mapping[str, Iterable[Any]]) -> None:
+def write_csv(path: Path, columns: Mapping[Any, Iterable[Any]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    lists = [c.tolist() if isinstance(c, np.ndarray) else c for c in columns.values()]
+    lists = [c.tolist() if isinstance(c, np.ndarray | pd.Series) else c for c in columns.values()]
     writer.writerows(map(_cell, row) for row in zip(*lists, strict=True))
     write_text(path, text.getvalue())
 
@@ -62,16 +64,16 @@ def _cell(value: Any) -> Any:
         return f"'{value}"  # a spreadsheet would run it as a formula
     if isinstance(value, tuple):
         return f"[{','.join(map(str, value))}]"
-    return None if value != value else value
+    return None if value is pd.NA or value != value else value
+
+
+def as_yaml(settings: Mapping[str, Any], **more: Any) -> str:
+    document = json.loads(json.dumps(nest(settings) | more))  # of plain lists and mappings
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
 
 
 def _resolved_config(results: Results) -> str:
     """The first point's settings, and under `sweep` the values of the swept keys."""
-    settings = flatten(results.points[0].config)
-    settings |= {"seed": int(results.seed.min()), "num_seeds": len(np.unique(results.seed))}
-    document = nest(settings)
-    if results.swept:
-        document["sweep"] = {
-            key: list(dict.fromkeys(results.setting(key))) for key in results.swept
-        }
-    return yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, allow_unicode=True)
+    seeds = {"seed": int(results.seed.min()), "num_seeds": len(np.unique(results.seed))}
+    sweep = {key: list(dict.fromkeys(results.setting(key))) for key in results.swept}
+    return as_yaml(results.points[0].settings | seeds, **{"sweep": sweep} if sweep else {})

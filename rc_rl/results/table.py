@@ -1,72 +1,89 @@
 """A run's results in memory: a row per agent, ordered by point and then seed."""
 
 import os
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from rc_rl.config import flatten
+from rc_rl.config.keys import unknown_key
 from rc_rl.errors import UserError
-from rc_rl.results.folder import Outcome, RunFolder
+from rc_rl.pipeline import shipped_keys
+from rc_rl.results.batch_folder import Outcome
+from rc_rl.results.folder import RunFolder
 from rc_rl.results.measures import recent_mean, solved_at
+
+HEALTHY = ("solved", "unsolved", "finished")
+COMPLETE = (*HEALTHY, "diverged")  # it played all its episodes
 
 
 class Results:
     """What `rc_rl.load` and `rc_rl.train` return. Every array has a row per agent.
 
-    `results["reservoir.kappa"]` gives any setting as such an array.
+    `results["reservoir.kappa"]` gives any setting as such an array, with None where an agent's
+    components have no such setting.
 
     Attributes:
         seed, point, batch: [B]. `point` indexes `points`.
         returns, lengths: [B, episodes]. Episodes not played are NaN and 0.
         solved_at: [B], counted from 1; 0 if the agent did not solve the task.
         final_return, mean_return: [B], over the last 50 episodes and over all.
-        status: [B]: solved, unsolved, diverged, failed (its batch did) or unfinished.
+        status: [B]: solved, unsolved, finished (with no verdict), diverged, failed or unfinished.
+        failure: [B]: why the agent failed, or an empty text.
     """
 
     def __init__(self, run: RunFolder) -> None:
         self.run, self.folder = run, run.path
         self.points, self.swept = run.plan.points, run.plan.swept
-        members = [run.plan.agents(batch) for batch in range(len(run.plan.batches))]
-        point, seed = (np.concatenate(parts) for parts in zip(*members, strict=True))
-        sizes = [len(seeds) for _, seeds in members]
-        order = np.lexsort((seed, point))
-        self.point, self.seed = point[order], seed[order]
-        self.batch = np.repeat(np.arange(len(sizes)), sizes)[order]
-        self._place = np.concatenate([np.arange(size) for size in sizes])[order]
+        members = [
+            (index, place, *agent)
+            for index in range(len(run.plan.batches))
+            for place, agent in enumerate(zip(*run.plan.agents(index), strict=True))
+        ]
+        agents = pd.DataFrame(members, columns=["batch", "place", "point", "seed"])
+        agents = agents.sort_values(["point", "seed"], ignore_index=True)
+        self.batch, self._place, self.point, self.seed = agents.to_numpy().T.copy()
+        self.rows: dict[Any, Any] = agents.groupby("point").indices  # of each point
 
-        self.outcome = Outcome.blank(len(seed), max(p.config.episodes for p in self.points))
-        self.status = np.full(len(seed), "unfinished")
-        for index, places in enumerate(np.split(order.argsort(), np.cumsum(sizes)[:-1])):
-            self._read_batch(index, places)
+        self.outcome = Outcome.blank(len(agents), max(point.episodes for point in self.points))
+        self.status = np.full(len(agents), "unfinished")
+        for index, own in agents.sort_values("place").groupby("batch"):
+            self._read_batch(int(index), own.index.to_numpy())
         self.returns, self.lengths = self.outcome.returns, self.outcome.lengths
-        self.played = self.outcome.played
+        self.played, self.failure = self.outcome.played, self.outcome.failure
         self.final_return = recent_mean(self.returns, self.played)
         self.mean_return = recent_mean(self.returns, self.played, self.returns.shape[1])
-
-        self.solved_at = np.zeros(len(seed), int)
-        for rows, each in zip(self.rows, self.points, strict=True):
-            own = rows, slice(each.config.episodes)
-            self.solved_at[rows] = solved_at(self.returns[own], self.lengths[own], each.criterion)
-        self.solved_at[self.outcome.diverged] = 0
-        self.status[(self.status == "unsolved") & (self.solved_at > 0)] = "solved"
-        self.status[self.outcome.diverged] = "diverged"
+        self.solved_at = np.zeros(len(agents), int)
+        self._judge()
 
     def _read_batch(self, index: int, rows: np.ndarray) -> None:
+        self.run.check_settings(index)
         batch = self.run.batch(index)
-        if batch.finished or batch.error.exists():
-            self.status[rows] = "unsolved" if batch.finished else "failed"
         if batch.finished or batch.outcome.exists():
             for name, part in vars(batch.read_outcome()).items():
                 whole = getattr(self.outcome, name)
+                if len(part) != len(rows) or part.shape[1:] > whole.shape[1:]:
+                    raise UserError(
+                        f"{self.run.name}/run.json was edited: batch {index + 1} has other seeds "
+                        "or episodes. Undo the edit."
+                    )
                 whole[(rows, *map(slice, part.shape[1:]))] = part
+        if batch.finished:
+            self.status[rows] = "finished"
+        elif cause := batch.failure:
+            self.outcome.failure[rows[~self.outcome.failed[rows]]] = cause
 
-    @cached_property
-    def rows(self) -> list[slice]:
-        """The rows of each point."""
-        edges = np.searchsorted(self.point, np.arange(len(self.points) + 1)).tolist()
-        return [slice(edges[n], edges[n + 1]) for n in range(len(self.points))]
+    def _judge(self) -> None:
+        sound = ~self.outcome.diverged & ~self.outcome.failed
+        for number, rows in self.rows.items():
+            if (point := self.points[number]).judged:
+                own = rows, slice(point.episodes)
+                found = solved_at(self.returns[own], self.lengths[own], point.criterion)
+                self.solved_at[rows] = found * sound[rows]
+                done = rows[self.status[rows] == "finished"]
+                self.status[done] = np.where(self.solved_at[done], "solved", "unsolved")
+        self.status[self.outcome.diverged & (self.status != "unfinished")] = "diverged"
+        self.status[self.outcome.failed] = "failed"
 
     @property
     def finished(self) -> bool:
@@ -74,30 +91,49 @@ class Results:
 
     def setting(self, key: str) -> list[Any]:
         """A setting's value at each point."""
-        return [flatten(point.config)[key] for point in self.points]
+        if not any(key in point.settings for point in self.points) and key not in shipped_keys():
+            raise KeyError(str(unknown_key(key, self.points[0].settings)))
+        return [point.settings.get(key) for point in self.points]
 
     def __getitem__(self, key: str) -> np.ndarray:
         if key == "seed":
             return self.seed
         values = np.bincount(self.point).tolist() if key == "num_seeds" else self.setting(key)
-        plain = all(isinstance(value, int | float | str) for value in values)
+        plain = all(isinstance(value, int | float) for value in values)
+        plain = plain or all(isinstance(value, str) for value in values)
         return (np.array(values) if plain else np.fromiter(values, object))[self.point]
 
     def __len__(self) -> int:
         return len(self.seed)
 
     def __repr__(self) -> str:
-        return (
-            f"<Results of {len(self)} agents, {(self.solved_at > 0).sum()} solved, {self.folder}>"
-        )
+        counts = pd.Series(self.status).value_counts()
+        listing = ", ".join(f"{count} {status}" for status, count in counts.items())
+        return f"<Results of {len(self)} agents: {listing}; {self.run.name}>"
+
+    def identity_columns(self) -> dict[str, np.ndarray]:
+        """The seed and each swept key: what tells one row from another."""
+        return {"seed": self.seed, **{key: self[key] for key in self.swept}}
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row per agent, with the columns of summary.csv."""
+        columns = {
+            **self.identity_columns(),
+            "solved_at": pd.Series(self.solved_at, dtype="Int64").where(self.solved_at > 0),
+            "final_return": self.final_return,
+            "mean_return": self.mean_return,
+            "status": self.status,
+        }
+        failures = {"failure": self.failure} if self.outcome.failed.any() else {}
+        return pd.DataFrame(columns | failures)
 
     def best_row(self, among: np.ndarray | None = None) -> int:
-        """The finished agent with the highest final return, of all or of the mask `among` [B].
+        """The healthy agent with the highest final return, of all or of the mask `among` [B].
 
         A tie goes to the quicker learner.
         """
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
-        healthy = np.isin(self.status[rows], ["solved", "unsolved"])
+        healthy = np.isin(self.status[rows], HEALTHY)
         return int(rows[np.lexsort((self.mean_return[rows], self.final_return[rows], healthy))[-1]])
 
     def policy(self, rows: int | np.ndarray) -> dict[str, np.ndarray]:
@@ -109,11 +145,11 @@ class Results:
             )
         if not (batch := self.run.batch(index)).finished:
             raise UserError(
-                f"That agent has not finished training. Run `rc-rl resume {self.folder}`."
+                f"That agent has not finished training. Run `rc-rl resume {self.run.name}`."
             )
         return {name: array[self._place[rows]] for name, array in batch.read_policy().items()}
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
-    """Read a run or a sweep, finished or not. No code in the folder is run."""
+    """Read a run or a sweep, finished or not. No code is run, in the folder or named by it."""
     return Results(RunFolder.open(folder))

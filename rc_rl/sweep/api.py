@@ -1,18 +1,20 @@
 """`rc_rl.train`: the command line's training, for a notebook."""
 
-import itertools
-import math
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from rc_rl.config import assign, flatten
+from omegaconf import ListConfig
+
+from rc_rl.config.keys import leaves
 from rc_rl.errors import UserError
 from rc_rl.results import Results
-from rc_rl.sweep import checks
-from rc_rl.sweep.compose import SEED_KEYS, Job, compose
+from rc_rl.sweep import grid
+from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment
+from rc_rl.sweep.jobs import check_size
+from rc_rl.sweep.overrides import Word, unresolved, with_sweeper_params
 from rc_rl.sweep.placement import Placement
 
 
@@ -21,43 +23,71 @@ def train(
     *,
     folder: str | os.PathLike[str] | None = None,
     sweep: Mapping[str, Collection[Any]] | None = None,
-    workers: int = 1,
+    workers: int | None = None,
+    config_dir: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Results:
     """Train a run or a sweep, write its folder, and return its results.
 
+    It raises a ValueError if a whole batch fails. Single agents that fail are marked and named.
+
     Args:
         experiment: The preset.
-        folder: Where to write; a new folder under `outputs/` if None.
+        folder: Where to write; if None, the preset's folder or a new one under `outputs/`.
         sweep: Values by dotted key. Every combination is trained.
-        workers: Processes to share the batches, one per GPU.
+        workers: Processes to share the batches, one per GPU; if None, the preset's number or 1.
+        config_dir: A folder with presets of your own in `experiment/`, as `--config-dir`.
         settings: As on the command line: `num_seeds=16, reservoir={"kappa": 0.5}`.
     """
-    axes = {key: _axis(key, values) for key, values in flatten(sweep or {}).items()}
-    checks.check_size(math.prod(map(len, axes.values())))
-    given = {key: _plain(value) for key, value in flatten(settings).items()}
-    presets = {
-        name: compose([f"experiment={name}"]) for name in axes.get("experiment", [experiment])
-    }
-    jobs = []
-    for combination in itertools.product(*axes.values()):
-        values = given | dict(zip(axes, combination, strict=True))
-        preset, default_folder = presets[values.get("experiment", experiment)]
-        jobs.append(Job.of(assign(preset, values)))
-    swept = [key for key in axes if key not in SEED_KEYS]
-    checks.check_distinct_seeds(jobs)
-    checks.check_effect(jobs, given, swept)
-    return Experiment(Path(folder or default_folder), swept, Placement(workers)).train(jobs)
+    composer = Composer.with_folder(config_dir)
+    given = {"experiment": experiment} | dict(leaves(_plain(settings)))
+    axes = {key: grid.Axis(key, [_word(key, value)], False) for key, value in given.items()}
+    axes |= {key: _swept(key, values) for key, values in leaves(sweep or {})}
+
+    hydra = grid.hydra_settings(composer, list(axes.values()))
+    choices = hydra.runtime.choices
+    if choices["hydra/sweeper"] != "grid" or "workers" not in hydra.launcher:
+        raise UserError(
+            f"experiment={experiment} chooses another launcher or sweeper of Hydra's. Train it "
+            "with `rc-rl train -m`."
+        )
+    from_preset = [o for o in with_sweeper_params(hydra.sweeper, []) if o.key_or_group not in axes]
+    every = [*grid.axes_of(from_preset), *axes.values()]
+    jobs = grid.checked_jobs(composer, every)
+    swept = [axis.key for axis in every if axis.swept]
+
+    hydra = grid.hydra_settings(composer, every, jobs[0])
+    launcher = unresolved(hydra.launcher)
+    placement = Placement(
+        launcher["workers"] if workers is None else workers, launcher.get("slurm", {})
+    )
+    folder = folder or (hydra.sweep.dir if swept else hydra.run.dir)
+    run = Experiment(Path(folder), grid.column_keys(swept, jobs), placement)
+    return run.train(jobs).checked(every_agent=False)
 
 
-def _axis(key: str, values: Any) -> list[Any]:
+def _word(key: str, value: Any) -> Word:
+    if key == "experiment":
+        return Word(f"experiment={value!r}", None)
+    return Word(f"{key}={value!r}", dict(leaves({key: value})))
+
+
+def _swept(key: str, values: Any) -> grid.Axis:
     values = _plain(values)
     if isinstance(values, str) or not isinstance(values, Collection) or not values:
         raise UserError(f"sweep[{key!r}] must be a list of one value or more.")
-    checks.check_size(len(values))
-    return [_plain(value) for value in values]
+    check_size(len(values))
+    return grid.Axis(key, [_word(key, _plain(value)) for value in values], True)
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's and torch's arrays and numbers as Python's."""
+    """Arrays, tensors and Hydra's containers as Python's own, and a class by its name."""
+    if isinstance(value, type):
+        return f"{value.__module__}:{value.__qualname__}"
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | ListConfig):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value

@@ -1,144 +1,149 @@
-"""From Hydra's overrides to checked configs, much faster than composing each job."""
+"""From words to a job: the one route for a plain run, a sweep and `rc_rl.train`.
 
-import re
-from collections.abc import Iterator, Sequence
+Hydra composes the preset, once for each choice of config files. The settings that were typed go on
+top of that, and the chosen components supply the rest.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_loader import ConfigLoader
+import hydra
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.utils import setup_globals
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import RunMode
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
-from rc_rl.config import Config, assign, declarations, flatten, nest
-from rc_rl.config.fields import unknown_key
+from rc_rl.config import RunSettings
+from rc_rl.config.keys import FrozenDict, freeze, leaves, nest
 from rc_rl.errors import UserError
+from rc_rl.pipeline import Config, shipped_keys
+from rc_rl.sweep.jobs import SEED_KEYS, Job
+from rc_rl.sweep.overrides import Word, short_errors, unresolved
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ inside the package; a checkout has it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-SEED_KEYS = ("seed", "num_seeds")
-
-ConfigStore.instance().store("defaults", nest(flatten(Config())))
-
-
-class Job(NamedTuple):
-    point: Config  # with the default seed and num_seeds, so that equal points compare equal
-    seeds: range
-
-    @classmethod
-    def of(cls, config: Config) -> "Job":
-        return cls(replace(config, seed=0, num_seeds=1), config.seeds)
-
-
-def _settings(composed: DictConfig) -> DictConfig:
-    return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-
-
-def to_config(composed: DictConfig, experiment: str) -> Config:
-    values = flatten(
-        OmegaConf.to_container(_settings(composed), resolve=True, throw_on_missing=True)
-    )
-    return assign(Config(), values | {"experiment": experiment})
-
-
-def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
-    """One job's config and default folder, leaving the state of any Hydra app around us alone."""
-    setup_globals()
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
-    with short_errors():
-        composed = loader.load_configuration("config", list(overrides), RunMode.RUN)
-        return _config_of(composed), Path(composed.hydra.run.dir)
-
-
-def _config_of(composed: DictConfig) -> Config:
-    return to_config(composed, composed.hydra.runtime.choices.experiment)
+PRESETS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
 
 
 class Composer:
-    """Composes once for each choice of config groups, then assigns plain values directly."""
+    """`search_path` is in Hydra's form. Of two files with one name, the earlier counts."""
 
-    def __init__(self, loader: ConfigLoader, master: DictConfig) -> None:
-        self.loader, self.master = loader, master
-        self.parser = OverridesParser.create(loader)
-        self._plain: dict[str, tuple[str, Any] | None] = {}
-        self._bases: dict[tuple[str, ...], Config | None] = {}
-        self._points: dict[tuple[str, ...], Config] = {}
+    def __init__(self, search_path: Sequence[str] = (f"file://{CONF}",)) -> None:
+        self.search_path = list(search_path)
+        self._presets: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._points: dict[tuple[str, ...], Job] = {}
 
-    def job(self, overrides: Sequence[str]) -> Job:
-        plain = {text: pair for text in overrides if (pair := self._plain_value(text))}
-        rest = tuple(text for text in overrides if text not in plain)
-        if rest not in self._bases:
-            composed = self.loader.load_sweep_config(self.master, list(rest))
-            self._bases[rest] = None if "${" in str(_settings(composed)) else _config_of(composed)
-        if (base := self._bases[rest]) is None:  # one value may depend on another
-            return Job.of(_config_of(self.loader.load_sweep_config(self.master, list(overrides))))
+    @classmethod
+    def with_folder(cls, folder: str | os.PathLike[str] | None, more: Sequence[str] = ()) -> Self:
+        """A user's config folder comes before the shipped one."""
+        if folder is not None and not Path(folder).is_dir():
+            raise UserError(f"The config folder {folder} does not exist. It holds experiment/.")
+        own = [] if folder is None else [f"file://{Path(folder).absolute()}"]
+        return cls([*own, *more, f"file://{CONF}"])
 
-        values = dict(plain.values())
-        seed, count = (
-            declarations(Config)[key].convert(key, values.pop(key, getattr(base, key)))
-            for key in SEED_KEYS
-        )
-        name = tuple(text for text in overrides if not text.startswith(("seed=", "num_seeds=")))
+    def store_primary(self, name: str, settings: Mapping[str, Any]) -> str:
+        """Give Hydra a primary config by this name, which has `settings` below any preset's."""
+        defaults = ["_self_", "rc_rl", {"search": "grid"}, {"experiment": RunSettings.experiment}]
+        own = {key: value for key, value in settings.items() if key != "experiment"}
+        node = {"defaults": defaults, "hydra": {"searchpath": self.search_path}, **nest(own)}
+        ConfigStore.instance().store(name, _plain(node))
+        return name
+
+    def compose(self, overrides: Sequence[str], settings: Mapping[str, Any]) -> DictConfig:
+        """Hydra's own composition, with its `hydra` section."""
+        name = self.store_primary("rc_rl_composed", settings)
+        try:
+            with _own_hydra(), short_errors():
+                return hydra.compose(name, list(overrides), return_hydra_config=True)
+        except UnicodeDecodeError as error:
+            folders = [Path(entry.removeprefix("file://")) for entry in self.search_path]
+            files = (file for folder in folders for file in folder.rglob("*.yaml"))
+            file = next((each for each in files if error.object in each.read_bytes()), "A preset")
+            raise UserError(f"{file} is not UTF-8 text; save it as such.") from None
+
+    def job(self, words: Sequence[Word]) -> Job:
+        choices = tuple(word.text for word in words if word.values is None)
+        typed = {key: value for word in words for key, value in (word.values or {}).items()}
+        values = self._preset(choices) | typed
+        if any("${" in str(value) for value in values.values()):
+            values = _resolved(values)
+            name = (*choices, str(values | dict.fromkeys(SEED_KEYS)))
+        else:  # a sweep has many jobs that differ only in their seeds
+            name = tuple(w.text for w in words if not w.values or w.values.keys() - SEED_KEYS)
+        seeds = RunSettings.read({key: values[key] for key in SEED_KEYS if key in values}).seeds
         if name not in self._points:
-            self._points[name] = Job.of(assign(base, values)).point
-        return Job(self._points[name], range(seed, seed + count))
+            point = Config.read(values).without_seeds()
+            ignored = {key: value for key, value in values.items() if key not in point.values}
+            if (ignored.keys() - typed.keys()) - shipped_keys():
+                # The preset may set up a component of the user's that the words have replaced.
+                for key in (
+                    Config.read(_resolved(self._preset(choices))).values.keys() - typed.keys()
+                ):
+                    ignored.pop(key, None)
+            self._points[name] = Job(point, seeds, FrozenDict(freeze(ignored)))
+        return self._points[name]._replace(seeds=seeds)
 
-    def _plain_value(self, text: str) -> tuple[str, Any] | None:
-        """The key and value of an override that only sets one known setting."""
-        if text not in self._plain:
-            key, _, value = text.partition("=")
-            if key not in declarations(Config) or key == "experiment" or "${" in value:
-                self._plain[text] = None
-            elif re.fullmatch(r"[1-9][0-9]*|[0-9]\.[0-9]+", value):  # Hydra's parser is slow
-                self._plain[text] = key, float(value) if "." in value else int(value)
-            else:
-                self._plain[text] = key, self.parser.parse_override(text).value()
-        return self._plain[text]
+    def _preset(self, choices: tuple[str, ...]) -> dict[str, Any]:
+        """The flat settings that these choices of config files give."""
+        if choices not in self._presets:
+            # A key that is no config group is set like any other, and later found to be unknown.
+            keys = [text.partition("=")[0] for text in choices if not text.startswith(("+", "~"))]
+            groups = ("experiment", "search", "hydra")
+            room = dict.fromkeys(key for key in keys if not key.startswith(groups))
+            composed = unresolved(self.compose(choices, room))
+            name = composed.pop("hydra")["runtime"]["choices"].get("experiment")
+            values = _flat_preset(composed, name)
+            unset = [key for key in room if key in values and values[key] is None]
+            self._presets[choices] = {k: v for k, v in values.items() if k not in unset}
+        return self._presets[choices]
 
 
-def unresolved(node: Any) -> Any:
-    """Overrides as they were typed. Plain reading would fill in any ${…} too soon."""
-    return OmegaConf.to_container(node, resolve=False)
+def _flat_preset(composed: dict[str, Any], name: str) -> dict[str, Any]:
+    """Keys may be nested or dotted. They land under `experiment` if Hydra missed the header."""
+    remedy = "Begin the file with the line `# @package _global_`, and save it with no BOM."
+    astray = composed.pop("experiment", None)
+    values: dict[str, Any] = {}
+    for key, value in leaves(composed):
+        if values.setdefault(key, value) != value:
+            raise UserError(
+                f"experiment={name} gives {key} both as a dotted key and in a section. Keep one."
+            )
+    for key, value in leaves(astray if isinstance(astray, dict) else {}):
+        if key.startswith("hydra.") or values.setdefault(key, value) != value:
+            raise UserError(f"experiment={name} cannot set {key} as it is. {remedy}")
+    return values | {"experiment": name}
 
 
-def override_key(text: str) -> str:
-    return text.partition("=")[0].lstrip("+~")
+def _resolved(values: dict[str, Any]) -> dict[str, Any]:
+    """With each ${…} filled in, from the other values or from the components' defaults."""
+    open_keys = [key for key, value in values.items() if "${" in str(value)]
+    defaults = Config.read({k: v for k, v in values.items() if k not in open_keys}).values
+    with short_errors():
+        whole = OmegaConf.create(_plain(nest(defaults | values)))
+        filled: Any = OmegaConf.to_container(whole, resolve=True)
+    resolved = dict(leaves(filled))
+    return {key: resolved.get(key) for key in values}
+
+
+def _plain(value: Any) -> Any:
+    """Of the ordinary lists and dicts that OmegaConf takes."""
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
 @contextmanager
-def short_errors() -> Iterator[None]:
-    """Report Hydra's and OmegaConf's complaints as UserErrors."""
+def _own_hydra() -> Iterator[None]:
+    """Hydra's compose API is global, so any Hydra app around us is set aside meanwhile."""
+    around = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
     try:
-        yield
-    except MissingConfigException as error:
-        choices = f" Choose from {', '.join(error.options)}." if error.options else ""
-        name = "=".join(str(error.missing_cfg_file).rsplit("/", 1))
-        raise UserError(f"{name} is not a config file.{choices}") from None
-    except OverrideParseException as error:
-        raise UserError(
-            f"Cannot read the override {error.override!r}. Write key=value, and quote a value that "
-            "has spaces or signs: \"key='a value'\"."
-        ) from None
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        text = f"{error}\n{error.__cause__ or ''}"
-        if match := re.search(r"Could not override '([^']*)'", text):
-            raise unknown_key(match[1], list(declarations(Config))) from None
-        if match := re.search(r"(?:Ambiguous value for argument|Sweep parameters) '([^']*)'", text):
-            raise UserError(f"{match[1]} is a sweep; add -m, or write a list as [a,b].") from None
-        raise UserError(" ".join(text.split())) from None
-    except ValueError as error:
-        if not str(error).startswith("Config group override must be"):
-            raise
-        raise UserError(
-            "A config group, such as experiment, takes the name of one of its files."
-        ) from None
+        # This package holds no config, so only the primary config's search path counts.
+        with hydra.initialize_config_module("rc_rl.sweep", version_base=None):
+            yield
+    finally:
+        if around is not None:
+            GlobalHydra.instance().initialize(around)

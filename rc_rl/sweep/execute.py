@@ -5,20 +5,44 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from rc_rl.config import assign
-from rc_rl.envs import spaces
+import numpy as np
+
 from rc_rl.errors import Interrupted, UserError
+from rc_rl.output import forgiving_output, note
+from rc_rl.pipeline import Config
 from rc_rl.results import Plan, Results, RunFolder
 from rc_rl.results.files import locked
-from rc_rl.results.summary import write_summary
+from rc_rl.results.folder import SITTING_KEYS
+from rc_rl.results.summary import would_lose_episodes, write_summary
 from rc_rl.sweep import planning
-from rc_rl.sweep.compose import Job
+from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.placement import Placement
 from rc_rl.training.signals import StopRequest
 
-RESUME_KEYS = ("device", "backend", "checkpoint_seconds")
+
+class Trained(NamedTuple):
+    """A run whose files are written, and why each of its failed batches did."""
+
+    results: Results
+    failures: dict[int, str]
+
+    def checked(self, every_agent: bool = True) -> Results:
+        """The results, or a UserError if a batch has failed, or with `every_agent` any agent."""
+        results = self.results
+        if self.failures:
+            index, cause = next(iter(self.failures.items()))
+            raise UserError(
+                f"{len(self.failures)} of {len(results.run.plan.batches)} batches failed. Batch "
+                f"{index + 1}: {cause}"
+            )
+        if every_agent and len(rows := np.flatnonzero(results.status == "failed")):
+            raise UserError(
+                f"{len(rows):,} of {len(results):,} agents failed; the others are saved. Seed "
+                f"{results.seed[rows[0]]}: {results.failure[rows[0]]}."
+            )
+        return results
 
 
 class Experiment:
@@ -27,57 +51,77 @@ class Experiment:
     def __init__(self, folder: Path, swept: Sequence[str], placement: Placement) -> None:
         self.run = RunFolder(folder, Plan(list(swept), asdict(placement)))
         self.placement = placement
-        spaces.inspect.cache_clear()  # a notebook may have registered an environment anew
+        self.numbers: dict[Config, int] = {}  # of the points in the plan
+        self._noted: set[str] = set()
 
-    def train(self, jobs: Sequence[Job]) -> Results:
-        run, new = self.run, not self.run.plan.batches
-        if new:
-            RunFolder.check_unused(run.path)
-        planning.extend(run.plan, jobs, self.placement.budget, self.placement.workers)
-        with locked(run.path):
-            if new:
-                RunFolder.check_unused(run.path)  # another process may have been quicker
-            run.save_plan()
-            return _train(run, self.placement, {})
+    def train(self, jobs: Sequence[Job]) -> Trained:
+        run, earlier = self.run, len(self.run.plan.batches)
+        with forgiving_output():
+            if not earlier:
+                run.check_unused()
+            planning.extend(run.plan, self.numbers, jobs, self.placement)
+            self.placement.check(run, list(self.numbers))
+            for text in {text for point in self.numbers for text in point.spec.notes} - self._noted:
+                note(text)
+                self._noted.add(text)
+            with locked(run.path):
+                if not earlier:
+                    run.check_unused()  # another process may have been quicker
+                run.save_plan(file for point in self.numbers for file in point.files())
+                return _train(run, range(earlier, len(run.plan.batches)), self.placement, {})
 
 
 def resume(
     folder: str | os.PathLike[str], changes: Mapping[str, Any], here: bool = False
-) -> Results:
+) -> Trained:
     """Continue a run where it was placed before, or `here` in this process."""
     run = RunFolder.open(folder)
-    if others := [key for key in changes if key not in RESUME_KEYS]:
-        raise UserError(f"A resumed run cannot change {others[0]}; only {', '.join(RESUME_KEYS)}.")
+    if others := [key for key in changes if key not in SITTING_KEYS]:
+        raise UserError(f"A resumed run cannot change {others[0]}; only {', '.join(SITTING_KEYS)}.")
+    for index in range(len(run.plan.batches)):
+        run.check_settings(index)
     placement = Placement() if here else Placement(**run.plan.placement)
-    for index in run.unfinished():
-        placement.budget(assign(run.config(run.plan.batches[index][0].point), changes))
-    with locked(run.path):
+    firsts = [run.config(run.plan.batches[index][0].point, changes) for index in run.unfinished()]
+    for config in firsts:
+        placement.budget(config)
+    placement.check(run, firsts)
+    with forgiving_output(), locked(run.path):
         for index in range(len(run.plan.batches)):
             if run.batch(index).finished:  # in case it was killed just before doing so itself
                 run.batch(index).checkpoint.unlink(missing_ok=True)
-        return _train(run, placement, changes)
+        return _train(run, run.unfinished(), placement, changes)
 
 
-def _train(run: RunFolder, placement: Placement, changes: Mapping[str, Any]) -> Results:
+def _train(
+    run: RunFolder, batches: Sequence[int], placement: Placement, changes: Mapping[str, Any]
+) -> Trained:
     with StopRequest() as stop:
         try:
-            failures = placement.train(run, changes, stop)
+            failures = placement.train(run, batches, changes, stop)
         except Interrupted as request:
-            with suppress(UserError):
-                write_summary(Results(run))
-            request.add_note(f"Stopped at a checkpoint. Continue with `rc-rl resume {run.path}`.")
+            with suppress(UserError), stop.saving():
+                _summarise(Results(run))
+            where = "at a checkpoint" if request.saved else "at once; the last checkpoint stands"
+            request.add_note(f"Stopped {where}. Continue with `rc-rl resume {run.name}`.")
             raise
-        results = Results(run)
-        write_summary(results)
+        with stop.saving():
+            results = Results(run)
+            is_current = _summarise(results)
 
     # Imported late: SciPy and Matplotlib would hold up the first step by a second.
-    from rc_rl.analysis.overview import closing_table, save_reward_figure
+    from rc_rl.analysis.tables import closing_table
+    from rc_rl.figures.curves import save_reward_figure
 
-    save_reward_figure(results)
+    if is_current:
+        save_reward_figure(results)
     print(closing_table(results), flush=True)
-    if failures:
-        index, cause = next(iter(failures.items()))
-        raise UserError(
-            f"{len(failures)} of {len(run.plan.batches)} batches failed. Batch {index + 1}: {cause}"
-        )
-    return results
+    return Trained(results, failures)
+
+
+def _summarise(results: Results) -> bool:
+    """Write the summary files, unless that would replace finished results by less."""
+    if would_lose_episodes(results):
+        note("results.npz and summary.csv hold more than batches/ does, and are kept as they are.")
+        return False
+    write_summary(results)
+    return True

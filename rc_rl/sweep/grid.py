@@ -1,58 +1,88 @@
-"""Expand a sweep's overrides into jobs."""
+"""The one grid expander, and the checks that every grid of jobs gets before any is trained."""
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, RangeSweep
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
+from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
-from rc_rl.sweep import checks
-from rc_rl.sweep.compose import Composer, unresolved
+from rc_rl.sweep.compose import Composer
+from rc_rl.sweep.jobs import SEED_KEYS, Job, check_distinct_seeds, check_keys, check_size
+from rc_rl.sweep.overrides import Word, count, read_word, texts_of, unresolved
+
+T = TypeVar("T")
 
 
-def sweep_overrides(loader: ConfigLoader, master: DictConfig) -> list[Override]:
-    """The sweep's overrides: the sweeper's `params`, and then the command line's."""
-    params = unresolved(master.hydra.sweeper).get("params") or {}
-    texts = [f"{key}={value}" for key, value in params.items()]
-    texts += unresolved(master.hydra.overrides.task)
-    parsed = OverridesParser.create(loader).parse_overrides(texts)
-    return list({override.get_key_element(): override for override in parsed}.values())
+class Axis(NamedTuple):
+    """One key's values. It may be swept and still have only one."""
+
+    key: str
+    words: list[Word]
+    swept: bool
 
 
-def grid(loader: ConfigLoader, master: DictConfig) -> list[list[str]]:
-    """Every combination of the swept values, checked before any is trained."""
-    overrides = sweep_overrides(loader, master)
-    checks.check_size(math.prod(map(count, overrides)))
-    axes = [
-        [f"{o.get_key_element()}={value}" for value in o.sweep_string_iterator()]
-        if o.is_sweep_override()
-        else [o.input_line or ""]
-        for o in overrides
+def axes_of(overrides: Sequence[Override]) -> list[Axis]:
+    check_size(math.prod(map(count, overrides)))
+    return [
+        Axis(each.key_or_group, list(map(read_word, texts_of(each))), each.is_sweep_override())
+        for each in overrides
     ]
-    combinations = [list(each) for each in itertools.product(*axes)]
-    if not combinations:
+
+
+def combinations(axes: Sequence[Sequence[T]]) -> list[tuple[T, ...]]:
+    """One value from each axis, in every way; the last axis varies fastest."""
+    check_size(size := math.prod(map(len, axes)))
+    if not size:
         raise UserError("The sweep has no jobs: one of its ranges is empty.")
-    composer, jobs, agents = Composer(loader, master), [], 0
-    for each in combinations:
-        jobs.append(composer.job(each))
+    return list(itertools.product(*axes))
+
+
+def checked_jobs(
+    composer: Composer, axes: Sequence[Axis], searched: Sequence[str] = ()
+) -> list[Job]:
+    """`searched` are further keys, whose values a search will propose."""
+    jobs, agents = [], 0
+    for words in combinations([axis.words for axis in axes]):
+        jobs.append(composer.job(words))
         agents += len(jobs[-1].seeds)
-        checks.check_size(agents)
-    checks.check_distinct_seeds(jobs)
-    return combinations
+        check_size(agents)
+    given = {key: axis.swept for axis in axes for word in axis.words for key in word.values or ()}
+    swept = [key for key in (*filter(given.get, given), *searched) if key not in SEED_KEYS]
+    check_keys(jobs, given, swept)
+    check_distinct_seeds(jobs)
+    return jobs
 
 
-def count(override: Override) -> int:
-    """How many values an override has."""
-    if not override.is_sweep_override():
-        return 1
-    if not override.is_discrete_sweep():
-        raise UserError(f"{override.input_line} needs a search, such as search=optuna.")
-    sweep = override.value()
-    if isinstance(sweep, RangeSweep):  # its values may be too many to list
-        if not sweep.step:
-            raise UserError(f"{override.input_line} needs a step other than 0.")
-        return max(math.ceil((sweep.stop - sweep.start) / sweep.step), 0)  # type: ignore[operator]
-    return len(list(override.sweep_string_iterator()))
+def column_keys(swept: Sequence[str], jobs: Sequence[Job]) -> list[str]:
+    """The settings that tell the points apart. A swept section or group gives those it changes."""
+    points = [point.values for point in {id(job.point): job.point for job in jobs}.values()]
+    plain = [key for key in swept if any(key in point for point in points)]
+    changed = varying_keys(points) if len(plain) < len(swept) else []
+    return [key for key in dict.fromkeys(plain + changed) if key not in SEED_KEYS]
+
+
+def hydra_settings(composer: Composer, axes: Sequence[Axis], job: Job | None = None) -> DictConfig:
+    """The `hydra` section: folder, launcher, sweeper. A ${…} there may name a setting of `job`."""
+    choices = [axis for axis in axes if axis.words and axis.words[0].values is None]
+    fixed = [axis.words[0].text for axis in choices if not axis.swept]
+    settings = seeded_values(job) if job else {}
+    common = composer.compose(fixed, settings).hydra
+    swept = [axis.words for axis in choices if axis.swept]
+    for words in combinations(swept) if swept and job else ():
+        texts = [word.text for word in words]
+        own = unresolved(composer.compose([*fixed, *texts], settings).hydra)
+        for key in "launcher", "sweeper", "run", "sweep":
+            if own[key] != unresolved(common[key]):
+                raise UserError(
+                    f"{' '.join(texts)} sets hydra.{key}, which must be one for a whole sweep. "
+                    "Give that on the command line, or train each on its own."
+                )
+    return common
+
+
+def seeded_values(job: Job) -> dict[str, object]:
+    return job.point.values | {"seed": job.seeds.start, "num_seeds": len(job.seeds)}

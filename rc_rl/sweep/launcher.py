@@ -3,50 +3,82 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra.core.config_loader import ConfigLoader
+import numpy as np
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig
 
-from rc_rl.config import Config, declarations, varying_keys
-from rc_rl.sweep import checks
-from rc_rl.sweep.compose import SEED_KEYS, Composer, override_key
+from rc_rl.errors import UserError
+from rc_rl.results import Results
+from rc_rl.results.table import COMPLETE
+from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment
-from rc_rl.sweep.grid import sweep_overrides
+from rc_rl.sweep.grid import column_keys
+from rc_rl.sweep.jobs import Job
+from rc_rl.sweep.overrides import read_word, unresolved, with_sweeper_params
 from rc_rl.sweep.placement import Placement
+
+
+def is_search(hydra: DictConfig) -> bool:
+    """Whether the sweeper proposes its jobs, and does not take every combination."""
+    return hydra.runtime.choices["hydra/sweeper"] not in ("grid", "basic")
 
 
 class JobRunner:
     """Trains each round of jobs that a sweeper hands over into the one sweep folder."""
 
-    def __init__(self, loader: ConfigLoader, master: DictConfig, placement: Placement) -> None:
-        overrides = sweep_overrides(loader, master)
-        self.given = [override_key(o.get_key_element()) for o in overrides]
-        swept = [key for key, o in zip(self.given, overrides, strict=True) if o.is_sweep_override()]
-        self.swept = [key for key in swept if key in declarations(Config) and key not in SEED_KEYS]
-        self.sweeps_groups = any(key not in declarations(Config) for key in swept)
-        self.composer = Composer(loader, master)
-        self.experiment = Experiment(Path(master.hydra.sweep.dir), self.swept, placement)
+    def __init__(self, hydra: DictConfig, placement: Placement) -> None:
+        overrides = with_sweeper_params(hydra.sweeper, unresolved(hydra.overrides.task))
+        self.swept = [each.key_or_group for each in overrides if each.is_sweep_override()]
+        self.composer = Composer(hydra.searchpath)
+        self.experiment = Experiment(Path(hydra.sweep.dir), [], placement)
+        self.searching = is_search(hydra)
+        self.trials_left, self.succeeded = hydra.sweeper.get("n_trials", np.inf), False
 
     def launch(self, job_overrides: Sequence[Sequence[str]]) -> list[JobReturn]:
-        """Each job returns its objective: the mean return over all its seeds and episodes."""
-        jobs = [self.composer.job(overrides) for overrides in job_overrides]
-        checks.check_effect(jobs, self.given, self.swept)
-        plan = self.experiment.run.plan
-        if self.sweeps_groups and not plan.points:  # the columns are whatever the groups change
-            plan.swept = list(dict.fromkeys(plan.swept + varying_keys([job.point for job in jobs])))
-        results = self.experiment.train(jobs)
-        rows = {
-            point.config: rows for point, rows in zip(results.points, results.rows, strict=True)
-        }
+        """Each job returns its objective: the mean return over all its seeds and episodes.
+
+        In a search, a job that is invalid or whose agents fail returns that error instead.
+        """
+        proposals = [self._job(overrides) for overrides in job_overrides]
+        outcomes: list[float | UserError | Job] = list(proposals)
+        if jobs := [each for each in proposals if isinstance(each, Job)]:
+            plan = self.experiment.run.plan
+            plan.swept = list(dict.fromkeys(plan.swept + column_keys(self.swept, jobs)))
+            trained = self.experiment.train(jobs)
+            results = trained.results if self.searching else trained.checked()
+            outcomes = [
+                self._objective(results, each) if isinstance(each, Job) else each
+                for each in proposals
+            ]
+        errors = [each for each in outcomes if isinstance(each, UserError)]
+        self.trials_left -= len(outcomes)
+        self.succeeded |= len(errors) < len(outcomes)
+        if self.trials_left <= 0 and not self.succeeded:
+            raise UserError(f"Every trial of the search failed. The last: {errors[-1]}")
+
         returns = []
-        for job, overrides in zip(jobs, job_overrides, strict=True):
-            own = rows[job.point]
-            first = int(results.seed[own].searchsorted(job.seeds.start))
-            done = JobReturn(
-                list(overrides), status=JobStatus.COMPLETED, working_dir=str(results.folder)
-            )
-            done.return_value = float(
-                results.mean_return[own][first : first + len(job.seeds)].mean()
-            )
-            returns.append(done)
+        for overrides, outcome in zip(job_overrides, outcomes, strict=True):
+            status = JobStatus.FAILED if isinstance(outcome, UserError) else JobStatus.COMPLETED
+            folder = str(self.experiment.run.path)
+            returns.append(JobReturn(list(overrides), status=status, working_dir=folder))
+            returns[-1].return_value = outcome
         return returns
+
+    def _job(self, overrides: Sequence[str]) -> Job | UserError:
+        try:
+            job = self.composer.job(list(map(read_word, overrides)))
+            if self.searching:
+                job.point.check()
+        except UserError as error:
+            if not self.searching:
+                raise
+            return error
+        return job
+
+    def _objective(self, results: Results, job: Job) -> float | UserError:
+        own = results.rows[self.experiment.numbers[job.point]]
+        first = int(results.seed[own].searchsorted(job.seeds.start))
+        rows = own[first : first + len(job.seeds)]
+        for row in rows[~np.isin(results.status[rows], COMPLETE)]:
+            return UserError(f"Seed {results.seed[row]} failed: {results.failure[row]}")
+        return float(results.mean_return[rows].mean())

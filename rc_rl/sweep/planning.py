@@ -3,67 +3,74 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 import psutil
 
-from rc_rl.config import Config, flatten
-from rc_rl.envs import describe
+from rc_rl.config.keys import FrozenDict
 from rc_rl.errors import UserError
+from rc_rl.pipeline import Config
 from rc_rl.results.plan import Block, Plan, Point
-from rc_rl.sweep.checks import check_size
-from rc_rl.sweep.compose import Job
+from rc_rl.sweep.jobs import Job, check_size
+from rc_rl.sweep.placement import Placement
 from rc_rl.training.population import bytes_per_agent
-
-Budget = Callable[[Config], tuple[float, int]]  # see `Placement.budget`
 
 SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are made
 
 
-def extend(plan: Plan, jobs: Sequence[Job], budget: Budget, shards: int) -> None:
-    """Add the agents of `jobs` that `plan` lacks, as new batches.
+def extend(
+    plan: Plan, numbers: dict[Config, int], jobs: Sequence[Job], placement: Placement
+) -> None:
+    """Add the agents of `jobs` that `plan` lacks, as new batches, and new points to `numbers`.
 
-    There will be at least `shards` new batches, if there are that many agents.
+    Each worker gets a batch, if there are that many agents.
     """
-    known = {
-        (block.point, block.seed + n)
-        for b in plan.batches
-        for block in b
-        for n in range(block.size)
-    }
+    known = {agent for n in range(len(plan.batches)) for agent in zip(*plan.agents(n), strict=True)}
     total = len(known) + sum(len(job.seeds) for job in jobs)
     check_size(total)
-    _check_summary_fits(total, max(job.point.episodes for job in jobs))
-    numbers = {point.config: number for number, point in enumerate(plan.points)}
+    _check_summary_fits(total, max(job.point.run.episodes for job in jobs))
     names = {point.name for point in plan.points}
-    seeds: dict[int, set[int]] = {}
+    seeds: dict[Config, set[int]] = {}
     for job in jobs:
-        number = numbers.setdefault(job.point, len(numbers))
-        if number == len(plan.points):
-            name = _name(job.point, plan.swept)
-            name = f"{name}-{number}" if name in names else name
-            names.add(name)
-            plan.points.append(Point(name, job.point, describe(job.point.env).criterion))
-        seeds.setdefault(number, set()).update(job.seeds)
+        seeds.setdefault(job.point, set()).update(job.seeds)
 
     groups: dict[tuple[object, ...], list[tuple[int, int]]] = {}
-    for number, own in seeds.items():
+    for config, own in seeds.items():
+        number = numbers.setdefault(config, len(numbers))
+        if number == len(plan.points):
+            name = _name(config, plan.swept)
+            name = f"{name}-{number}" if name in names else name
+            names.add(name)
+            plan.points.append(_point(name, config))
         if agents := [(number, seed) for seed in sorted(own) if (number, seed) not in known]:
-            groups.setdefault(plan.points[number].config.structure(), []).extend(agents)
+            groups.setdefault(config.structure(), []).extend(agents)
+
+    configs = list(numbers)
     for agents in groups.values():
-        configs = [plan.points[number].config for number in dict(agents)]
-        share = round(shards * len(agents) / sum(map(len, groups.values())))
-        pieces = max(math.ceil(len(agents) / _capacity(configs, budget)), min(share, len(agents)))
+        capacity = _capacity([configs[number] for number in dict(agents)], placement)
+        share = round(placement.workers * len(agents) / sum(map(len, groups.values())))
+        pieces = max(math.ceil(len(agents) / capacity), min(share, len(agents)))
         for n in range(pieces):
             plan.batches.append(
                 _blocks(agents[n * len(agents) // pieces : (n + 1) * len(agents) // pieces])
             )
 
 
-def _capacity(configs: Sequence[Config], budget: Budget) -> int:
+def _point(name: str, config: Config) -> Point:
+    config.check()
+    return Point(
+        name=name,
+        settings=FrozenDict(config.values),
+        unused=tuple(config.unmet_needs),
+        criterion=config.spec.criterion,
+        task=config.task.component.identity(config.task.settings),
+    )
+
+
+def _capacity(configs: Sequence[Config], placement: Placement) -> int:
     """How many of these agents fit in a batch."""
-    each, (room, shared) = max(map(bytes_per_agent, configs)), budget(configs[0])
+    each, (room, shared) = max(map(bytes_per_agent, configs)), placement.budget(configs[0])
     if each + shared > room:
         raise UserError(
             f"One agent needs {(each + shared) / 1e9:.3g} GB, and a batch may take "
@@ -89,11 +96,10 @@ def _blocks(agents: Sequence[tuple[int, int]]) -> list[Block]:
 
 def _name(config: Config, swept: Sequence[str]) -> str:
     """A short name that is safe as a folder's: `kappa=0.3,mu=0.8`."""
-    settings = flatten(config)
-    parts = [f"{key.rpartition('.')[2]}={_text(settings[key])}" for key in swept]
-    return re.sub(
-        r"[^A-Za-z0-9_=,.+-]+", "_", ",".join(parts) or config.env.id.rpartition("/")[2]
-    ).lstrip(".")[:200]
+    settings = config.values
+    parts = [f"{key.split('.', 1)[-1]}={_text(settings[key])}" for key in swept if key in settings]
+    name = ",".join(parts) or settings["env.id"].rpartition("/")[2]
+    return re.sub(r"[^A-Za-z0-9_=,.+-]+", "_", name).lstrip(".")[:200]
 
 
 def _text(value: object) -> str:

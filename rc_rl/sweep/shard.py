@@ -1,19 +1,23 @@
 """Train some of a run's batches in this process, so that one's failure spares the others."""
 
 import os
+import re
 import signal
+import subprocess
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.results import RunFolder
 from rc_rl.results.files import locked, write_text
-from rc_rl.sweep import slurm
 from rc_rl.training.batch import train_batch
 from rc_rl.training.signals import StopRequest
 
@@ -33,7 +37,7 @@ def train_batches(
                 folder.error.unlink(missing_ok=True)
                 train_batch(run, index, changes, stop)
                 folder.checkpoint.unlink(missing_ok=True)
-            except Exception as error:
+            except (Exception, SystemExit) as error:  # a user's code may call sys.exit
                 expected = isinstance(error, UserError | OSError)
                 cause = f"{type(error).__name__}: {error} (the traceback is in {folder.error})"
                 failures[index] = str(error) if expected else cause
@@ -52,17 +56,19 @@ class Shard:
     folder: Path
     batches: list[int]
     changes: dict[str, Any]
+    registered: dict[str, EnvSpec] = field(default_factory=dict)  # Gymnasium ids, as we have them
     gpu: str = ""  # submitit's own `visible_gpus` takes only numbers, and a GPU may go by its UUID
 
     def __call__(self) -> None:
         if self.gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
-        stop = StopRequest()
+        gymnasium.registry.update(self.registered)
+        stop = StopRequest(patient=True)
         try:
             with stop:
                 train_batches(RunFolder.open(self.folder), self.batches, self.changes, stop)
         except Interrupted as request:
-            if slurm.should_requeue(stop.received):
+            if _should_requeue(stop.received):
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler now requeues the job
             raise SystemExit(128 + request.signal_number) from None
 
@@ -71,3 +77,17 @@ class Shard:
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
+
+
+def _should_requeue(signals: Collection[int]) -> bool:
+    """After a time limit's warning or a pre-emption, but not after `scancel`.
+
+    The warning is SIGUSR2, and a SIGTERM may follow it while the checkpoint is being written.
+    A pre-emption sends only SIGTERM, as `scancel` does, so the job's record must tell them apart.
+    """
+    if "SLURM_JOB_ID" not in os.environ:
+        return False
+    command = ["scontrol", "show", "job", os.environ["SLURM_JOB_ID"]]
+    record = subprocess.run(command, capture_output=True, text=True).stdout
+    preempted = re.search(r"\bPreemptTime=\d", record) is not None
+    return signal.SIGUSR2 in signals or preempted

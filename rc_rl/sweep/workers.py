@@ -1,16 +1,15 @@
-"""Start, watch and stop submitit workers. Their results travel through the run's folder."""
+"""Start, watch and stop workers on this machine. Their results travel through the run's folder."""
 
 import os
 import signal
-import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
+import psutil
 import torch
 
 from rc_rl.errors import UserError
@@ -44,7 +43,7 @@ class LocalWorkers:
     def __init__(self, logs: Path, shards: Sequence[Shard]) -> None:
         gpus, threads = gpu_names() or [""], max(machine.cores() // len(shards), 1)
         self.jobs = []
-        with _deaf_to_ctrl_c(), patch.dict(os.environ, NUMBA_NUM_THREADS=str(threads)):
+        with _deaf_to_ctrl_c(), environment_variable("NUMBA_NUM_THREADS", str(threads)):
             for number, shard in enumerate(shards):
                 executor = import_submitit().LocalExecutor(logs)
                 executor.update_parameters(timeout_min=NO_LIMIT_MINUTES)
@@ -59,6 +58,12 @@ class LocalWorkers:
             if not job.done():
                 os.kill(int(job.job_id), signal.SIGTERM)
 
+    def kill(self) -> None:
+        for job in self.jobs:
+            with suppress(psutil.NoSuchProcess):
+                for worker in psutil.Process(int(job.job_id)).children(recursive=True):
+                    worker.kill()
+
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
@@ -72,34 +77,13 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
             signal.signal(signal.SIGINT, previous)
 
 
-class SlurmWorkers:
-    """A job array. It is watched with squeue, since submitit's sacct needs Slurm's accounting."""
-
-    poll_seconds = 10
-
-    def __init__(self, logs: Path, shards: Sequence[Shard], settings: Mapping[str, Any]) -> None:
-        parameters = {key: value for key, value in settings.items() if value is not None}
-        try:
-            executor = import_submitit().AutoExecutor(
-                logs, cluster="slurm", slurm_max_num_timeout=parameters.pop("max_requeues")
-            )
-            executor.update_parameters(
-                name="rc-rl", slurm_array_parallelism=len(shards), **parameters
-            )
-            self.array = executor.submit_array(shards)[0].job_id.partition("_")[0]
-        except (RuntimeError, NameError, ValueError) as error:
-            raise UserError(
-                f"Slurm did not take the jobs: {' '.join(str(error).split())[:300]} Check "
-                "hydra.launcher.slurm, or train here with `rc-rl resume --here` and the folder."
-            ) from None
-
-    def running(self) -> bool:
-        queue = subprocess.run(
-            ["squeue", "--noheader", "--jobs", self.array], capture_output=True, text=True
-        )
-        if queue.returncode:  # Slurm has forgotten the array, or is not answering just now
-            return "Invalid job id" not in queue.stderr
-        return bool(queue.stdout.strip())
-
-    def terminate(self) -> None:
-        subprocess.run(["scancel", "--quiet", self.array], check=False)  # SIGTERM comes first
+@contextmanager
+def environment_variable(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before

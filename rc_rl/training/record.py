@@ -29,19 +29,19 @@ class Record(Stateful):
     def enter(self, now: TimeStep, inputs: Tensor, td_error: Tensor) -> None:
         self.launch(
             "record",
-            inputs,
-            now.reward,
-            td_error,
-            now.time,
-            now.last,
-            self.returns,
-            self.td_sums,
-            self.lengths,
-            self.largest_reward,
-            self.steps,
-            self.episode,
-            self.fault,
-            self.active,
+            inputs=inputs,
+            reward=now.reward,
+            td_error=td_error,
+            time=now.time,
+            last=now.last,
+            returns=self.returns,
+            td_sums=self.td_sums,
+            lengths=self.lengths,
+            largest_reward=self.largest_reward,
+            steps=self.steps,
+            episode=self.episode,
+            fault=self.fault,
+            active=self.active,
         )
 
     def restart_episode(self, agents: Tensor) -> None:

@@ -6,8 +6,10 @@ import time
 import numpy as np
 import torch
 
-from rc_rl.results.board import Board
-from rc_rl.results.folder import Outcome, RunFolder
+from rc_rl.errors import UserError
+from rc_rl.results.batch_folder import Outcome
+from rc_rl.results.folder import RunFolder
+from rc_rl.results.tensorboard import CurveWriter
 from rc_rl.training import checkpoint
 from rc_rl.training.population import Population
 
@@ -20,39 +22,43 @@ class Recorder:
         self.speed = np.full(population.episodes, np.nan, np.float32)
         if self.folder.checkpoint.exists():
             self._restore()
-        self.clock: tuple[float, int] | None = None
-        self.rate, self.reached = 0.0, int(population.record.episode.min())
+        self.last_reading: tuple[float, int] | None = None  # the time, and the steps until then
+        self.rate, self.reached = 0.0, self._episodes_of_the_slowest()
 
         # A point that spans batches is drawn live by its first; the summary redraws it whole.
-        points, seeds = map(np.array, run.plan.agents(index))
+        points, self.seeds = map(np.array, run.plan.agents(index))
         earlier = {block.point for blocks in run.plan.batches[:index] for block in blocks}
         own, starts, sizes = np.unique(points, return_index=True, return_counts=True)
-        self.boards = [
-            (Board(run, point, seeds[start : start + size].tolist()), slice(start, start + size))
-            for point, start, size in zip(own.tolist(), starts, sizes, strict=True)
+        self.writers = [
+            (CurveWriter(run, point, self.seeds[rows].tolist()), rows)
+            for point, rows in zip(own.tolist(), map(slice, starts, starts + sizes), strict=True)
             if point not in earlier
         ]
 
     def _restore(self) -> None:
         state = checkpoint.load(self.folder.checkpoint, self.folder.owner)
-        self.speed[:] = state.pop("speed")
-        if lost := self.population.restore(state):
+        self.speed[:] = state["speed"]
+        self.population.restore(state)
+        if lost := int(self.population.task.interrupted_episodes().sum()):
             print(
                 f"The environment did not repeat itself, so {lost} episodes in progress begin "
                 "again.",
                 file=sys.stderr,
             )
 
+    def _episodes_of_the_slowest(self) -> int:
+        record = self.population.record
+        return int(torch.where(record.active, record.episode, self.population.episodes).min())
+
     def measure_speed(self) -> float:
         """Agent-steps per second, over about the last second. Only real steps count."""
         now, steps = time.monotonic(), int(self.population.record.steps.sum())
-        reached = int(self.population.record.episode.min())
-        if self.clock:
-            if now - self.clock[0] > 1 or not self.rate:
-                self.rate = (steps - self.clock[1]) / (now - self.clock[0])
-                self.clock = now, steps
-        else:
-            self.clock = now, steps  # the first chunk compiles the kernels, so it does not count
+        if self.last_reading is None:  # the first chunk records the step, so it does not count
+            self.last_reading = now, steps
+        elif now - self.last_reading[0] > 1 or not self.rate:
+            self.rate = (steps - self.last_reading[1]) / (now - self.last_reading[0])
+            self.last_reading = now, steps
+        reached = self._episodes_of_the_slowest()
         self.speed[self.reached : reached], self.reached = self.rate, reached
         return self.rate
 
@@ -62,28 +68,33 @@ class Recorder:
             each.cpu().numpy() for each in (record.returns, record.lengths, record.td_sums)
         )
         played = np.arange(population.episodes) < record.episode.cpu().numpy()[:, None]
+        diverged = population.learner.diverged(record.largest_reward) & (record.fault == 0)
         return Outcome(
-            returns=np.where(played, returns, np.nan).astype(np.float32),
-            lengths=np.where(played, lengths, 0).astype(np.int32),
-            td_error=np.where(played, td_sums / np.maximum(lengths, 1), np.nan).astype(np.float32),
+            returns=np.where(played, returns.astype(np.float32), np.nan),
+            lengths=np.where(played, lengths, 0),
+            td_error=np.where(played, td_sums / np.maximum(lengths, 1, dtype=np.float32), np.nan),
             speed=np.broadcast_to(self.speed, played.shape),
-            diverged=population.agent.diverged().cpu().numpy(),
+            diverged=diverged.cpu().numpy(),
+            failure=np.array(population.failures(), dtype=object),
         )
 
-    def update_boards(self) -> None:
+    def update_curves(self) -> None:
         outcome = self.outcome()
-        for board, rows in self.boards:
-            board.extend(outcome.take(rows))
+        for writer, rows in self.writers:
+            writer.extend(outcome.take(rows))
 
     def save_checkpoint(self) -> None:
-        state = self.population.state_dict() | {"speed": torch.from_numpy(self.speed)}
+        state = self.population.checkpoint() | {"speed": torch.from_numpy(self.speed)}
         checkpoint.save(self.folder.checkpoint, self.folder.owner, state)
         self.folder.write_outcome(self.outcome())
 
     def finish(self) -> None:
+        """If every agent failed the batch stays unfinished, so that `resume` tries it again."""
         outcome = self.outcome()
-        for board, rows in self.boards:
-            board.finish(outcome.take(rows))
         self.folder.write_outcome(outcome)
-        policy = self.population.agent.policy()
+        if outcome.failed.all():
+            raise UserError(f"Every agent failed. Seed {self.seeds[0]}: {outcome.failure[0]}.")
+        for writer, rows in self.writers:
+            writer.finish(outcome.take(rows))
+        policy = self.population.policy()
         self.folder.write_policy({name: part.cpu().numpy() for name, part in policy.items()})

@@ -7,13 +7,14 @@ is not remembered: the checks take a fraction of a second, and their compiling i
 import zlib
 from collections.abc import Callable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from rc_rl.envs.gym.surroundings import global_generator_states
 from rc_rl.errors import UserError
-from rc_rl.kernels import Launcher, resolve_backend
+from rc_rl.kernels import Launcher, parameters, resolve_backend
 from rc_rl.kernels.cases import CASES
 from rc_rl.training.population import Population
 from rc_rl.training.stepper import chunks
@@ -34,11 +35,11 @@ class ProvingLauncher(Launcher):
         super().__init__(backend)
         self.proven: set[str] = set()
 
-    def __call__(self, operation: str, *arguments: Any) -> None:
+    def run(self, operation: str, arguments: tuple[Any, ...]) -> None:
         if operation not in self.proven and self.backend != "reference":
             check_kernel(operation, self.backend, arguments)
             self.proven.add(operation)
-        super().__call__(operation, *arguments)
+        super().run(operation, arguments)
 
 
 def check_kernel(operation: str, backend: str, arguments: tuple[Any, ...]) -> None:
@@ -50,11 +51,11 @@ def check_kernel(operation: str, backend: str, arguments: tuple[Any, ...]) -> No
     )
     Launcher(backend)(operation, *fast)
     Launcher("reference")(operation, *plain)
-    for number, (found, expected) in enumerate(zip(fast, plain, strict=True), 1):
+    for name, found, expected in zip(parameters(operation), fast, plain, strict=True):
         if isinstance(expected, Tensor) and not _agrees(found.cpu(), expected):
             raise UserError(
                 f"The {resolve_backend(backend, device)} kernel `{operation}` disagrees with its "
-                f"reference on {device}, in argument {number}, so nothing was trained. {REPORT}"
+                f"reference on {device}, in `{name}`, so nothing was trained. {REPORT}"
             )
 
 
@@ -68,8 +69,16 @@ def _agrees(found: Tensor, expected: Tensor) -> bool:
 def check_replay(build: Callable[[int], Population]) -> None:
     """Run a few agents eagerly and then replayed. `build(n)` makes the batch's first n agents."""
     eager = _trial(build(TRIAL_AGENTS), replay=False)
-    replayed = _trial(build(TRIAL_AGENTS), replay=True)
-    if differing := [name for name in eager if eager[name] != replayed[name]]:
+    # The first trial compiles, and a compiler may draw numbers too, so that one is not held to it.
+    if eager.drew_globally and _trial(build(TRIAL_AGENTS), replay=False).drew_globally:
+        raise UserError(
+            "The step draws from torch's, NumPy's or Python's own generator, so no seed would "
+            "repeat it. Give a task a noise_size, and use the third argument of its move; a "
+            "learner has draws_per_step."
+        )
+    replayed = _trial(build(TRIAL_AGENTS), replay=True) if eager.replayable else eager
+    sums = replayed.checksums
+    if differing := [name for name, expected in eager.checksums.items() if sums[name] != expected]:
         raise UserError(
             f"The replayed step differs from the eager one, first in {differing[0]}, so nothing "
             "was trained. Code of your own in the step may depend only on its arguments and its "
@@ -77,11 +86,18 @@ def check_replay(build: Callable[[int], Population]) -> None:
         )
 
 
-def _trial(population: Population, replay: bool) -> dict[str, int]:
-    """A checksum of each buffer. Copies could take more memory than the batch itself."""
+class Trial(NamedTuple):
+    checksums: dict[str, int]  # of what changes; copies could take more memory than the batch
+    drew_globally: bool
+    replayable: bool
+
+
+def _trial(population: Population, replay: bool) -> Trial:
+    generators = global_generator_states()
     for _ in islice(chunks(population, replay), TRIAL_CHUNKS):
         pass
-    return {
-        name: zlib.crc32(buffer.cpu().contiguous().numpy().data)
-        for name, buffer in population.named_buffers()
+    checksums = {
+        name: zlib.crc32(tensor.cpu().contiguous().numpy().data)
+        for name, tensor in population.checkpoint().items()
     }
+    return Trial(checksums, global_generator_states() != generators, population.replayable)

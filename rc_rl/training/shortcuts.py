@@ -46,14 +46,16 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
     match call:
         case ("clone" | "contiguous" | "float" | "double" | "long", source) | ("copy_", _, source):
             return partial(np.copyto, out, source, "unsafe")
+        case "to", source, torch.dtype():
+            return partial(np.copyto, out, source, "unsafe")
         case "take", source, index:
             return partial(source.take, index, None, out)
         case "index_select", source, 0, index:
             return partial(source.take, index, 0, out)
         case "index_add_", _, 0, index, values if out.ndim == 1:
             return partial(np.add.at, out, index, values)
-        case "index_copy_", _, 0, index, values if out.ndim == 1:
-            return partial(out.put, index, values)
+        case "any", source, int(axis) if source.dtype == bool:
+            return partial(np.logical_or.reduce, source, axis, None, out)
         case "argmax", source, int(axis):
             return partial(source.argmax, axis, out)
     return None

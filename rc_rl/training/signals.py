@@ -2,21 +2,30 @@
 
 import signal
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
 from rc_rl.errors import Interrupted
 
-# Slurm warns of a time limit or a pre-emption with one of the user signals.
+# Slurm warns of a time limit with one of the user signals.
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+ECHO_SECONDS = 0.05  # a signal to a process group may also be passed on by a parent in it
 
 
 class StopRequest:
-    """While entered, a signal only sets `signal_number`. A second Ctrl-C stops at once."""
+    """While entered, a signal only sets `signal_number`. A second Ctrl-C or SIGTERM stops at once.
 
-    def __init__(self) -> None:
+    A `patient` one waits for its checkpoint however often it is asked. Workers are patient, since
+    each level above them repeats the request, and kills them in the end.
+    """
+
+    def __init__(self, patient: bool = False) -> None:
         self.signal_number = 0  # the first to arrive
         self.received: set[int] = set()
+        self._patient, self._saving, self._asked_at = patient, False, 0.0
         self._previous: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> Self:
@@ -31,10 +40,22 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT and number in self.received:
-            raise KeyboardInterrupt
-        self.signal_number = self.signal_number or number
         self.received.add(number)
+        if not self.signal_number:
+            self.signal_number, self._asked_at = number, time.monotonic()
+            return
+        insists = number == signal.SIGINT or (number == signal.SIGTERM and not self._saving)
+        if insists and not self._patient and time.monotonic() - self._asked_at > ECHO_SECONDS:
+            raise Interrupted(number, saved=False)
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Only a second Ctrl-C cuts this short."""
+        self._saving = True
+        try:
+            yield
+        finally:
+            self._saving = False
 
     def check(self) -> None:
         if self.signal_number:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import numba
 import torch
 
+from rc_rl.state import default_dtype
+from rc_rl.training.host_reads import NoHostReads
 from rc_rl.training.machine import cores
 from rc_rl.training.population import Population
 from rc_rl.training.tape import Tape
@@ -26,7 +28,7 @@ def computing_on(device: torch.device, agents: int) -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.inference_mode():
+        with torch.inference_mode(), default_dtype(torch.float32):
             yield
     finally:
         torch.set_num_threads(threads)
@@ -43,13 +45,13 @@ def chunks(population: Population, replay: bool = True) -> Iterator[None]:
 
 
 def _on_cuda(population: Population, replay: bool) -> Iterator[None]:
-    while True:
+    while not replay:
         population.run_chunk(population.step)
         yield
-        if replay:  # the kernels are compiled now, and capturing runs nothing
-            break
+    population.run_chunk(population.step)  # which compiles the kernels; capturing runs nothing
+    yield
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream()), NoHostReads():
         population.run_chunk(population.step)
     while True:
         graph.replay()

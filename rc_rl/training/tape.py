@@ -10,21 +10,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
-from rc_rl.errors import UserError
+from rc_rl.training.host_reads import NoHostReads, tensors_in
 from rc_rl.training.shortcuts import Call, in_numpy, with_out
 
-HOST_READS = {"item", "tolist", "numpy", "nonzero"}
-HOST_READS |= {"__array__", "__bool__", "__int__", "__float__", "__index__"}
 
-
-class Tape(TorchFunctionMode):
+class Tape(NoHostReads):
     """`Tape(step)(*tensors)` does what `step(*tensors)` does, if `step` only changes tensors."""
 
-    def __init__(self, step: Callable[..., None]) -> None:
+    def __init__(self, step: Callable[..., object]) -> None:
         super().__init__()
         self.step = step
         self.inputs: list[np.ndarray] = []
@@ -38,7 +33,8 @@ class Tape(TorchFunctionMode):
                 self.step(*own)
             return
         for array, tensor in zip(self.inputs, tensors, strict=True):
-            array[...] = tensor.numpy()
+            if array.size:
+                array[...] = tensor.numpy()
         with np.errstate(all="ignore"):  # a diverged agent overflows
             for call in self.calls:
                 call()
@@ -51,13 +47,7 @@ class Tape(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         name, options = function.__name__, dict(kwargs or {})
-        if name in HOST_READS or (name == "__getitem__" and _sets_the_shape(args[1])):
-            raise UserError(
-                f"The step reads a tensor on the host ({name}), so it cannot be replayed. Keep to "
-                "batched torch with fixed shapes, such as torch.where, or use a Gymnasium "
-                "environment."
-            )
-        result = function(*args, **options)
+        result = super().__torch_function__(function, types, args, options)
         if hasattr(function, "bind"):  # a Numba kernel
             self.calls.append(function.bind(*args))
             return result
@@ -78,22 +68,12 @@ def _is_in_place(name: str) -> bool:
     return name.endswith("_")
 
 
-def _parts(value: Any) -> list[Tensor]:
-    values = value if isinstance(value, tuple | list) else [value]
-    return [each for each in values if isinstance(each, Tensor)]
-
-
-def _sets_the_shape(index: Any) -> bool:
-    """Whether torch must read this index to know the result's shape or place."""
-    return any(part.dtype == torch.bool or part.ndim == 0 for part in _parts(index))
-
-
 def _is_new(result: Any, args: Sequence[Any]) -> bool:
     """Whether `result` has memory of its own. A view follows its base with no work."""
-    given = {part.untyped_storage().data_ptr() for each in args for part in _parts(each)}
-    return any(part.untyped_storage().data_ptr() not in given for part in _parts(result))
+    given = {part.untyped_storage().data_ptr() for each in args for part in tensors_in(each)}
+    return any(part.untyped_storage().data_ptr() not in given for part in tensors_in(result))
 
 
 def _copy(compute: Call, result: Any) -> None:
-    for kept, new in zip(_parts(result), _parts(compute()), strict=True):
+    for kept, new in zip(tensors_in(result), tensors_in(compute()), strict=True):
         kept.copy_(new)

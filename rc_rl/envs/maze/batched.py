@@ -2,32 +2,56 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from rc_rl.config import EnvConfig
-from rc_rl.config.schema import MAZE_ID
-from rc_rl.envs.base import Criterion, TaskSpec
+from rc_rl.config import EnvConfig, Need, per_agent, structural
+from rc_rl.envs.base import Criterion, Environment, TaskSpec
 from rc_rl.envs.maze.rules import MAX_STEPS, MOVES, VIEW, Layout
 from rc_rl.envs.maze.sources import load_layout
 from rc_rl.envs.task import Task
+from rc_rl.state import constant
+
+MAZE_ID = "rc_rl/Maze-v0"
 
 
-def layout_of(config: EnvConfig) -> Layout:
-    return load_layout(config.layout, config.layout_file, config.schedule)
+class MazeSettings(EnvConfig):
+    max_steps: int | None = structural(
+        None,
+        f"A trial always has {MAX_STEPS} steps.",
+        needs=Need("a task other than the maze", lambda maze: False),
+    )
+    layout: str = per_agent(
+        "reconstruction",
+        "A shipped maze, or random-N for the Nth generated one.",
+        needs=Need("no env.layout_file", lambda maze: not maze.layout_file),
+        in_evaluation=True,
+    )
+    layout_file: str | None = per_agent(None, "Your own maze.", is_file=True, in_evaluation=True)
+    schedule: str | None = per_agent(
+        None, "The gate, a letter per step: o is open, x is closed.", in_evaluation=True
+    )
+
+    def load(self) -> Layout:
+        return load_layout(self.layout, self.layout_file, self.schedule)
 
 
 class Maze(Task, ids=[MAZE_ID]):
-    """The state [B, 1] numbers a (maze, time, cell)."""
+    """The state [B, 1] numbers a (maze, time, cell).
 
-    spec = TaskSpec(tuple(VIEW), (0.5,) * 5, (0.5,) * 5, actions=len(MOVES), max_steps=MAX_STEPS)
+    The last step is a true end for every learner: it has its own penalty, and nothing follows.
+    """
 
+    Settings: ClassVar[type[Any]] = MazeSettings
+    spec = TaskSpec(tuple(VIEW), (0.5,) * 5, (0.5,) * 5, len(MOVES), MAX_STEPS, dtype=torch.float32)
     state_size, state_dtype = 1, torch.int64
+    twin_of = "rc_rl.envs.maze.single:MazeEnv"
 
-    def __init__(self, configs: Sequence[EnvConfig], seeds: Sequence[int]) -> None:
-        super().__init__(configs, seeds)
-        layouts = {config: layout_of(config) for config in configs}
+    def __init__(self, settings: Sequence[MazeSettings], seeds: Sequence[int]) -> None:
+        super().__init__(settings, seeds)
+        layouts = {each: each.load() for each in settings}
         starts: dict[Layout, int] = {}
         views: list[list[bool]] = []
         moves: list[tuple[int, float, bool]] = []
@@ -39,14 +63,24 @@ class Maze(Task, ids=[MAZE_ID]):
                 views.append(layout.view(cell, time))
                 for action in range(len(MOVES)):
                     target, reward, at_goal = layout.move(cell, time, action)
-                    moves.append((number[min(time + 1, MAX_STEPS), target], reward, at_goal))
-        self.first_state = torch.tensor([[starts[layouts[config]]] for config in configs])
-        self.views = torch.tensor(views, dtype=torch.float32)
-        self.targets, self.rewards, self.goals = map(torch.tensor, zip(*moves, strict=True))
+                    following = min(time + 1, MAX_STEPS)
+                    ended = at_goal or following == MAX_STEPS
+                    moves.append((number[following, target], reward, ended))
+        self.first_state = constant(torch.tensor([[starts[layouts[each]]] for each in settings]))
+        self.views = constant(torch.tensor(views, dtype=torch.float32))
+        tables = (constant(torch.tensor(table)) for table in zip(*moves, strict=True))
+        self.targets, self.rewards, self.ends = tables
 
     @classmethod
-    def describe(cls, config: EnvConfig) -> TaskSpec:
-        shortest = layout_of(config).shortest_path or MAX_STEPS
+    def for_evaluation(
+        cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
+    ) -> Environment:
+        timed = [replace(each, max_steps=MAX_STEPS) for each in settings]
+        return super().for_evaluation(timed, seeds, render)
+
+    @classmethod
+    def describe(cls, settings: MazeSettings) -> TaskSpec:
+        shortest = settings.load().shortest_path or MAX_STEPS
         # The second term keeps an agent that never arrives from passing on a very long maze.
         threshold = min(11 * shortest / 10, (shortest + MAX_STEPS) / 2)
         return replace(cls.spec, criterion=Criterion(threshold, on_length=True))
@@ -56,7 +90,7 @@ class Maze(Task, ids=[MAZE_ID]):
 
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         move = state.view(-1) * len(MOVES) + action
-        return self.targets.take(move).unsqueeze(1), self.rewards.take(move), self.goals.take(move)
+        return self.targets.take(move).unsqueeze(1), self.rewards.take(move), self.ends.take(move)
 
     def observe(self, state: Tensor) -> Tensor:
         return self.views.index_select(0, state.view(-1))

@@ -46,11 +46,13 @@ def _parse(text: str, schedule: str | None, source: str) -> Layout:
         return UserError(f"{source}: {cause}.")
 
     rows: list[str] = []
-    starts = []
+    starts, own_schedule = [], None
     for number, line in enumerate(text.splitlines(), 1):
         row, indent = line.strip(), len(line) - len(line.lstrip())
         if match := re.fullmatch(r"schedule\s*[:=]\s*(.*)", row, re.IGNORECASE):
-            schedule = match[1] if schedule is None else schedule
+            if own_schedule is not None:
+                raise fault(f"line {number}: a second schedule; keep one, which all gates follow")
+            own_schedule = match[1]
         elif row:
             if bad := re.search(r"[^#.SGDsgd]", row):
                 raise fault(
@@ -65,6 +67,7 @@ def _parse(text: str, schedule: str | None, source: str) -> Layout:
                 f"line {number}, column {indent + s.end()}" for s in re.finditer("[Ss]", row)
             ]
             rows.append(row.upper())
+    schedule = own_schedule if schedule is None else schedule
     if rows and max(len(rows), len(rows[0])) > MAX_SIDE:
         raise fault(f"a maze has at most {MAX_SIDE} rows of {MAX_SIDE} cells")
     if len(starts) != 1:

@@ -22,3 +22,6 @@ class Purpose(IntEnum):
     ENVIRONMENT = 6
     INITIAL_WEIGHTS = 7
     PROBE = 8
+    OBSERVATION_NOISE = 9
+    LOOPS = 10
+    TASK_NOISE = 11

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class Coefficients(NamedTuple, Generic[T]):
-    """The columns of the kernel's `coefficients`; `rc_rl.reservoir.scheme` computes them."""
+    """The columns of the kernel's `coefficients`; `rc_rl.reservoirs.scheme` computes them."""
 
     mu: T
     bias: T
@@ -32,6 +32,6 @@ class Coefficients(NamedTuple, Generic[T]):
     low_slope: T  # the weight of f(start) − f(end); 0 holds f at its end value
     high_rate: T
     high_slope: T
-    low_kick: T  # these three are the Cholesky factor of ξ's effect over one sub-step
-    shared_kick: T
-    high_kick: T
+    low_noise: T  # these three are the Cholesky factor of ξ's effect over one sub-step
+    shared_noise: T
+    high_noise: T

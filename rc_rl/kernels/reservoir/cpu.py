@@ -23,7 +23,7 @@ def _population(
     coefficients: np.ndarray,
     substeps: np.ndarray,
     keys: np.ndarray,
-    clock: np.ndarray,
+    elapsed: np.ndarray,
     history: np.ndarray,
     filters: np.ndarray,
     states: np.ndarray,
@@ -41,12 +41,12 @@ def _population(
                     coefficients[b],
                     substeps[b],
                     keys[b],
-                    clock[b],
+                    elapsed[b],
                     ring,
                     filters[b],
                     states[b],
                 )
-                clock[b] += len(phase) * substeps[b]
+                elapsed[b] += len(phase) * substeps[b]
 
 
 @njit(**FUSED)
@@ -88,20 +88,20 @@ def _period(
     coefficients: np.ndarray,
     substeps: int,
     key: int,
-    clock: int,
+    elapsed: int,
     ring: np.ndarray,
     filters: np.ndarray,
     states: np.ndarray,
 ) -> None:
     kappa, two_phi, gain, low_rate, low_slope, high_rate, high_slope = coefficients[4:11]
-    low_kick, shared_kick, high_kick = coefficients[11:]
+    low_noise, shared_noise, high_noise = coefficients[11:]
     low, high = filters
     low_keep, high_keep = 1.0 - low_rate, 1.0 - high_rate
     scratch = np.empty((4, BLOCK + 1), f32)
     delayed, fine_phase, low_push, high_push = scratch[0], scratch[1], scratch[2], scratch[3]
     done, total = 0, len(phase) * substeps
     while done < total:
-        slot = (clock + done) % len(ring)
+        slot = (elapsed + done) % len(ring)
         count = min(BLOCK, total - done, len(ring) - 1, len(ring) - slot)
         window = ring[slot : slot + count]
         for j in range(count):
@@ -126,11 +126,11 @@ def _period(
                 fall = _forcing(kappa * delayed[j] + levels[j], two_phi, gain) - end
                 low_push[j] = low_rate * end + low_slope * fall
                 high_push[j] = high_rate * end + high_slope * fall
-        if low_kick > 0:
+        if low_noise > 0:
             for j in range(count):
-                shared, own = normal_pair(key, clock + done + j)
-                low_push[j] += low_kick * shared
-                high_push[j] += shared_kick * shared + high_kick * own
+                shared, own = normal_pair(key, elapsed + done + j)
+                low_push[j] += low_noise * shared
+                high_push[j] += shared_noise * shared + high_noise * own
 
         for j in range(count):
             low = low_keep * low + low_push[j]

@@ -67,7 +67,7 @@ def period_kernel(
     coefficients: tl.tensor,
     substeps: tl.tensor,
     keys: tl.tensor,
-    clock: tl.tensor,
+    elapsed: tl.tensor,
     history: tl.tensor,
     filters: tl.tensor,
     states: tl.tensor,
@@ -84,9 +84,9 @@ def period_kernel(
     kappa, two_phi, gain = tl.load(c + 4), tl.load(c + 5), tl.load(c + 6)
     low_rate, low_slope = tl.load(c + 7), tl.load(c + 8)
     high_rate, high_slope = tl.load(c + 9), tl.load(c + 10)
-    low_kick, shared_kick, high_kick = tl.load(c + 11), tl.load(c + 12), tl.load(c + 13)
+    low_noise, shared_noise, high_noise = tl.load(c + 11), tl.load(c + 12), tl.load(c + 13)
     per_node = tl.load(substeps + b).to(tl.int32)
-    key, now = tl.load(keys + b), tl.load(clock + b)
+    key, now = tl.load(keys + b), tl.load(elapsed + b)
     low, high = tl.load(filters + 2 * b), tl.load(filters + 2 * b + 1)
     ring, length = history + b * history_width, DELAY * per_node + 1
     own_mask = mask + b * (INPUTS + 1) * NODES
@@ -120,10 +120,10 @@ def period_kernel(
             fall = _forcing(kappa * tl.load(ring + slot, valid, 0.0) + phase, two_phi, gain) - end
             low_push += low_slope * fall
             high_push += high_slope * fall
-        if low_kick > 0:
+        if low_noise > 0:
             shared, own = normal_pair(key, now + lane)
-            low_push += low_kick * shared
-            high_push += shared_kick * shared + high_kick * own
+            low_push += low_noise * shared
+            high_push += shared_noise * shared + high_noise * own
 
         lows, low = _low_pass(low, low_rate, low_push, valid, last)
         highs, high = _low_pass(high, high_rate, high_push, valid, last)
@@ -135,6 +135,6 @@ def period_kernel(
         now += count
         head, done = (head + count) % length, (done + count) % (NODES * per_node)
 
-    tl.store(clock + b, now)
+    tl.store(elapsed + b, now)
     tl.store(filters + 2 * b, low)
     tl.store(filters + 2 * b + 1, high)

@@ -19,7 +19,7 @@ def run(
     coefficients: Tensor,  # [B, 14]
     substeps: Tensor,  # [B] int64
     keys: Tensor,  # [B] int64
-    clock: Tensor,  # [B] int64, advanced: sub-steps so far
+    elapsed: Tensor,  # [B] int64, advanced: sub-steps so far
     history: Tensor,  # [B, ≥ L], advanced: a ring of the last L = delay · substeps + 1 values of x
     filters: Tensor,  # [B, 2] float64, advanced: low and high
     states: Tensor,  # [B, N], written: x at the end of each node
@@ -35,11 +35,11 @@ def run(
             ring, carried = history[agents, : delay * count + 1], filters[agents]
             fine_phase = phase[agents].repeat_interleave(count, 1)
             x = _period(
-                fine_phase, coefficients[agents], keys[agents], clock[agents], ring, carried
+                fine_phase, coefficients[agents], keys[agents], elapsed[agents], ring, carried
             )
             history[agents, : ring.shape[1]], filters[agents] = ring, carried
             states[agents] = x[:, count - 1 :: count]
-            clock[agents] += x.shape[1]
+            elapsed[agents] += x.shape[1]
 
 
 def drive(inputs: Tensor, mask: Tensor, coefficients: Tensor) -> Tensor:
@@ -56,7 +56,12 @@ def quantize(signal: Tensor, step: Tensor, limit: Tensor) -> Tensor:
 
 
 def _period(
-    phase: Tensor, coefficients: Tensor, keys: Tensor, clock: Tensor, ring: Tensor, filters: Tensor
+    phase: Tensor,
+    coefficients: Tensor,
+    keys: Tensor,
+    elapsed: Tensor,
+    ring: Tensor,
+    filters: Tensor,
 ) -> Tensor:
     """x at every sub-step of one period. Within one delay, f depends on known history only."""
     c = Coefficients(*coefficients.T[..., None])
@@ -67,18 +72,18 @@ def _period(
         return -c.gain * torch.sin(c.two_phi + shift) * torch.sin(shift)  # Eq. 7
 
     for block in phase.split(length - 1, 1):
-        now = clock[:, None] + torch.arange(block.shape[1], device=clock.device)
+        now = elapsed[:, None] + torch.arange(block.shape[1], device=elapsed.device)
         start = forcing(ring.gather(1, now % length), block)
         end = forcing(ring.gather(1, (now + 1) % length), block)
         shared, own = normal_pair(keys[:, None], now)
-        low_push = c.low_rate * end + c.low_slope * (start - end) + c.low_kick * shared
-        high_push = c.high_rate * end + c.high_slope * (start - end) + c.shared_kick * shared
+        low_push = c.low_rate * end + c.low_slope * (start - end) + c.low_noise * shared
+        high_push = c.high_rate * end + c.high_slope * (start - end) + c.shared_noise * shared
         low = _low_pass(filters[:, :1], c.low_rate, low_push)
-        high = _low_pass(filters[:, 1:], c.high_rate, high_push + c.high_kick * own)
+        high = _low_pass(filters[:, 1:], c.high_rate, high_push + c.high_noise * own)
         pieces.append((low - high).to(ring.dtype))
         ring.scatter_(1, now % length, pieces[-1])
         filters[:, 0], filters[:, 1] = low[:, -1], high[:, -1]
-        clock = clock + block.shape[1]
+        elapsed = elapsed + block.shape[1]
     return torch.cat(pieces, 1)
 
 

@@ -1,0 +1,159 @@
+"""From an observation to a reservoir's input: noise, hiding, scaling, and the last action."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from rc_rl import config
+from rc_rl.config import per_agent, structural
+from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.errors import UserError
+from rc_rl.kernels.random import Purpose
+from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.state import Stateful, constant
+
+
+class RawInputs(Stateful):
+    """The observation as it is, for a learner that needs no reservoir."""
+
+    Settings: ClassVar[type[Any]] = config.Settings
+
+    def __init__(
+        self, settings: Sequence[Any], seeds: Sequence[int], specs: Sequence[TaskSpec]
+    ) -> None:
+        super().__init__()
+        self.keys = constant(stream_keys(seeds, Purpose.OBSERVATION_NOISE))
+
+    @classmethod
+    def names(cls, settings: Any, spec: TaskSpec) -> tuple[str, ...]:
+        """Of the inputs, or a UserError if `settings` do not fit the task."""
+        return spec.names
+
+    @classmethod
+    def bytes_per_agent(cls, settings: Any, spec: TaskSpec) -> int:
+        return 0
+
+    def draw(self, step: Tensor) -> Tensor:
+        """The random numbers [CHUNK, B, ...] for the chunk that begins at `step` [1]."""
+        return self.chunk_draws(self.keys, step, 0)
+
+    def visible(self, observation: Tensor) -> Tensor:
+        """The columns of [B, observations] that are not hidden."""
+        return observation
+
+    def step(self, now: TimeStep, action: Tensor, draw: Tensor) -> Tensor:
+        """[B, inputs] in float32. `action` is the one that led to `now`."""
+        return now.observation.float()
+
+    def policy(self) -> dict[str, Tensor]:
+        return {}
+
+
+class InputSettings(config.Settings):
+    """These keys are under `env.`. A list has an entry for each observation, hidden or not."""
+
+    hide: tuple[str, ...] = structural((), "Observations to hide, by name.")
+    offset: tuple[float, ...] | None = per_agent(
+        None, "Subtracted from each observation; null is the task's own.", within=(-1e30, 1e30)
+    )
+    scale: tuple[float, ...] | None = per_agent(
+        None, "Divides each observation; null is the task's own.", within=(1e-30, 1e30)
+    )
+    observation_noise: tuple[float, ...] = per_agent(
+        (0.0,),
+        "Deviation of Gaussian noise on each observation, in its own units.",
+        within=(0, 1e30),
+        in_evaluation=True,
+    )
+    last_action: bool = structural(False, "Append the agent's last action to the inputs.")
+
+
+class Inputs(RawInputs):
+    """(observation + noise − offset) / scale, in the observation's own precision."""
+
+    Settings: ClassVar[type[Any]] = InputSettings
+
+    def __init__(
+        self, settings: Sequence[InputSettings], seeds: Sequence[int], specs: Sequence[TaskSpec]
+    ) -> None:
+        super().__init__(settings, seeds, specs)
+        first, spec = settings[0], specs[0]
+        self.hides, self.appends_action = bool(first.hide), first.last_action
+        self.kept = constant(torch.tensor(_kept(first, spec)))
+        rows = [_rows(*each) for each in zip(settings, specs, strict=True)]
+        offset, scale, noise = torch.tensor(rows, dtype=spec.dtype).transpose(0, 1)
+        # A measured scaling goes into the checkpoint, since measuring again might change it.
+        self.offset = offset.clone() if spec.measured else constant(offset.clone())
+        self.scale = scale.clone() if spec.measured else constant(scale.clone())
+        self.noise = constant(noise.clone())
+        self.noisy = any(any(deviations) for _, _, deviations in rows)
+        self.action_space = spec.action_space
+        self.action_code = constant(spec.action_space.code())
+
+    @classmethod
+    def names(cls, settings: InputSettings, spec: TaskSpec) -> tuple[str, ...]:
+        _rows(settings, spec)
+        actions = range(spec.action_space.width if settings.last_action else 0)
+        kept = [spec.names[index] for index in _kept(settings, spec)]
+        return (*kept, *(f"last_action_{index}" for index in actions))
+
+    @classmethod
+    def bytes_per_agent(cls, settings: InputSettings, spec: TaskSpec) -> int:
+        return len(cls.names(settings, spec)) * (1600 if any(settings.observation_noise) else 64)
+
+    def draw(self, step: Tensor) -> Tensor:
+        """Standard normal numbers, by the Box–Muller transform."""
+        if not self.noisy:
+            return super().draw(step)
+        level, turn = self.chunk_draws(self.keys, step, 2 * len(self.kept)).chunk(2, 2)
+        return (1 - level).log().mul(-2).sqrt() * (turn * math.tau).cos()
+
+    def visible(self, observation: Tensor) -> Tensor:
+        return observation.index_select(1, self.kept) if self.hides else observation
+
+    def step(self, now: TimeStep, action: Tensor, draw: Tensor) -> Tensor:
+        centred = self.visible(now.observation) - self.offset
+        if self.noisy:
+            centred += self.noise * draw
+        inputs = centred.div_(self.scale).float()
+        if not self.appends_action:
+            return inputs
+        last_action = self.action_space.encode(action, self.action_code) * now.continuing[:, None]
+        return torch.cat([inputs, last_action], 1)
+
+    def policy(self) -> dict[str, Tensor]:
+        return {"offset": self.offset, "scale": self.scale}
+
+
+def _kept(settings: InputSettings, spec: TaskSpec) -> list[int]:
+    """The indices of the observations that `env.hide` leaves."""
+    kept = [index for index, name in enumerate(spec.names) if name not in settings.hide]
+    if set(settings.hide) - set(spec.names) or not kept:
+        hidden = ",".join(settings.hide)
+        raise UserError(f"env.hide=[{hidden}] must name some, but not all, of {_listing(spec)}.")
+    return kept
+
+
+def _rows(settings: InputSettings, spec: TaskSpec) -> list[list[float]]:
+    """The offset, the scale and the noise of each observation that is kept."""
+    kept, rows = _kept(settings, spec), []
+    for key, values in {
+        "offset": settings.offset or spec.offset,
+        "scale": settings.scale or spec.scale,
+        "observation_noise": settings.observation_noise,
+    }.items():
+        if len(values) not in (1, len(spec.names)):
+            raise UserError(
+                f"env.{key} has {len(values)} values; give one, or one for each of "
+                f"{_listing(spec)}."
+            )
+        rows.append([values[index % len(values)] for index in kept])
+    return rows
+
+
+def _listing(spec: TaskSpec) -> str:
+    names = spec.names
+    return ", ".join(names if len(names) <= 12 else [*names[:3], "…", names[-1]])

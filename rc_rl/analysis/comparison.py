@@ -1,0 +1,83 @@
+"""Groups from several runs, and the comparison of two groups on like terms."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from rc_rl.analysis.groups import Group, groups, pooled
+from rc_rl.errors import UserError
+from rc_rl.results import Results
+from rc_rl.results.measures import FINAL_EPISODES, iqm
+
+HEADINGS = ["point", "difference in IQM", "chance of improvement", "p", "terms"]
+
+
+def run_labels(runs: Sequence[Results]) -> list[str]:
+    """The shortest ends of their paths that tell the folders apart."""
+    paths = [run.folder.resolve().parts for run in runs]
+    length = 1
+    while len({path[-length:] for path in paths}) < len(set(paths)):
+        length += 1
+    return [str(Path(*path[-length:])) for path in paths]
+
+
+def comparable_groups(runs: Sequence[Results]) -> list[Group]:
+    """A group for each point. Runs of the same point with different seeds are pooled."""
+    if len({run.run.plan.id for run in runs}) < len(runs):
+        raise UserError("The same run is given twice. Give each folder once.")
+    points = [point.used for run in runs for point in run.points]
+    tasks = {(point["env.id"], point.get("env.max_steps")) for point in points}
+    if len(tasks) > 1 and len(runs) > 1:
+        names = sorted(name + (f" ({limit} steps)" if limit else "") for name, limit in tasks)
+        raise UserError(
+            f"Returns on {' and '.join(names)} cannot be compared. Report each task apart."
+        )
+    if len(runs) == 1:
+        return groups(runs[0])
+
+    pools: dict[object, list[Group]] = {}
+    for run, name in zip(runs, run_labels(runs), strict=True):
+        for group in groups(run):
+            group = replace(group, label=f"{name}: {group.label}" if run.swept else name)
+            point = frozenset(group.settings.items())
+            seeds = group.agents["seed"]
+            repeats = any(seeds.isin(other.agents["seed"]).any() for other in pools.get(point, []))
+            pools.setdefault((point, name) if repeats else point, []).append(group)
+    return [pooled(each) for each in pools.values()]
+
+
+def compare(group: Group, baseline: Group) -> list[str]:
+    """Its row under `HEADINGS`: final returns after as many episodes as both have played."""
+    ours, theirs = group.task, baseline.task
+    if keys := sorted(key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)):
+        return [group.label, "–", "–", "–", f"not compared: the task differs in {', '.join(keys)}"]
+    episodes = min(each.curves("returns").shape[1] for each in (group, baseline))
+    new, old = (_final_returns(each, episodes) for each in (group, baseline))
+    shared = new.index.intersection(old.index)
+    # One seed gives both agents the same draws, so they are not independent.
+    if 2 * len(shared) >= min(len(new), len(old)):
+        new, old = new[shared], old[shared]
+        terms = f"paired by {len(shared)} shared seeds"
+        chance = ((new > old).sum() + (new == old).sum() / 2) / len(shared)
+        p_value = stats.wilcoxon(new, old).pvalue if (new != old).any() else np.nan
+    else:
+        new = new.drop(shared)
+        terms = f"{len(new)} against {len(old)} other seeds"
+        wins, p_value = stats.mannwhitneyu(new, old)
+        chance = wins / (len(new) * len(old))
+    return [
+        group.label,
+        f"{iqm(new.to_numpy()) - iqm(old.to_numpy()):+.3g}",
+        f"{chance:.2f}",
+        "–" if np.isnan(p_value) else f"{p_value:.2g}",
+        f"after {episodes:,} episodes, {terms}",
+    ]
+
+
+def _final_returns(group: Group, episodes: int) -> pd.Series:
+    recent = group.curves("returns")[:, :episodes][:, -FINAL_EPISODES:]
+    return pd.Series(recent.mean(1, dtype=float), index=group.of_counted("seed"))

@@ -1,0 +1,77 @@
+"""The table of a run's points, and its form in a terminal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rc_rl.analysis.groups import Group, groups, ranked
+from rc_rl.analysis.statistics import MIN_SEEDS, median_text, solved_text
+from rc_rl.results import Results
+
+HEADINGS = ["point", "solved [95%]", "median solved_at", "final return, IQM [95%]", "range", ""]
+MAX_ROWS = 40
+MAX_FAILURES = 5
+FEW_SEEDS = f"An interval for the IQM needs {MIN_SEEDS} seeds or more."
+
+
+def digits_for(values: np.ndarray) -> int:
+    return 1 if np.abs(values).max(initial=0) > 10 else 2
+
+
+def cells(group: Group) -> list[str]:
+    """Its row under `HEADINGS`."""
+    point, finals, notes = group.point, group.of_counted("final_return"), group.others
+    if group.counted.any() and not group.complete.any():
+        notes.append("returns so far")
+    if not point.judged:
+        needed = point.criterion and f"solving takes {point.criterion.window} episodes"
+        notes.append(needed or "no criterion")
+    digits = digits_for(finals)
+    return [
+        group.label,
+        solved_text(group.solved_at),
+        median_text(group.solved_at),
+        group.final.text(digits),
+        f"{finals.min():.{digits}f} to {finals.max():.{digits}f}" if len(finals) > 1 else "",
+        ", ".join(notes),
+    ]
+
+
+def text_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    lines = ["   ".join(map(str.ljust, cells, widths)).rstrip() for cells in (headings, *rows)]
+    return "\n".join([lines[0], "─" * max(map(len, lines)), *lines[1:]])
+
+
+def failure_lines(seeds: np.ndarray, causes: np.ndarray) -> list[str]:
+    """The first few distinct causes, each with the first seed that met it."""
+    failed = np.flatnonzero(causes != "")
+    first = {causes[row]: seeds[row] for row in failed[::-1]}
+    shown = list(dict.fromkeys(causes[failed]))[:MAX_FAILURES]
+    lines = [f"Seed {first[cause]} failed: {cause}" for cause in shown]
+    if len(failed) > len(lines):
+        lines.append(f"{len(failed):,} agents failed in all.")
+    return lines
+
+
+def closing_table(results: Results) -> str:
+    every = groups(results)
+    shown = every if len(every) <= MAX_ROWS else ranked(every)[:MAX_ROWS]
+    lines = ["", text_table(HEADINGS, list(map(cells, shown)))]
+    if any(1 < group.counted.sum() < MIN_SEEDS for group in shown):
+        lines.append(FEW_SEEDS)
+    if len(shown) < len(every):
+        lines.append(
+            f"These are the best {len(shown)} of {len(every):,} points; summary.csv has all."
+        )
+        if diverged := int((results.status == "diverged").sum()):
+            lines.append(f"{diverged:,} agents diverged.")
+    lines += failure_lines(results.seed, results.failure)
+    folder = Path(results.run.name)
+    lines += [
+        "",
+        f"Files:  {folder}  (summary.csv, results.npz, rewards.png)",
+        f"Curves: tensorboard --logdir {folder / 'tensorboard'}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,45 @@
+"""The settings of the run itself, and the two that every task has."""
+
+from rc_rl.config.fields import per_agent, structural
+from rc_rl.config.settings import Settings
+
+CHUNK = 50  # steps between looks from the host
+MAX_AGENTS = 1_000_000
+MAX_EPISODE_STEPS = 100_000
+
+
+class RunSettings(Settings):
+    experiment: str = per_agent("cartpole", "The preset, a file in conf/experiment/.")
+    seed: int = per_agent(0, "The first agent's seed.", within=(0, 2**62))
+    num_seeds: int = per_agent(1, "Agents, with consecutive seeds.", within=(1, MAX_AGENTS))
+    episodes: int = structural(
+        300, "Episodes (trials) per agent.", within=(1, 10_000_000), in_evaluation=True
+    )
+    device: str = structural("auto", "auto, cpu, cuda or cuda:N.")
+    backend: str = structural(
+        "auto",
+        "Kernels; auto is Numba on a CPU and Triton on CUDA.",
+        choices=("auto", "numba", "triton", "reference"),
+    )
+    memory_gb: float | None = structural(
+        None, "Memory for one batch; null is most of what is free.", within=(1e-6, 1e6)
+    )
+    checkpoint_seconds: float = structural(
+        300.0, "Least time between checkpoints; 0 is after every chunk.", within=(0, 1e9)
+    )
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.num_seeds)
+
+
+class EnvConfig(Settings):
+    """A task's own `Settings` extend this."""
+
+    id: str = structural("CartPole-v0", "Any Gymnasium id, or module:Env-v0.")
+    max_steps: int | None = structural(
+        None,
+        "Time limit; null is the task's own.",
+        within=(1, MAX_EPISODE_STEPS),
+        in_evaluation=True,
+    )

@@ -1,0 +1,102 @@
+"""A task's actions: one choice, several choices, or real numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+class ActionSpace(ABC):
+    @abstractmethod
+    def idle(self, agents: int) -> Tensor:
+        """A valid action for each agent, with the shape and type of all actions."""
+
+    @abstractmethod
+    def code(self) -> Tensor:
+        """The constants [K, width] that `encode` needs on the device."""
+
+    @abstractmethod
+    def encode(self, action: Tensor, code: Tensor) -> Tensor:
+        """Actions as inputs [B, width], centred and within ±1."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class MultiDiscrete(ActionSpace):
+    """An action is int64 [B, K], with entry k from 0 to counts[k] − 1."""
+
+    counts: Sequence[int]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "counts", tuple(self.counts))
+
+    def idle(self, agents: int) -> Tensor:
+        return torch.zeros(agents, len(self.counts), dtype=torch.int64)
+
+    def code(self) -> Tensor:
+        """For each one-hot input: its entry of the action, its value, and its mean."""
+        inputs = [(k, value, 1 / n) for k, n in enumerate(self.counts) for value in range(n)]
+        return torch.tensor(inputs).T.contiguous()
+
+    def encode(self, action: Tensor, code: Tensor) -> Tensor:
+        entry, value, mean = code
+        return (action.view(len(action), -1).index_select(1, entry.long()) == value).float() - mean
+
+    @property
+    def width(self) -> int:
+        return sum(self.counts)
+
+
+@dataclass(frozen=True)
+class Discrete(ActionSpace):
+    """An action is int64 [B], from 0 to count − 1."""
+
+    count: int
+
+    def idle(self, agents: int) -> Tensor:
+        return torch.zeros(agents, dtype=torch.int64)
+
+    def code(self) -> Tensor:
+        return torch.arange(self.count)[None]
+
+    def encode(self, action: Tensor, code: Tensor) -> Tensor:
+        return (action[:, None] == code).float() - 1 / self.count
+
+    @property
+    def width(self) -> int:
+        return self.count
+
+
+@dataclass(frozen=True)
+class Continuous(ActionSpace):
+    """An action is float32 [B, K]. Entry k is meant to lie from low[k] to high[k]."""
+
+    low: Sequence[float]
+    high: Sequence[float]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "low", tuple(map(float, self.low)))
+        object.__setattr__(self, "high", tuple(map(float, self.high)))
+
+    def idle(self, agents: int) -> Tensor:
+        return torch.zeros(agents, self.width).clamp(*torch.tensor([self.low, self.high]))
+
+    def code(self) -> Tensor:
+        """The middle and the half-width of each entry, or 0 and 1 where it has none."""
+        low, high = torch.tensor([self.low, self.high])
+        bounded = (high - low).isfinite() & (high > low)
+        middle, half = (low + high) / 2, (high - low) / 2
+        return torch.stack([torch.where(bounded, middle, 0), torch.where(bounded, half, 1)])
+
+    def encode(self, action: Tensor, code: Tensor) -> Tensor:
+        middle, half = code
+        return ((action - middle) / half).clamp(-1, 1)
+
+    @property
+    def width(self) -> int:
+        return len(self.low)

@@ -1,0 +1,161 @@
+"""Work out a Gymnasium environment's `TaskSpec`, from its spaces and from random play."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+import torch
+
+from rc_rl.config.run import MAX_EPISODE_STEPS
+from rc_rl.envs.base import Criterion, TaskSpec
+from rc_rl.envs.gym import surroundings
+from rc_rl.envs.gym.making import GymnasiumSettings, make
+from rc_rl.envs.gym.spaces import Observations, as_number, our_actions
+from rc_rl.errors import UserError, one_line
+
+PROBE_STEPS = 2000  # the most that the scaling takes
+REPEAT_STEPS = 20
+ENDLESS_LIMIT = 1000  # for a task that never ends an episode
+UNBOUNDED = 1e30  # environments write "no bound" as inf, or as the largest float
+FILLED = 0.05  # bounds are believed once the values have spanned this share of them
+USUAL_INPUTS = 8
+
+
+class Inspection(NamedTuple):
+    spec: TaskSpec
+    identity: str
+    dtype: torch.dtype  # torch's default in the user's program
+    uses_global_generators: bool
+
+
+_KNOWN: dict[GymnasiumSettings, tuple[Any, Inspection]] = {}
+
+
+def inspect(settings: GymnasiumSettings) -> Inspection:
+    """Done once, and again only if the id is registered anew, as happens in a notebook."""
+    registered = gymnasium.registry.get(settings.id.rpartition(":")[2])
+    if settings not in _KNOWN or _KNOWN[settings][0] is not registered:
+        with (
+            torch.device("cpu"),
+            surroundings.plain_torch(torch.get_default_dtype()),
+            surroundings.borrowed_global_generators(),
+        ):
+            _KNOWN[settings] = registered, _inspect(settings)
+    return _KNOWN[settings][1]
+
+
+def _inspect(settings: GymnasiumSettings) -> Inspection:
+    surroundings.seed_global_generators(0)
+    untouched = surroundings.global_generator_states()
+    with closing(make(settings)) as env:
+        used_in_making = surroundings.global_generator_states() != untouched
+        try:
+            _check_interface(env.unwrapped)
+            spec = _specify(env, settings)
+        except UserError as error:
+            raise UserError(f"env.id={settings.id}: {error}.") from None
+        except (Exception, SystemExit) as error:
+            raise UserError(
+                f"env.id={settings.id} raised {one_line(error)} when played at random."
+            ) from error
+        used_in_play = surroundings.global_generator_states() != untouched
+        name = type(env.unwrapped).__name__
+    return Inspection(spec, name, torch.get_default_dtype(), used_in_making or used_in_play)
+
+
+def _check_interface(env: Any) -> None:
+    begun = env.reset(seed=0)
+    if not (isinstance(begun, tuple) and len(begun) == 2):
+        raise UserError("its reset must return (observation, info), and not as in the old Gym")
+    env.action_space.seed(0)
+    if len(stepped := env.step(env.action_space.sample())) != 5:
+        raise UserError(
+            f"its step returns {len(stepped)} values, as the old four-value Gym step did. Return "
+            "(observation, reward, terminated, truncated, info)"
+        )
+    as_number(stepped[1])
+
+
+def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
+    observations, actions = Observations(env.observation_space), our_actions(env.action_space)
+    notes = []
+    once, again = ([seen for seen, _ in islice(_random_play(env), REPEAT_STEPS)] for _ in range(2))
+    if not np.array_equal(once, again, equal_nan=True):
+        notes.append(
+            f"env.id={settings.id} ignores its seed, so a run cannot be repeated. Draw its random "
+            "numbers from self.np_random."
+        )
+    offset, scale = _scaling(env, observations)
+
+    registered = gymnasium.registry[env.unwrapped.spec.id] if env.unwrapped.spec else None
+    own_limit = registered and registered.max_episode_steps
+    limit = settings.max_steps or own_limit or settings.default_max_steps
+    if not limit:
+        ends = any(ended for _, ended in islice(_random_play(env), MAX_EPISODE_STEPS + 1))
+        limit = MAX_EPISODE_STEPS if ends else ENDLESS_LIMIT
+        fate = f"run until it ends them, or {limit:,}" if ends else f"are cut at {limit:,}"
+        notes.append(
+            f"env.id={settings.id} registers no time limit, so episodes {fate} steps. Set another "
+            "with env.max_steps."
+        )
+    # A registered threshold was set for the task as registered.
+    altered = settings.kwargs or settings.wrappers or settings.max_steps not in (None, own_limit)
+    threshold = settings.solved_return
+    if threshold is None and registered and not altered:
+        threshold = registered.reward_threshold
+    return TaskSpec(
+        names=observations.names,
+        offset=tuple(offset.tolist()),
+        scale=tuple(scale.tolist()),
+        actions=actions,
+        max_steps=limit,
+        criterion=None if threshold is None else Criterion(float(threshold)),
+        measured=True,
+        notes=tuple(notes),
+    )
+
+
+def _random_play(env: gymnasium.Env) -> Iterator[tuple[np.ndarray, bool]]:
+    """Each observation, and whether it ends an episode, under a seed that is always the same."""
+    flatten = Observations(env.observation_space).flatten
+    surroundings.seed_global_generators(0)
+    env.action_space.seed(0)
+    yield flatten(env.reset(seed=0)[0]).copy(), False
+    while True:
+        observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        yield flatten(observation).copy(), bool(terminated or truncated)
+        if terminated or truncated:
+            yield flatten(env.reset()[0]).copy(), False
+
+
+def _scaling(env: gymnasium.Env, observations: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """Map each number to [−1, 1]: from its bounds if it fills them, else from the values seen.
+
+    One-hot codes stay as they are. With more than eight other numbers, each is made smaller, so
+    that their masked sum drives the modulator no harder than eight would.
+    """
+    low, high, one_hot = observations.low.copy(), observations.high.copy(), observations.one_hot
+    bounded = np.maximum(np.abs(low), np.abs(high)) < UNBOUNDED
+    low[~bounded], high[~bounded] = -UNBOUNDED, UNBOUNDED
+    seen, (least, most) = [], np.full((2, len(low)), np.nan)
+    for row, _ in islice(_random_play(env), PROBE_STEPS):
+        seen.append(np.where(np.isfinite(row), row, np.nan))
+        least, most = np.fmin(least, seen[-1]), np.fmax(most, seen[-1])
+        filled = one_hot | (most - least >= FILLED * (high - low))
+        if filled.all():
+            break
+
+    for column in np.flatnonzero(~filled):
+        if most[column] > least[column]:
+            central = np.nanpercentile([row[column] for row in seen], [0.5, 99.5])
+            rare = central[0] == central[1]  # it hardly ever changes
+            low[column], high[column] = (least[column], most[column]) if rare else central
+        elif not bounded[column]:
+            low[column] = high[column] = np.nan_to_num(least[column])
+    crowding = math.sqrt(max((~one_hot).sum() / USUAL_INPUTS, 1))
+    scale = np.where(high > low, (high - low) / 2, 1) * crowding
+    return np.where(one_hot, 0, (low + high) / 2), np.where(one_hot, 1, scale)

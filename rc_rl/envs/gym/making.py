@@ -1,0 +1,76 @@
+"""The settings of a Gymnasium environment, and the making of one."""
+
+import json
+import warnings
+from typing import Any
+
+import gymnasium
+
+from rc_rl.config import EnvConfig, per_agent, structural
+from rc_rl.config.keys import FrozenDict
+from rc_rl.config.run import MAX_EPISODE_STEPS
+from rc_rl.config.settings import import_for
+from rc_rl.errors import UserError, one_line
+
+
+class GymnasiumSettings(EnvConfig):
+    kwargs: FrozenDict = structural(
+        FrozenDict(), "Keywords for the environment, as env.kwargs.NAME=VALUE."
+    )
+    wrappers: tuple[Any, ...] = structural(
+        (), "Each module:Class, or {class:module:Class,KEYWORD:VALUE}; the innermost first."
+    )
+    default_max_steps: int | None = structural(
+        None,
+        "Time limit if none is registered; null lets the task end its own episodes.",
+        within=(1, MAX_EPISODE_STEPS),
+    )
+    solved_return: float | None = per_agent(
+        None,
+        "The mean return that counts as solved; null is the registered one, if that still holds.",
+        within=(-1e30, 1e30),
+    )
+
+
+def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
+    """With its wrappers, and with the time limit that is asked for or registered, if any."""
+    options |= _plain(settings.kwargs)
+    if settings.max_steps:
+        options["max_episode_steps"] = settings.max_steps
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*out of date")  # the paper's CartPole-v0 is
+            env = gymnasium.make(settings.id, disable_env_checker=True, **options)
+    except (gymnasium.error.Error, ImportError) as error:
+        raise UserError(f"env.id={settings.id}: {error}") from None
+    except Exception as error:
+        raise UserError(
+            f"env.id={settings.id} cannot be made: {one_line(error)}. Give the keywords that it "
+            "needs as env.kwargs.NAME=VALUE, or register it with kwargs."
+        ) from error
+    for entry in settings.wrappers:
+        env = _wrap(env, _plain(entry))
+    return env
+
+
+def _wrap(env: gymnasium.Env, entry: Any) -> gymnasium.Env:
+    keywords = entry if isinstance(entry, dict) else {"class": entry}
+    name = str(keywords.pop("class", ""))
+    module, _, attribute = name.rpartition(":")
+    wrapper = (
+        getattr(import_for(f"env.wrappers: {name}", module), attribute, None) if module else None
+    )
+    if not callable(wrapper):
+        raise UserError(
+            f"env.wrappers: {name or entry} is no wrapper. Write module:Class, as in "
+            "gymnasium.wrappers:TimeAwareObservation, or {class:module:Class,KEYWORD:VALUE}."
+        )
+    try:
+        return wrapper(env, **keywords)
+    except Exception as error:
+        raise UserError(f"env.wrappers: {name} raised {one_line(error)}.") from error
+
+
+def _plain(frozen: Any) -> Any:
+    """A copy of a setting, of ordinary lists and dicts, that a user's code may change."""
+    return json.loads(json.dumps(frozen))

@@ -1,0 +1,124 @@
+"""Between Gymnasium's spaces and ours: observations, actions and rewards."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from rc_rl.envs.actions import ActionSpace, Continuous, Discrete, MultiDiscrete
+from rc_rl.errors import UserError
+
+MAX_OBSERVATIONS = 4096
+MAX_ACTIONS = 4096
+
+
+class Leaf(NamedTuple):
+    """A part of an observation that has no parts of its own."""
+
+    path: tuple[Any, ...]
+    space: spaces.Space
+
+
+class Observations:
+    """Flattens as Gymnasium does, but into float64, whatever type the space declares."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        size = MAX_OBSERVATIONS + 1
+        with suppress(NotImplementedError, ValueError):  # as from a space of a package's own
+            size = spaces.flatdim(space)
+        if size > MAX_OBSERVATIONS:
+            raise UserError(
+                f"its observations do not flatten to at most {MAX_OBSERVATIONS:,} numbers. Reduce "
+                "them in a wrapper, given as env.wrappers"
+            )
+        self.leaves, self.size, self.names = list(_leaves(space)), size, _distinct_names(space)
+        boxes: list[Any] = [spaces.flatten_space(leaf.space) for leaf in self.leaves]
+        self.low = np.concatenate([box.low.astype(float) for box in boxes])
+        self.high = np.concatenate([box.high.astype(float) for box in boxes])
+        codes = [
+            isinstance(each, spaces.Discrete | spaces.MultiDiscrete) for _, each in self.leaves
+        ]
+        self.one_hot = np.repeat(codes, [len(box.low) for box in boxes])
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        parts: list[Any] = []
+        for path, space in self.leaves:
+            part = observation
+            for key in path:
+                part = part[key]
+            is_box = isinstance(space, spaces.Box)
+            parts.append(np.asarray(part, float).ravel() if is_box else spaces.flatten(space, part))
+        flat = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if len(flat) != self.size:
+            raise ValueError(f"an observation has {len(flat)} numbers, and its space {self.size}")
+        return flat
+
+
+def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _leaves(part, (*path, key))
+    else:
+        yield Leaf(path, space)
+
+
+def _distinct_names(space: spaces.Space) -> tuple[str, ...]:
+    """By the innermost key; by all the keys where that is shared; and at worst by position."""
+    paths = list(_name_paths(space, ()))
+    uses = Counter(path[-1] for path in paths)
+    names = [path[-1] if uses[path[-1]] == 1 else ".".join(path) for path in paths]
+    uses = Counter(names)
+    return tuple(name if uses[name] == 1 else f"{name}.{n}" for n, name in enumerate(names))
+
+
+def _name_paths(space: spaces.Space, keys: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            yield from _name_paths(part, (*keys, str(key)))
+        return
+    *outer, name = keys or ("obs",)
+    size = spaces.flatdim(space)
+    for index in range(size):
+        yield (*outer, name if size == 1 else f"{name}_{index}")
+
+
+def our_actions(space: spaces.Space) -> ActionSpace:
+    ours: ActionSpace | None = None
+    if isinstance(space, spaces.Discrete):
+        ours = Discrete(int(space.n))
+    elif isinstance(space, spaces.MultiDiscrete):
+        ours = MultiDiscrete(space.nvec.ravel().tolist())
+    elif isinstance(space, spaces.MultiBinary):
+        ours = MultiDiscrete([2] * spaces.flatdim(space))
+    elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        ours = Continuous(space.low.ravel().tolist(), space.high.ravel().tolist())
+    if ours is None or ours.width > MAX_ACTIONS:
+        raise UserError(
+            f"its actions are {str(space)[:80]}, and not a Discrete, MultiDiscrete, MultiBinary or "
+            f"real Box space of size at most {MAX_ACTIONS:,}. Convert them in a wrapper"
+        )
+    return ours
+
+
+def their_action(space: Any, action: Any) -> Any:
+    """One agent's action, a number or a list, as a member of Gymnasium's `space`."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.start) + action
+    array = np.reshape(action, space.shape)
+    if isinstance(space, spaces.Box):
+        return array.astype(space.dtype).clip(space.low, space.high)
+    return (array + getattr(space, "start", 0)).astype(space.dtype)
+
+
+def as_number(reward: Any) -> float:
+    """A reward may also come as an array, a tensor or a list, of one number."""
+    if isinstance(reward, float | int | np.generic):
+        return float(reward)
+    numbers = torch.as_tensor(reward, dtype=torch.float64)
+    if numbers.numel() != 1:
+        raise UserError(f"its reward has {numbers.numel()} numbers. Return one")
+    return numbers.item()

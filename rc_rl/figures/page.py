@@ -1,0 +1,69 @@
+"""A self-contained HTML page of text, tables and figures. All text is escaped."""
+
+import base64
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from rc_rl.figures import style
+from rc_rl.results.files import write_text
+
+CSS = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330 }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #d8dde6 }
+.scroll { overflow: auto; max-height: 60rem }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { text-align: left; padding: .3rem .9rem; vertical-align: top }
+th { position: sticky; top: 0; background: #e8ecf3 }
+tr:nth-child(odd) td { background: #f6f8fb }
+figure { margin: 1.5rem 0 } figcaption { color: #566073; font-size: 14px }
+img { max-width: 100% } summary { cursor: pointer; margin: .6rem 0 }
+.warning { background: #fff3d6; border-left: 4px solid #e69f00; padding: .6rem 1rem }
+"""
+
+
+class Page:
+    def __init__(self, folder: Path, title: str) -> None:
+        self.folder, self.title = folder, title
+        self.parts: list[str] = []
+
+    def heading(self, text: str) -> None:
+        self.parts.append(f"<h2>{escape(text)}</h2>")
+
+    def text(self, text: str, warning: bool = False) -> None:
+        self.parts.append(f"{'<p class=warning>' if warning else '<p>'}{escape(text)}</p>")
+
+    def table(
+        self, headings: Sequence[str], rows: Sequence[Sequence[str]], folded: str = ""
+    ) -> None:
+        def line(tag: str, cells: Sequence[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        lines = "\n".join([line("th", headings), *(line("td", row) for row in rows)])
+        html = f"<div class=scroll><table>{lines}</table></div>"
+        self.parts.append(
+            f"<details><summary>{escape(folded)}</summary>{html}</details>" if folded else html
+        )
+
+    def figure(self, figure: Figure, name: str, caption: str) -> None:
+        """Embed a figure, and save it beside the page as PNG and PDF."""
+        style.save(figure, self.folder / name)
+        data = base64.b64encode((self.folder / f"{name}.png").read_bytes()).decode()
+        width = round(figure.get_figwidth() * 110)
+        self.parts.append(
+            f'<figure><img width={width} alt="{escape(name)}" src="data:image/png;base64,{data}">'
+            f"<figcaption>{escape(caption)} ({escape(name)}.pdf)</figcaption></figure>"
+        )
+
+    def save(self, name: str) -> Path:
+        head = (
+            '<!doctype html><html lang="en"><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f"<title>{escape(self.title)}</title><style>{CSS}</style>"
+            f"<h1>{escape(self.title)}</h1>"
+        )
+        write_text(self.folder / name, "\n".join([head, *self.parts, "</html>\n"]))
+        return self.folder / name

@@ -1,0 +1,132 @@
+"""The report of one run, or the comparison of several."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rc_rl.analysis import comparison, tables
+from rc_rl.analysis.groups import Group, ranked
+from rc_rl.analysis.statistics import iqm_estimate, share_estimate
+from rc_rl.config.keys import varying_keys
+from rc_rl.errors import UserError
+from rc_rl.figures import curves, maps, maze
+from rc_rl.figures.page import Page
+from rc_rl.results import Results
+
+MAX_ROWS = 300
+MAX_MAPS = 6
+FINAL, MEAN, SOLVED = "Final return, IQM", "Return over all episodes, IQM", "Solved (%)"
+
+
+def report(runs: Sequence[Results], folder: Path) -> Path:
+    """Write `report.html` and its figures into `folder`."""
+    every = comparison.comparable_groups(runs)
+    if not (played := [group for group in every if group.counted.any()]):
+        raise UserError(
+            "No episode is saved yet. Wait for a checkpoint, or run `rc-rl resume "
+            f"{runs[0].run.name}`."
+        )
+    keys = varying_keys([group.settings for group in every])
+    page = Page(folder, "rc_rl report: " + ", ".join(comparison.run_labels(runs)[:4]))
+    for run in runs:
+        _warn_of_missing_agents(page, run)
+    _results(page, every)
+
+    page.heading("Learning")
+    page.figure(curves.learning_curves(every), "curves", "Learning curves.")
+    if judged := [group for group in every if len(group.solved_at)]:
+        caption = "The share of agents that have solved the task."
+        page.figure(curves.solved_share(judged), "solved", caption)
+    _parameter_maps(page, every, keys, bool(judged))
+    if len(played) > 1 and (len(runs) > 1 or len(played) <= curves.MAX_CURVES):
+        _comparison(page, played)
+    maze.add_best_walk(page, runs[0])
+    _provenance(page, runs, every[0], keys)
+    return page.save("report.html")
+
+
+def _warn_of_missing_agents(page: Page, run: Results) -> None:
+    if waiting := int((run.status == "unfinished").sum()):
+        page.text(
+            f"Unfinished: {waiting:,} of the {len(run):,} agents in {run.run.name} have not "
+            "finished. A point shows their returns so far only if none of its agents has.",
+            warning=True,
+        )
+    for line in tables.failure_lines(run.seed, run.failure):
+        page.text(f"In {run.run.name}: {line}", warning=True)
+
+
+def _results(page: Page, every: Sequence[Group]) -> None:
+    page.heading("Results")
+    shown = every if len(every) <= MAX_ROWS else ranked(every)[:MAX_ROWS]
+    page.text(
+        f"{sum(len(group.agents) for group in every):,} agents at {len(every):,} points"
+        + (f", of which the best {len(shown)} are listed. " if len(shown) < len(every) else ". ")
+        + "The final return is an agent's mean over its last 50 episodes, and the IQM is the mean "
+        f"of the middle half of the seeds. {tables.FEW_SEEDS} Unsolved and diverged agents count "
+        "in every figure; failed ones count in none."
+    )
+    page.table(tables.HEADINGS, list(map(tables.cells, shown)))
+
+
+def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], judged: bool) -> None:
+    """With more than two keys, the map of the two with most values, for each choice of the rest."""
+    keys = sorted(keys, key=lambda key: -len({group.settings.get(key) for group in every}))
+    slices: dict[str, dict[tuple[Any, ...], Group]] = {}
+    for group in every:
+        own = group.point.settings
+        where = ", ".join(f"{key}={own[key]}" for key in keys[2:] if key in own)
+        slices.setdefault(where, {}).setdefault(tuple(own.get(key) for key in keys[:2]), group)
+    slices = {where: cells for where, cells in slices.items() if len(cells) > 1}
+    if slices:
+        page.heading("Parameters")
+    for number, (where, cells) in enumerate(list(slices.items())[:MAX_MAPS], 1):
+        members = list(cells.values())
+        shares = [share_estimate(group.solved, len(group.solved_at)) for group in members]
+        if len(keys) == 1:
+            lines = {
+                FINAL: [group.final for group in members],
+                MEAN: [iqm_estimate(group.of_counted("mean_return")) for group in members],
+            }
+            lines |= {SOLVED: shares} if judged else {}
+            figure = maps.line_plot(keys[0], [value for (value,) in cells], lines)
+            caption = f"Results over {keys[0]}, with 95% intervals where there are seeds enough."
+            page.figure(figure, "sweep", caption)
+        else:
+            measures = {
+                FINAL: [group.score for group in members],
+                MEAN: [group.typical("mean_return") for group in members],
+            }
+            measures |= {SOLVED: [float(share.value) for share in shares]} if judged else {}
+            caption = f"Results over {keys[0]} and {keys[1]}" + (f", at {where}." if where else ".")
+            name = "heatmap" if number == 1 else f"heatmap-{number}"
+            page.figure(maps.heat_map(keys, list(cells), measures), name, caption)
+    if len(slices) > MAX_MAPS:
+        page.text(f"These are the first {MAX_MAPS} of {len(slices)} maps.")
+
+
+def _comparison(page: Page, played: Sequence[Group]) -> None:
+    first, *others = played
+    page.heading(f"Comparison with {first.label}")
+    page.text(
+        "Final returns, and the chance that an agent's beats that of one of the first point, with "
+        "ties counting half. Shared seeds are paired, for Wilcoxon's signed-rank test; otherwise "
+        "the test is Mann and Whitney's."
+        + (f" These are the first {MAX_ROWS} of {len(others):,}." if len(others) > MAX_ROWS else "")
+    )
+    page.table(comparison.HEADINGS, [comparison.compare(each, first) for each in others[:MAX_ROWS]])
+
+
+def _provenance(page: Page, runs: Sequence[Results], first: Group, keys: Sequence[str]) -> None:
+    page.heading("Settings and provenance")
+    shared = [[key, str(first.point.settings[key])] for key in first.settings if key not in keys]
+    page.table(
+        ["setting", "value"], shared, folded=f"Settings of {first.label}, less the swept ones"
+    )
+    rows = {
+        (run.run.name, ", ".join(f"{name} {value}" for name, value in environment.items()))
+        for run in runs
+        for index in range(len(run.run.plan.batches))
+        for environment in run.run.batch(index).environments()
+    }
+    page.table(["run", "trained with"], sorted(rows))

@@ -1,0 +1,179 @@
+"""An agent's whole config: the run's settings, and task → inputs → reservoir → learner.
+
+This is the one place that puts the components together. All else sees only their protocols.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple, Self
+
+import torch
+
+from rc_rl.agents import LEARNERS, Learner, learner_part
+from rc_rl.agents.inputs import Inputs, RawInputs
+from rc_rl.config import EnvConfig, RunSettings, Settings
+from rc_rl.config.fields import Declaration
+from rc_rl.config.keys import prefixed
+from rc_rl.config.settings import Part, declared_by
+from rc_rl.envs import Environment, GymnasiumTask, Maze, TaskSpec, task_part
+from rc_rl.envs.maze.batched import MAZE_ID
+from rc_rl.reservoirs import Reservoir
+from rc_rl.reservoirs.direct import Direct
+from rc_rl.reservoirs.kinds import KINDS, reservoir_part
+
+STEP_BYTES = 4000  # per agent: a chunk's draws, and the small temporaries of a step
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunSettings
+    task: Part[Environment]
+    inputs: Part[RawInputs]
+    reservoir: Part[Reservoir]
+    learner: Part[Learner]
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any]) -> Self:
+        """From flat `values`. Each component takes its own keys, and defaults for the rest."""
+        learner = learner_part(values)
+        inputs: Part[RawInputs] = Part(RawInputs, Settings())
+        reservoir: Part[Reservoir] = Part(Direct, Settings())
+        if learner.component.uses_reservoir:
+            inputs, reservoir = Part.read(Inputs, values, "env."), reservoir_part(values)
+        return cls(RunSettings.read(values), task_part(values), inputs, reservoir, learner)
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        return self.read({**self.values, **values}) if values else self
+
+    def without_seeds(self) -> Self:
+        """With the default `seed` and `num_seeds`, so that equal points compare equal."""
+        return replace(self, run=replace(self.run, seed=0, num_seeds=1))
+
+    def _sections(self) -> Iterator[tuple[str, Settings]]:
+        yield "", self.run
+        yield "reservoir.", self.reservoir.settings
+        yield "agent.", self.learner.settings
+        yield "env.", self.task.settings
+        yield "env.", self.inputs.settings
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Every setting of these components, by dotted key."""
+        return {p + key: v for p, own in self._sections() for key, v in own.values().items()}
+
+    @property
+    def declarations(self) -> dict[str, Declaration]:
+        return {p + key: v for p, own in self._sections() for key, v in own.declarations().items()}
+
+    @cached_property
+    def unmet_needs(self) -> dict[str, str]:
+        """The keys among `values` that have no effect, and what each would need."""
+        return {p + key: v for p, own in self._sections() for key, v in own.unmet_needs().items()}
+
+    def files(self) -> list[str]:
+        """The user's files that its settings name."""
+        keys = [key for key, declared in self.declarations.items() if declared.is_file]
+        return [self.values[key] for key in keys if self.values[key]]
+
+    def why_unused(self, key: str) -> str | None:
+        """Why the setting `key` has no effect on this agent, if it has none."""
+        if key in self.values:
+            return f"it needs {self.unmet_needs[key]}" if key in self.unmet_needs else None
+        if any(known.endswith(f".{key.rpartition('.')[2]}") for known in self.values):
+            return "what it would set has a value of its own, or is not in use"
+        owners = [each.title for each in shipped() if key in each.declarations]
+        return f"it belongs to {' or '.join(owners) or 'another component'}, which is not in use"
+
+    @cached_property
+    def spec(self) -> TaskSpec:
+        return self.task.component.describe(self.task.settings)
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        return self.inputs.component.names(self.inputs.settings, self.spec)
+
+    @property
+    def nodes(self) -> int:
+        return self.reservoir.component.size(self.reservoir.settings, len(self.input_names))
+
+    @property
+    def features(self) -> int:
+        """What the learner sees: the node states, and a 1 if it or the reservoir needs one."""
+        learner = self.learner.component
+        wanted = learner.needs_constant or self.reservoir.component.needs_constant
+        return self.nodes + (wanted and learner.uses_reservoir)
+
+    def check(self) -> None:
+        """Raise a UserError if these components cannot be trained together."""
+        self.learner.component.check(self.learner.settings, self.spec)
+        self.reservoir.component.check(self.reservoir.settings, self.input_names)
+
+    def structure(self) -> tuple[object, ...]:
+        """Equal for two configs exactly if their agents can share a batch."""
+        parts = (self.task, self.inputs, self.reservoir, self.learner)
+        shapes = (self.spec.names, self.spec.actions, self.spec.max_steps)
+        return self.run.structure(), shapes, *((p.component, p.settings.structure()) for p in parts)
+
+    def bytes_per_agent(self) -> int:
+        """Of its components, at their peak."""
+        return (
+            self.task.component.bytes_per_agent(self.task.settings)
+            + self.inputs.component.bytes_per_agent(self.inputs.settings, self.spec)
+            + self.reservoir.component.bytes_per_agent(
+                self.reservoir.settings, len(self.input_names)
+            )
+            + self.learner.component.bytes_per_agent(
+                self.learner.settings, self.features, self.spec
+            )
+            + 4 * self.features
+            + STEP_BYTES
+        )
+
+    def workspace_bytes(self, device: torch.device) -> int:
+        """Memory that a batch needs whatever its size."""
+        learner = self.learner
+        return learner.component.workspace_bytes(learner.settings, self.features, self.spec, device)
+
+
+class Section(NamedTuple):
+    """The settings of one shipped component, by dotted key."""
+
+    title: str
+    declarations: dict[str, Declaration]
+    defaults: dict[str, Any]
+
+
+@cache
+def shipped() -> list[Section]:
+    """For `--help`, and to tell a setting that is not in use from one that does not exist."""
+
+    def section(title: str, prefix: str, settings: type[Settings], base: Any = Settings) -> Section:
+        """Less what it merely inherits from `base`."""
+        declared = declared_by(settings)
+        own = {key: each for key, each in declared.items() if each != declared_by(base).get(key)}
+        defaults = {key: getattr(settings, key) for key in own}
+        return Section(title, prefixed(prefix, own), prefixed(prefix, defaults))
+
+    sections = [
+        section("the run", "", RunSettings),
+        section("every task", "env.", EnvConfig),
+        section("a Gymnasium environment", "env.", GymnasiumTask.Settings, EnvConfig),
+        section(f"env.id={MAZE_ID}", "env.", Maze.Settings, EnvConfig),
+        section("the inputs of a reservoir", "env.", Inputs.Settings),
+        section("a reservoir", "reservoir.", Reservoir.Settings),
+    ]
+    for kind in KINDS:
+        settings = reservoir_part({"reservoir.kind": kind}).component.Settings
+        sections.append(
+            section(f"reservoir.kind={kind}", "reservoir.", settings, Reservoir.Settings)
+        )
+    sections.append(section("a learner", "agent.", Learner.Settings))
+    for name in LEARNERS:
+        settings = learner_part({"agent.learner": name}).component.Settings
+        sections.append(section(f"agent.learner={name}", "agent.", settings, Learner.Settings))
+    return sections
+
+
+def shipped_keys() -> set[str]:
+    return {key for section in shipped() for key in section.declarations}

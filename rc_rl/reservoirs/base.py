@@ -1,0 +1,172 @@
+"""What the step loop needs of a batch of reservoirs, and their use on their own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rc_rl import config
+from rc_rl.config import per_agent, structural
+from rc_rl.config.keys import leaves, prefixed, unknown_key
+from rc_rl.config.settings import declared_by
+from rc_rl.errors import UserError
+from rc_rl.kernels import Launcher
+from rc_rl.state import Stateful, default_dtype
+
+
+class ReservoirSettings(config.Settings):
+    kind: str = structural("electro_optic", "One of the reservoirs below, or module:Class.")
+    enabled: bool = structural(True, "false feeds the learner the scaled observation.")
+
+
+class NodeSettings(ReservoirSettings):
+    """Of one reservoir with nodes of its own, as opposed to several joined."""
+
+    nodes: int = structural(600, "Nodes N.", within=(1, 100_000))
+    reset: bool = per_agent(False, "Return to rest before each episode.", in_evaluation=True)
+    washout: int = per_agent(
+        0, "Extra periods on an episode's first input.", within=(0, 1000), in_evaluation=True
+    )
+
+
+class BenchSheet(NamedTuple):
+    """What a lab needs to build one delay loop, and to drive it with one input."""
+
+    parameters: list[tuple[str, Any, str]]  # name, value in SI units, unit
+    input_names: list[str]
+    mask: np.ndarray  # [nodes, inputs + 1]
+    levels: np.ndarray  # [nodes]
+
+
+class Reservoir(Stateful, ABC):
+    """B independent reservoirs, starting at rest. A subclass makes its tensors in `build`.
+
+    Args:
+        seeds: One per reservoir. It fixes the mask and the noise.
+        inputs: The length of an input vector, or the names of its entries.
+        configs: `Settings` per reservoir for `settings` to change; the defaults if None.
+        backend: "auto", "numba", "triton" or "reference".
+        settings: Keys as under `reservoir.`, each one value or a sequence of one per seed.
+    """
+
+    Settings: ClassVar[type[Any]] = ReservoirSettings
+    needs_constant: ClassVar[bool] = False  # its states have no offset, so a readout needs a 1
+    _output_dtype = torch.float32
+
+    def __init__(
+        self,
+        seeds: Sequence[int],
+        inputs: int | Sequence[str],
+        *,
+        configs: Sequence[Any] | None = None,
+        backend: str = "auto",
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        seeds = [int(seed) for seed in seeds]
+        self.input_names = list(inputs) if isinstance(inputs, Sequence) else [""] * inputs
+        self.agents, self.inputs = len(seeds), len(self.input_names)
+        if not self.agents or not self.inputs:
+            raise UserError("A reservoir needs at least one seed and one input.")
+        if settings or configs is None:
+            configs = _changed(configs or [self.Settings.read({})] * self.agents, settings)
+        distinct = set(configs)
+        if len({each.structure() for each in distinct}) > 1:
+            shared = [key for key, each in configs[0].declarations().items() if each.shape]
+            keys = [key for key in shared if len({each.values()[key] for each in distinct}) > 1]
+            raise UserError(f"Reservoirs in one batch must share {' and '.join(keys)}.")
+        self.nodes = self.size(configs[0], self.inputs)
+        with default_dtype(torch.float32):
+            self.build(configs, seeds)
+        self.use_launcher(Launcher(backend))
+
+    @classmethod
+    def size(cls, settings: Any, inputs: int) -> int:
+        """The length of a vector of node states."""
+        return settings.nodes
+
+    @classmethod
+    def check(cls, settings: Any, input_names: Sequence[str]) -> None:
+        """Raise a UserError if the settings do not fit each other, or these inputs."""
+
+    @classmethod
+    def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
+        """By default, the tensors of a reservoir built for the purpose, and as much for work."""
+        return 2 * sum(each.nbytes for each in cls([0], inputs, configs=[settings]).buffers())
+
+    @classmethod
+    def delay_loop(cls, settings: Any) -> Any:
+        """The settings of the one delay loop that this is, for a study of its dynamics; or None."""
+
+    @abstractmethod
+    def build(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
+        """Make the constants and the state. `self.inputs` and `self.nodes` are set."""
+
+    @abstractmethod
+    def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
+        """[B, inputs] → [B, nodes], in float32. The next call may overwrite the result.
+
+        The states of reservoirs that are not `active` [B] no longer matter. Where `continuing`
+        [B] is false, this is an episode's first input.
+        """
+
+    def policy(self) -> dict[str, Tensor]:
+        """Views of the constants, each [B, ...], to save with the trained weights."""
+        return {}
+
+    def bench_sheets(self, inputs: Tensor) -> dict[str, BenchSheet]:
+        """Of the first agent's delay loops, by name, for the `inputs` of the latest step."""
+        return {}
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[B, inputs] → [B, nodes]: one period."""
+        device = next(self.buffers(), torch.empty(0)).device
+        inputs = torch.as_tensor(inputs).detach().to(device, torch.float32).contiguous()
+        if inputs.shape != (self.agents, self.inputs):
+            raise UserError(
+                f"The input has shape {tuple(inputs.shape)}; this reservoir takes "
+                f"{(self.agents, self.inputs)}, a row for each seed."
+            )
+        always = torch.ones(self.agents, dtype=torch.bool, device=device)
+        with default_dtype(torch.float32):
+            return self.step(inputs, always, always).to(self._output_dtype, copy=True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in declared_by(self.Settings) and "launch" in self.__dict__ and not self._loading:
+            raise UserError(
+                f"{name} is fixed once a reservoir is made. Make another with {name}=…."
+            )
+        super().__setattr__(name, value)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`.half()` and `.double()` set the type of the result, and not of the arithmetic."""
+        self.__dict__["_output_dtype"] = fn(torch.empty(0, dtype=self._output_dtype)).dtype
+        return super()._apply(fn, recurse)
+
+    def extra_repr(self) -> str:
+        return f"agents={self.agents}, inputs={self.inputs}, nodes={self.nodes}"
+
+
+def _changed(configs: Sequence[Any], settings: dict[str, Any]) -> list[Any]:
+    """Each of `configs`, with its own value of each keyword."""
+    columns = {}
+    for key, value in leaves(settings):
+        value = value.tolist() if isinstance(value, Tensor | np.ndarray | np.generic) else value
+        is_a_list = isinstance(configs[0].values().get(key), tuple)  # for every seed alike
+        per_seed = isinstance(value, list | tuple | range) and not is_a_list
+        columns[key] = value if per_seed else [value] * len(configs)
+        if len(columns[key]) != len(configs):
+            raise UserError(f"{key} has {len(value)} values; give one, or one for each seed.")
+    changed = []
+    for b, each in enumerate(configs):
+        usual = each.read({}).values()
+        kept = {key: value for key, value in each.values().items() if value != usual.get(key)}
+        own = kept | {key: values[b] for key, values in columns.items()}
+        changed.append(each.read(prefixed("reservoir.", own), "reservoir."))
+    known = changed[0].values()
+    if unknown := [key for key in columns if key not in known]:
+        raise unknown_key(f"reservoir.{unknown[0]}", prefixed("reservoir.", known))
+    return changed

@@ -1,0 +1,100 @@
+"""One batch's subfolder, and the record of its agents."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from rc_rl.errors import UserError
+from rc_rl.results.files import read_arrays, write_arrays, write_text
+
+
+@dataclass
+class Outcome:
+    """What some agents have done so far. Episodes not yet played are NaN, with length 0."""
+
+    returns: np.ndarray  # [B, episodes]
+    lengths: np.ndarray  # [B, episodes]
+    td_error: np.ndarray  # [B, episodes]: mean |δ|
+    speed: np.ndarray  # [B, episodes]: its batch's agent-steps per second at the time
+    diverged: np.ndarray  # [B]
+    failure: np.ndarray  # [B] objects: why its task failed it, or an empty text
+
+    @classmethod
+    def blank(cls, agents: int, episodes: int) -> Self:
+        def missing() -> np.ndarray:
+            return np.full((agents, episodes), np.nan, np.float32)
+
+        lengths, nothing = np.zeros((agents, episodes), np.int32), np.full(agents, "", object)
+        return cls(missing(), lengths, missing(), missing(), np.zeros(agents, bool), nothing)
+
+    def take(self, rows: Any) -> "Outcome":
+        return Outcome(**{name: array[rows] for name, array in vars(self).items()})
+
+    @property
+    def played(self) -> np.ndarray:
+        return np.count_nonzero(self.lengths, axis=1)
+
+    @property
+    def failed(self) -> np.ndarray:
+        return self.failure != ""
+
+
+class BatchFolder:
+    """`policy.npz` is written last, and marks the batch as finished."""
+
+    def __init__(self, path: Path, owner: str) -> None:
+        self.path = path
+        self.owner = owner  # the mark by which the batch knows its own files
+        self.checkpoint = path / "checkpoint.pt"
+        self.outcome = path / "outcome.npz"
+        self.policy = path / "policy.npz"
+        self.error = path / "error.txt"
+        self.provenance = path / "provenance.json"
+        self.settings = path / "settings.json"
+
+    @property
+    def finished(self) -> bool:
+        return self.policy.exists()
+
+    @property
+    def failure(self) -> str | None:
+        """Why the last attempt failed, in a line."""
+        return self.error.read_text("utf-8").partition("\n")[0] if self.error.exists() else None
+
+    def write_outcome(self, outcome: Outcome) -> None:
+        changed = {"speed": outcome.speed[0], "failure": outcome.failure.astype(str)}
+        write_arrays(self.outcome, vars(outcome) | changed | {"owner": self.owner})
+
+    def read_outcome(self) -> Outcome:
+        arrays = self._read_own(self.outcome)
+        arrays["speed"] = np.broadcast_to(arrays["speed"], arrays["returns"].shape)
+        none = np.full(len(arrays["returns"]), "")  # in format 1, only whole batches failed
+        return Outcome(**arrays | {"failure": arrays.get("failure", none).astype(object)})
+
+    def write_policy(self, policy: dict[str, np.ndarray]) -> None:
+        write_arrays(self.policy, {**policy, "owner": self.owner})
+
+    def read_policy(self) -> dict[str, np.ndarray]:
+        return self._read_own(self.policy)
+
+    def _read_own(self, path: Path) -> dict[str, np.ndarray]:
+        arrays = read_arrays(path)
+        if str(arrays.pop("owner", "")) != self.owner:
+            raise UserError(f"{path} belongs to another run or batch. Put back this one's.")
+        return arrays
+
+    def environments(self) -> list[dict[str, str]]:
+        """Each machine and set of versions that has worked on this batch."""
+        if not self.provenance.exists():
+            return []
+        try:
+            return [dict(each) for each in json.loads(self.provenance.read_bytes())]
+        except (ValueError, TypeError):
+            raise UserError(f"{self.provenance} is damaged. Restore it, or delete it.") from None
+
+    def note_environment(self, environment: dict[str, str]) -> None:
+        if environment not in (known := self.environments()):
+            write_text(self.provenance, json.dumps([*known, environment]))

@@ -1,0 +1,255 @@
+"""One suite over every shipped component: what the step loop and the user rely on in each."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import SMALL, assert_same_run, fingerprint, preset, stop_after, trained
+
+import rc_rl
+from rc_rl.agents import LEARNERS
+from rc_rl.pipeline import shipped_keys
+from rc_rl.reservoirs.kinds import KINDS
+from rc_rl.training.population import Population, bytes_per_agent
+from rc_rl.training.stepper import chunks, computing_on
+
+NOISY = {"reservoir.noise": 0.01, "reservoir.detection_noise": 0.01, "reservoir.adc_bits": 9}
+SHORT = {"episodes": 4, "env.max_steps": 60, "agent.fit_interval": 50}
+READOUT = SMALL | {"episodes": 16}
+CASES = {  # each component, in a small run: its preset, and the changes to that
+    "electro_optic": ("cartpole", READOUT | NOISY),
+    "esn": ("cartpole", READOUT | {"reservoir.kind": "esn"}),
+    "frame_stack": ("cartpole", READOUT | {"reservoir.kind": "frame_stack"}),
+    "parallel": ("cartpole", READOUT | NOISY | {"reservoir.kind": "parallel"}),
+    "series": ("cartpole", READOUT | {"reservoir.kind": "series", "reservoir.second.kind": "esn"}),
+    "no reservoir": ("cartpole", READOUT | {"reservoir.enabled": False}),
+    "inputs": ("cartpole", READOUT | {"env.observation_noise": 0.01, "env.last_action": True}),
+    "q_learning": ("cartpole", READOUT),
+    "least_squares": ("cartpole_no_velocity", READOUT | {"agent.fit_interval": 50}),
+    "actor_critic": ("maze", {"episodes": 16, "env.layout": "easy"}),
+    "paper_actor_critic": ("maze_paper", {"episodes": 16, "env.layout": "easy"}),
+    "mountain_car": ("mountain_car", SMALL | SHORT),
+    "acrobot": ("acrobot", SMALL | SHORT),
+    "gymnasium": ("cartpole", READOUT | {"env.id": "probes:Endurance-v0"}),
+}
+NEIGHBOUR = {  # per-agent settings that another agent of the batch has
+    "reservoir.kappa": 0.2,
+    "reservoir.leak": 0.5,
+    "reservoir.fade": 0.5,
+    "reservoir.washout": 2,
+    "reservoir.reset": True,
+    "agent.gamma": 0.3,
+    "env.layout": "room",
+    "env.observation_noise": 0.1,
+}
+
+
+def case(name, changes=None):
+    experiment, own = CASES[name]
+    return preset(experiment, own | (changes or {}))
+
+
+def test_every_shipped_component_has_a_case():
+    assert {*KINDS, *LEARNERS} <= set(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_same_bits_alone_and_in_any_batch(name, device):
+    own, other = case(name), case(name, NEIGHBOUR)
+    assert own.structure() == other.structure()
+    expected = fingerprint(trained(own, [41], device), 0)
+    configs = [other] * 3 + [own] + [other] * 32 + [own]
+    crowd = trained(configs, [0, 1, 2, 41, *range(32), 41], device)
+    assert fingerprint(crowd, 3) == fingerprint(crowd, 36) == expected
+    assert fingerprint(trained(own, [42], device), 0) != expected
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_resume_gives_the_bits_of_an_uninterrupted_run(name, command, device):
+    experiment, changes = CASES[name]
+    words = [f"{key}={value}" for key, value in changes.items()]
+    run = ["train", f"experiment={experiment}", *words, "num_seeds=2", f"device={device}"]
+    command(*run, "hydra.run.dir=whole")
+    assert stop_after(2, *run, "hydra.run.dir=run") > 128
+    command("resume", "run")
+    assert_same_run(rc_rl.load("run"), rc_rl.load("whole"))
+
+
+def peak_bytes(config, agents):
+    """Its buffers, and the most that torch holds besides, in a chunk and the checks after it."""
+    with computing_on(torch.device("cpu"), 1):
+        population = Population([config] * agents, range(agents))
+        with torch.profiler.profile(profile_memory=True) as profile:
+            running = chunks(population)
+            next(running)  # a tape now holds every temporary of a step
+            population.learner.diverged(population.record.largest_reward)
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    held = np.cumsum([event.nbytes() for event in sorted(events, key=lambda e: e.start_ns())])
+    return sum(buffer.nbytes for buffer in population.buffers()) + held.max()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_memory_estimate_covers_what_an_agent_takes(name):
+    """With a small replay memory, so that it does not hide an error in the rest."""
+    config = case(name, {"reservoir.nodes": 100, "env.max_steps": 60, "agent.fit_interval": 100})
+    each = (peak_bytes(config, 12) - peak_bytes(config, 4)) / 8
+    unseen = 2**17 if name == "gymnasium" else 0  # Python's objects
+    assert each <= bytes_per_agent(config) < 1.25 * each + 25_000 + unseen
+
+
+CHANGES = {  # key: the new value, and what both runs need for it to matter
+    "reservoir.kind": ["frame_stack"],
+    "reservoir.enabled": [False],
+    "reservoir.nodes": [25],
+    "reservoir.reset": [True],
+    "reservoir.washout": [3],
+    "reservoir.delay_nodes": [7],
+    "reservoir.theta": [5e-9],
+    "reservoir.tau_low": [2e-8],
+    "reservoir.tau_high": [1e-6],
+    "reservoir.beta": [0.9],
+    "reservoir.kappa": [0],
+    "reservoir.phi": [-0.6],
+    "reservoir.mu": [0.5],
+    "reservoir.bias": [0],
+    "reservoir.noise": [0.02],
+    "reservoir.substeps": [40],
+    "reservoir.mask": ["binary"],
+    "reservoir.mask_levels": [3, {"reservoir.mask": "multilevel"}],
+    "reservoir.mask_file": ["mask.npy"],
+    "reservoir.detection_noise": [0.02],
+    "reservoir.dac_bits": [6],
+    "reservoir.dac_range": [0.5, {"reservoir.dac_bits": 6}],
+    "reservoir.adc_bits": [6],
+    "reservoir.adc_range": [0.2, {"reservoir.adc_bits": 6}],
+    "reservoir.spectral_radius": [0.3],
+    "reservoir.leak": [0.5],
+    "reservoir.input_gain": [1],
+    "reservoir.input_bias": [0],
+    "reservoir.frames": [2],
+    "reservoir.frame_gain": [2],
+    "reservoir.fade": [0.5],
+    "reservoir.loops": [["first", "second", "third"]],
+    "agent.learner": ["least_squares"],
+    "agent.alpha": [0.1],
+    "agent.gamma": [0.7],
+    "agent.normalized": [False],
+    "agent.pause_at_full_marks": [False, {"env.id": "probes:Endless-v0", "agent.memory_size": 9}],
+    "agent.batch_size": [5],
+    "agent.memory_size": [40],
+    "agent.memory_dtype": ["float32"],
+    "agent.epsilon_start": [0.3],
+    "agent.epsilon_final": [0.9],
+    "agent.epsilon_rate": [2],
+    "agent.fit_interval": [100],
+    "agent.fit_iterations": [1],
+    "agent.return_steps": [1],
+    "agent.ridge": [3],
+    "agent.damping": [3],
+    "agent.action_gap": [0.1],
+    "agent.target_return": [15],
+    "agent.clocks": [2],
+    "agent.eta": [0.05],
+    "agent.eta_clock": [0],
+    "agent.temperature": [0.1],
+    "agent.sigma": [1],
+    "agent.eta_critic": [0.1],
+    "agent.trace_decay": [0],
+    "agent.optimism": [0],
+    "agent.selectivity": [5],
+    "env.id": ["MountainCar-v0"],
+    "env.max_steps": [12],
+    "env.kwargs": [{"length": 7}],
+    "env.wrappers": [[{"class": "gymnasium.wrappers:FrameStackObservation", "stack_size": 2}]],
+    "env.default_max_steps": [5],
+    "env.solved_return": [1],
+    "env.hide": [["position"]],
+    "env.offset": [0.1],
+    "env.scale": [3],
+    "env.observation_noise": [0.1],
+    "env.last_action": [False],
+    "env.layout": ["hook"],
+    "env.layout_file": ["maze.txt"],
+    "env.schedule": ["o"],
+}
+PREFIXES = {"inputs": "env.", "gymnasium": "env.", "actor_critic": ("agent.", "env.")}
+PREFIXES |= dict.fromkeys(KINDS, "reservoir.")
+PREFIXES |= dict.fromkeys(["q_learning", "least_squares", "paper_actor_critic"], "agent.")
+ELSEWHERE = {  # what makes no sense for a case, and is changed in another
+    "frame_stack": ["reservoir.kind"],
+    "gymnasium": ["env.hide", "env.last_action"],
+    "actor_critic": ["env.id", "agent.learner"],
+    "least_squares": ["agent.learner"],
+    "paper_actor_critic": ["agent.learner"],
+}
+
+
+def before(name, key):
+    return case(name, dict(*CHANGES[key][1:]))
+
+
+def has(name, key):
+    if not key.startswith(PREFIXES[name]) or key in ELSEWHERE.get(name, ()):
+        return False
+    if key == "env.kwargs":
+        return name == "gymnasium"
+    return not before(name, key).why_unused(key)
+
+
+PAIRS = [(name, key) for name in PREFIXES for key in CHANGES if has(name, key)]
+
+
+@cache
+def outcome(config):
+    population = trained(config, [0])
+    weights = [part for name, part in population.policy().items() if "weights" in name]
+    return config.spec.criterion, b"".join(part.numpy().tobytes() for part in weights)
+
+
+def test_every_setting_has_a_case():
+    assert {key for _, key in PAIRS} == {key for key in shipped_keys() if "." in key}
+
+
+@pytest.mark.parametrize(("name", "key"), PAIRS)
+def test_each_setting_has_an_effect(name, key):
+    np.save("mask.npy", np.linspace(-1, 1, 24 * 5).reshape(24, 5))
+    Path("maze.txt").write_text("S..G")
+    value, *needs = CHANGES[key]
+    changed = case(name, dict(*needs) | {key: value})
+    assert outcome(changed) != outcome(before(name, key))
+
+
+LOOP = "elapsed history filters states"
+MEMORY = "td_error weights features transitions written oldest total"
+STATE = {  # format 2. Changing a name needs a migration, or stopped runs would not resume.
+    "electro_optic": {"reservoir": LOOP, "learner": f"{MEMORY} paused", "task": "time last state"},
+    "esn": {"reservoir": "states", "inputs": ""},
+    "frame_stack": {"reservoir": "states"},
+    "series": {
+        "reservoir": "states elapsed history filters members.first.states members.second.states"
+    },
+    "least_squares": {"learner": f"{MEMORY} score last_score"},
+    "actor_critic": {
+        "learner": "td_error prediction actor_weights critic_weights trace critic_places "
+        "actor_places",
+        "task": "time last state",
+    },
+    "paper_actor_critic": {
+        "learner": "td_error prediction actor_weights critic_weights frequency phase y noise mix "
+        "phase_slope pi_t"
+    },
+    "gymnasium": {
+        "task": "time last observation begun actions failures",
+        "inputs": "offset scale",
+        "record": "returns td_sums lengths largest_reward steps episode fault active",
+    },
+}
+
+
+@pytest.mark.parametrize("name", STATE)
+def test_a_checkpoint_holds_only_what_changes_under_fixed_names(name):
+    population = Population([case(name)], [0])
+    for component, names in STATE[name].items():
+        assert set(getattr(population, component).checkpoint()) == set(names.split())

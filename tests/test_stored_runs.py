@@ -1,0 +1,65 @@
+"""What earlier releases stored opens whole, and resumes. Never regenerate these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import ROOT, read_csv
+
+import rc_rl
+
+STOPPED = [
+    *(("format-1", name) for name in ("cartpole", "least_squares", "maze", "maze_paper")),
+    *(("format-1-own-tasks", name) for name in ("gymnasium", "own_task")),
+]
+
+
+def unpack(archive):
+    shutil.unpack_archive(ROOT / f"tests/data/{archive}.zip")
+
+
+@pytest.mark.parametrize(("archive", "name"), STOPPED)
+def test_a_stopped_sweep_opens_and_resumes(command, archive, name):
+    """Each has a finished batch and a checkpoint."""
+    unpack(archive)
+    stored, before = np.load(f"{name}/results.npz")["returns"], rc_rl.load(name)
+    np.testing.assert_array_equal(before.returns, stored)
+    assert before.status.tolist() == ["finished", "unfinished"]
+    plan = json.loads(Path(name, "run.json").read_text())
+    for key, value in plan["settings"].items():
+        assert key == "num_seeds" or np.array_equal(before[key][0], value)
+    assert np.isfinite(next(iter(before.policy(0).values()))).all()
+
+    assert "begin again" not in command("resume", name)
+    after, played = rc_rl.load(name), ~np.isnan(stored)
+    assert after.finished
+    np.testing.assert_array_equal(after.returns[played], stored[played])
+    command("evaluate", name, "episodes=1")
+    command("report", name)
+    assert len(read_csv(f"{name}/evaluation/evaluation.csv")) == 2
+
+
+def test_a_task_that_was_cut_at_1000_steps_still_is(command):
+    unpack("format-1-own-tasks")
+    command("resume", "gymnasium")
+    results = rc_rl.load("gymnasium")
+    assert set(results.lengths.ravel()) == {0, 1000}
+    np.testing.assert_array_equal(results.policy(1)["scale"], results.policy(0)["scale"])
+
+
+def test_an_edited_format_1_plan_is_refused(refusal):
+    unpack("format-1")
+    plan = Path("cartpole/run.json")
+    plan.write_text(plan.read_text().replace('"agent.alpha": 0.02', '"agent.alpha": 0'))
+    assert "another `alpha`" in refusal("resume", "cartpole")
+
+
+def test_a_reservoirs_state_dict_from_format_1_loads():
+    unpack("format-1-own-tasks")
+    saved = torch.load("reservoir.pt", weights_only=True)
+    reservoir = rc_rl.ElectroOpticReservoir([0], 2, nodes=12)
+    reservoir.load_state_dict(saved["state"])
+    torch.testing.assert_close(reservoir(torch.ones(1, 2)), saved["next"])
