@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import tempfile
 import time
 import warnings
@@ -52,13 +51,13 @@ def numpy_loop(steps: int) -> float:
     return steps / (time.perf_counter() - began)
 
 
-def stable_baselines(steps: int) -> list[float]:
-    """The returns of DQN with RL Zoo's CartPole settings, on all cores."""
+def stable_baselines(steps: int, seed: int) -> list[float]:
+    """The returns of DQN with RL Zoo's CartPole settings. One thread is its fastest."""
     import torch
     from stable_baselines3 import DQN
     from stable_baselines3.common.monitor import Monitor
 
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    torch.set_num_threads(1)
     env = Monitor(cartpole())
     DQN(
         "MlpPolicy",
@@ -75,7 +74,7 @@ def stable_baselines(steps: int) -> list[float]:
         exploration_final_eps=0.04,
         policy_kwargs={"net_arch": [256, 256]},
         device="cpu",
-        seed=0,
+        seed=seed,
     ).learn(steps)
     return env.get_episode_rewards()
 

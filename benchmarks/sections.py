@@ -7,8 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from rc_rl.analysis.statistics import median_text, solved_text
 from rc_rl.envs import Criterion
 from rc_rl.pipeline import Config
 from rc_rl.results.measures import solved_at
-from rc_rl.training.machine import free_memory
+from rc_rl.training.machine import cores, free_memory
 from rc_rl.training.population import bytes_per_agent
 
 Rows = Iterator[list[str]]
@@ -113,7 +114,7 @@ def startup(bench: Bench) -> Rows:
 
 
 def _seconds_until(bench: Bench, method: str, *arguments: str, cache: str = "") -> float:
-    """From starting `rc-rl train` until it calls a method of a class that `training.batch` uses."""
+    """From starting `rc-rl train` until it calls a method, named as in `training.batch`."""
     caches = {"NUMBA_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache} if cache else {}
     code = (
         "import os, torch, rc_rl.cli, rc_rl.training.batch as batch\n"
@@ -127,7 +128,7 @@ def _seconds_until(bench: Bench, method: str, *arguments: str, cache: str = "") 
 
 
 def against_peers(bench: Bench) -> Rows:
-    """CartPole with 200-step episodes, learning at every step. Solved is 100 full episodes in a row."""
+    """CartPole with 200-step episodes, with no pause. Solved is 100 full episodes in a row."""
     yield ["trainer", "steps/s", "rc_rl is faster by", "seconds", "solved", "median solved_at"]
     agents = 1024 if bench.device.type == "cuda" else 32
     bench.train("episodes=1")  # warm the kernel cache
@@ -149,13 +150,15 @@ def against_peers(bench: Bench) -> Rows:
         "NumPy loop, one agent, steps only", in_child("benchmarks.peers", "numpy_loop", 5000)[0]
     )
     if importlib.util.find_spec("stable_baselines3"):
-        returns, seconds = in_child("benchmarks.peers", "stable_baselines", 50_000)
-        at = solved_at(np.array([returns]), np.array([returns]), Criterion(200))
+        peer = partial(in_child, "benchmarks.peers", "stable_baselines", 50_000)
+        with ThreadPoolExecutor(cores()) as pool:
+            records, times = zip(*pool.map(peer, range(cores())), strict=True)
+        at = [solved_at(np.array([each]), np.array([each]), Criterion(200)) for each in records]
         yield row(
-            f"Stable-Baselines3 DQN, {len(returns)} episodes, whole process",
-            50_000 / seconds,
-            seconds,
-            at,
+            "Stable-Baselines3 DQN, a process per core, whole process",
+            50_000 * cores() / max(times),
+            max(times),
+            np.concatenate(at),
         )
     else:
         yield ["Stable-Baselines3 is not installed", "", "", "", "", ""]

@@ -44,7 +44,7 @@ def trained(configs, seeds, device="cpu"):
 
 
 def step_once(population):
-    return population.step(*population.chunk_of_draws()[0])
+    return population.step(*(stack[0] for stack in population.next_draws()))
 
 
 def fingerprint(population, agent):

@@ -164,7 +164,7 @@ def test_observation_noise_has_its_deviation_and_comes_before_the_scaling():
     noisy = {"env.id": "probes:Endless-v0", "env.observation_noise": 0.3, "env.scale": 2}
     population = Population([preset(changes=SMALL | noisy)] * 40, range(40))
     noise = []
-    for draws in population.chunk_of_draws():
+    for draws in zip(*population.next_draws(), strict=True):
         inputs, seen = population.step(*draws)
         noise += (2 * inputs - seen.now.observation).flatten().tolist()
     assert stats.kstest(noise, "norm", (0, 0.3)).pvalue > 0.001

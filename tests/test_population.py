@@ -72,7 +72,7 @@ def launches_per_step(config):
         patch("triton.runtime.jit.KernelInterface.__getitem__") as kernels,
         LaunchCounter() as operations,
     ):
-        population.run_chunk(population.step)
+        population.run_chunk()
     assert addresses == {name: id(buffer) for name, buffer in population.named_buffers()}
     assert kernels.called
     return (kernels.call_count + operations.count) / CHUNK
@@ -120,9 +120,11 @@ def test_the_tape_replays_what_it_has_no_short_cut_for():
 
     eager, taped = torch.zeros(3), torch.zeros(3)
     tape = Tape(lambda draw: step(taped, draw))
-    for draw in torch.randn(5, 4, 3, generator=torch.Generator().manual_seed(0)):
+    draws = torch.randn(5, 4, 3, generator=torch.Generator().manual_seed(0))
+    for draw in draws:
         step(eager, draw)
-        tape(draw)
+    tape(draws[:3])
+    tape(draws[3:])
     assert torch.equal(taped, eager)
 
 
@@ -138,7 +140,7 @@ def test_a_whole_chunk_agrees_with_the_reference(fast):
     for name in backend, "reference":
         with device:
             population = Population([preset(changes=small | {"backend": name})], [3])
-        population.run_chunk(population.step)
+        population.run_chunk()
         states.append(population.state_dict())
     torch.testing.assert_close(*states, atol=1e-4, rtol=1e-4)
 

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from rc_rl.agents import Experience
 from rc_rl.analysis.evaluate import trained_agents
-from rc_rl.config.run import CHUNK
 from rc_rl.errors import one_line
 from rc_rl.results import Results
 from rc_rl.results.files import atomic
@@ -24,12 +23,11 @@ MAX_WIDTH = 400
 def first_episode(population: Population) -> Iterator[tuple[Tensor, Experience]]:
     """The first agent's inputs and experience at each step, with its last. It has just acted."""
     while True:
-        for draws in population.chunk_of_draws():
+        for draws in zip(*population.next_draws(), strict=True):
             inputs, seen = population.step(*draws)
             yield inputs, seen
             if seen.now.last[0] or not population.record.active[0]:
                 return
-        population.steps.add_(CHUNK)
 
 
 def greedy_actions(results: Results, row: int) -> list[Any]:

@@ -58,16 +58,13 @@ def _episodes(config: Config, seed: int) -> Figure:
     seen: dict[int, list[tuple[float, int]]] = {episode: [] for episode in EPISODES_SHOWN}
     with computing_on(torch.device("cpu"), 1):
         population = Population([config], [seed])
-
-        def watched_step(*draws: torch.Tensor) -> None:
-            episode = int(population.record.episode) + 1
-            population.step(*draws)
-            if episode in seen:
-                angle = population.task.get_buffer("state")[0, 2]
-                seen[episode].append((float(angle), 2 * int(population.action) - 1))
-
         while population.record.episode < max(seen):
-            population.run_chunk(watched_step)
+            for draws in zip(*population.next_draws(), strict=True):
+                episode = int(population.record.episode) + 1
+                _, experience = population.step(*draws)
+                if episode in seen:
+                    angle = float(experience.now.observation[0, 2])
+                    seen[episode].append((angle, 2 * int(population.action) - 1))
 
     figure, panels = style.new_figure(2, 2, (7.6, 4.6), sharey=True)
     for panel, episode, steps in zip(panels, EPISODES_SHOWN * 2, (None, None, 21, 21), strict=True):

@@ -1,6 +1,6 @@
 """The step loop, for every task, reservoir and learner."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -82,16 +82,15 @@ class Population(Stateful):
             states = torch.constant_pad_nd(states, (0, 1), 1.0)
         return states.float().contiguous()
 
-    def chunk_of_draws(self) -> list[tuple[Tensor, ...]]:
-        """The arguments of the next `CHUNK` calls of `step`."""
-        draws = (part.draw(self.steps) for part in (self.task, self.inputs, self.learner))
-        return list(zip(*draws, strict=True))
-
-    def run_chunk(self, step: Callable[..., object]) -> None:
-        """`CHUNK` steps, by `self.step` or a recording of it."""
-        for draws in self.chunk_of_draws():
-            step(*draws)
+    def next_draws(self) -> list[Tensor]:
+        """The arguments of the next `CHUNK` calls of `step`, each stacked as [CHUNK, ...]."""
+        draws = [part.draw(self.steps) for part in (self.task, self.inputs, self.learner)]
         self.steps.add_(CHUNK)
+        return draws
+
+    def run_chunk(self) -> None:
+        for draws in zip(*self.next_draws(), strict=True):
+            self.step(*draws)
 
     def between_chunks(self) -> None:
         if self.learning:

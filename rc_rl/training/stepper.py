@@ -46,24 +46,25 @@ def chunks(population: Population, replay: bool = True) -> Iterator[None]:
 
 def _on_cuda(population: Population, replay: bool) -> Iterator[None]:
     while not replay:
-        population.run_chunk(population.step)
+        population.run_chunk()
         yield
-    population.run_chunk(population.step)  # which compiles the kernels; capturing runs nothing
+    population.run_chunk()  # which compiles the kernels; capturing runs nothing
     yield
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.Stream()), NoHostReads():
-        population.run_chunk(population.step)
+        population.run_chunk()
     while True:
         graph.replay()
         yield
 
 
 def _on_cpu(population: Population, replay: bool) -> Iterator[None]:
-    step = Tape(population.step) if replay else population.step
-    population.run_chunk(step)
+    tape = Tape(population.step)
+    run_chunk = (lambda: tape(*population.next_draws())) if replay else population.run_chunk
+    run_chunk()
     yield
     tuner = ThreadTuner()
     while True:
         with tuner.timing():
-            population.run_chunk(step)
+            run_chunk()
         yield

@@ -17,7 +17,7 @@ from rc_rl.training.shortcuts import Call, in_numpy, with_out
 
 
 class Tape(NoHostReads):
-    """`Tape(step)(*tensors)` does what `step(*tensors)` does, if `step` only changes tensors."""
+    """`Tape(step)(*stacks)` calls `step` on each row of `stacks`, if it only changes tensors."""
 
     def __init__(self, step: Callable[..., object]) -> None:
         super().__init__()
@@ -25,19 +25,18 @@ class Tape(NoHostReads):
         self.inputs: list[np.ndarray] = []
         self.calls: list[Call] = []
 
-    def __call__(self, *tensors: Tensor) -> None:
+    def __call__(self, *stacks: Tensor) -> None:
         if not self.calls:
-            own = [tensor.clone() for tensor in tensors]
-            self.inputs = [tensor.numpy() for tensor in own]
+            own = [stack[0].clone() for stack in stacks]
+            self.inputs, stacks = [each.numpy() for each in own], tuple(s[1:] for s in stacks)
             with self:
                 self.step(*own)
-            return
-        for array, tensor in zip(self.inputs, tensors, strict=True):
-            if array.size:
-                array[...] = tensor.numpy()
         with np.errstate(all="ignore"):  # a diverged agent overflows
-            for call in self.calls:
-                call()
+            for rows in zip(*(stack.numpy() for stack in stacks), strict=True):
+                for array, row in zip(self.inputs, rows, strict=True):
+                    array[...] = row
+                for call in self.calls:
+                    call()
 
     def __torch_function__(
         self,

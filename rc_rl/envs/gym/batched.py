@@ -55,10 +55,6 @@ class Player:
         seen, reward, terminated, truncated, _ = self.env.step(
             their_action(self.action_space, action)
         )
-        if not isinstance(
-            reward, float | int | np.generic
-        ):  # an array, a tensor or a list, of one number
-            reward = torch.as_tensor(reward, dtype=torch.float64).item()
         last = terminated or truncated or len(self.actions) >= self.facts.spec.max_steps
         return self.flatten(seen), as_number(reward), bool(terminated), bool(last)
 
