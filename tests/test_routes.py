@@ -17,7 +17,7 @@ from rc_rl import cli
 from rc_rl.config.keys import freeze, leaves, nest
 from rc_rl.errors import UserError
 from rc_rl.sweep import execute
-from rc_rl.sweep.compose import CONF, PRESETS
+from rc_rl.sweep.compose import CONF, PRESETS, VERSION_BASE
 
 VALUES = {
     "seed": [0, 7],
@@ -167,7 +167,7 @@ def test_a_bad_preset_names_the_cause(content, message, refusal):
 
 def test_a_hydra_app_around_us_is_neither_heeded_nor_harmed():
     ConfigStore.instance().store("config", {"rate": 0.1})
-    with hydra.initialize(config_path=None, version_base=None):
+    with hydra.initialize(config_path=None, **VERSION_BASE):
         results = rc_rl.train(env=OmegaConf.create({"hide": ["velocity"]}), **SMALL)
         assert hydra.compose("config") == {"rate": 0.1}
     assert results["env.hide"][0] == ("velocity",)

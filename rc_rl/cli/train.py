@@ -15,7 +15,7 @@ from rc_rl.cli.settings import settings_help
 from rc_rl.errors import UserError
 from rc_rl.results.summary import as_yaml
 from rc_rl.sweep.command import Command
-from rc_rl.sweep.compose import PRESETS, Composer
+from rc_rl.sweep.compose import PRESETS, VERSION_BASE, Composer
 from rc_rl.sweep.execute import Experiment
 from rc_rl.sweep.grid import seeded_values
 from rc_rl.sweep.overrides import read_word, short_errors, unresolved
@@ -69,7 +69,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _run_hydra(command: Command, arguments: Sequence[str]) -> None:
-    application = hydra.main(None, command.store_primary(), version_base=None)(train_job)
+    application = hydra.main(None, command.store_primary(), **VERSION_BASE)(train_job)
     # Hydra reads sys.argv, and prints its own tracebacks unless told to raise.
     own, sys.argv = sys.argv, ["rc-rl train", *arguments]
     try:

@@ -64,9 +64,10 @@ def _table(cells: pd.DataFrame, nodes: int, columns: int) -> tuple[list[str], np
     """The columns' headings, if any, and the numbers. Titles and row numbers are dropped."""
     # A comma that is still in a cell is a decimal one: no value reaches a thousand.
     numbers = cells.map(lambda cell: cell.replace(",", ".")).apply(pd.to_numeric, errors="coerce")
-    filled = (cells != "").sum(axis=1)
-    is_data = (numbers.notna().sum(axis=1) == filled) & (filled >= filled.iloc[-1:].sum())
-    first = int(is_data.to_numpy().argmax()) if is_data.any() else 0
+    counts, filled = numbers.notna().sum(axis=1), (cells != "").sum(axis=1)
+    # The data begin with the first row of nothing but numbers, or earlier if they would be too few.
+    clean, with_a_number = _first((counts == filled) & (counts > 1)), _first(counts > 0)
+    first = min(clean, max(len(cells) - nodes, with_a_number))
     # pandas heads its columns 0, 1, 2. A mask's own first row could only be 0, 1.
     counted = len(cells) > first and _counts_up(numbers.iloc[first].dropna())
     if counted and (columns > 2 or len(cells) - first > nodes):
@@ -79,10 +80,15 @@ def _table(cells: pd.DataFrame, nodes: int, columns: int) -> tuple[list[str], np
         cell = cells.iat[row, column]
         problem = f"{cell!r} is not a number such as -0.25" if cell else "a number is missing"
         raise ValueError(f"line {cells.index[row]}: {problem}")
-    if len(numbers) > 2 and _counts_up(numbers.iloc[:, 0]):
+    if len(numbers) > 2 and numbers.size and _counts_up(numbers.iloc[:, 0]):
         above, numbers = above.iloc[:, 1:], numbers.iloc[:, 1:]
-    headings = [list(row) for row in above.to_numpy() if all(row)]
+    headings = [list(row) for row in above.to_numpy() if all(re.search(r"\w", c) for c in row)]
     return headings[-1] if headings else [], numbers.to_numpy(float)
+
+
+def _first(holds: pd.Series) -> int:
+    """The position of the first true entry, or else the length."""
+    return int(np.append(holds.to_numpy(bool), True).argmax())
 
 
 def _counts_up(numbers: pd.Series) -> bool:

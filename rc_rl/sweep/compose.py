@@ -4,6 +4,7 @@ Hydra composes the preset, once for each choice of config files. The settings th
 top of that, and the chosen components supply the rest.
 """
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ inside the package; a checkout has it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 PRESETS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
+# Hydra 1.3 warns without this keyword, and Hydra 1.4 with it.
+VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if hydra.__version__ < "1.4" else {}
 
 
 class Composer:
@@ -44,17 +47,19 @@ class Composer:
         own = [] if folder is None else [f"file://{Path(folder).absolute()}"]
         return cls([*own, *more, f"file://{CONF}"])
 
-    def store_primary(self, name: str, settings: Mapping[str, Any]) -> str:
-        """Give Hydra a primary config by this name, which has `settings` below any preset's."""
+    def store_primary(self, settings: Mapping[str, Any]) -> str:
+        """Give Hydra a primary config that has `settings` below any preset's. Returns its name."""
         defaults = ["_self_", "rc_rl", {"search": "grid"}, {"experiment": RunSettings.experiment}]
         own = {key: value for key, value in settings.items() if key != "experiment"}
         node = {"defaults": defaults, "hydra": {"searchpath": self.search_path}, **nest(own)}
-        ConfigStore.instance().store(name, _plain(node))
+        name = f"rc_rl_{hashlib.sha256(str(node).encode()).hexdigest()[:12]}"
+        if f"{name}.yaml" not in ConfigStore.instance().list(""):
+            ConfigStore.instance().store(name, _plain(node))
         return name
 
     def compose(self, overrides: Sequence[str], settings: Mapping[str, Any]) -> DictConfig:
         """Hydra's own composition, with its `hydra` section."""
-        name = self.store_primary("rc_rl_composed", settings)
+        name = self.store_primary(settings)
         try:
             with _own_hydra(), short_errors():
                 return hydra.compose(name, list(overrides), return_hydra_config=True)
@@ -142,7 +147,7 @@ def _own_hydra() -> Iterator[None]:
     GlobalHydra.instance().clear()
     try:
         # This package holds no config, so only the primary config's search path counts.
-        with hydra.initialize_config_module("rc_rl.sweep", version_base=None):
+        with hydra.initialize_config_module("rc_rl.sweep", **VERSION_BASE):
             yield
     finally:
         if around is not None:
