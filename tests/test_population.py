@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from rc_rl.config.run import CHUNK
 from rc_rl.errors import UserError
+from rc_rl.training.host_reads import NoHostReads
 from rc_rl.training.population import Population
 from rc_rl.training.tape import Tape
 from rc_rl.training.threads import ThreadTuner
@@ -71,6 +72,7 @@ def launches_per_step(config):
         patch("rc_rl.kernels.resolve_backend", return_value="triton"),
         patch("triton.runtime.jit.KernelInterface.__getitem__") as kernels,
         LaunchCounter() as operations,
+        NoHostReads(),  # as while a graph is captured
     ):
         population.run_chunk()
     assert addresses == {name: id(buffer) for name, buffer in population.named_buffers()}

@@ -27,6 +27,7 @@ LAYERS = [
     "state",
     "kernels",
     "config",
+    "global_generators",
     "output",
     "errors",
 ]

@@ -24,8 +24,8 @@ def would_lose_episodes(results: Results) -> bool:
         stored = read_arrays(results.folder / "results.npz")["lengths"]
     except (UserError, KeyError):  # there is none, or none to lose
         return False
-    if len(stored) != len(results):  # a search has added agents
-        return np.count_nonzero(stored) > results.played.sum()
+    if results.finished or len(stored) != len(results):  # or a search has added agents
+        return bool(np.count_nonzero(stored) > results.played.sum())
     return bool((np.count_nonzero(stored, axis=1) > results.played).any())
 
 

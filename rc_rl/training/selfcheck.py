@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rc_rl.envs.gym.surroundings import global_generator_states
+from rc_rl import global_generators
 from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher, parameters, resolve_backend
 from rc_rl.kernels.cases import CASES
@@ -93,11 +93,11 @@ class Trial(NamedTuple):
 
 
 def _trial(population: Population, replay: bool) -> Trial:
-    generators = global_generator_states()
+    generators = global_generators.states()
     for _ in islice(chunks(population, replay), TRIAL_CHUNKS):
         pass
     checksums = {
         name: zlib.crc32(tensor.cpu().contiguous().numpy().data)
         for name, tensor in population.checkpoint().items()
     }
-    return Trial(checksums, global_generator_states() != generators, population.replayable)
+    return Trial(checksums, global_generators.states() != generators, population.replayable)

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from rc_rl import global_generators
 from rc_rl.config.run import CHUNK
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
-from rc_rl.envs.gym import surroundings
 from rc_rl.envs.gym.inspection import Inspection, inspect
-from rc_rl.envs.gym.making import GymnasiumSettings, make
+from rc_rl.envs.gym.making import GymnasiumSettings, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, as_number, their_action
 from rc_rl.errors import one_line
 from rc_rl.kernels.random import Purpose
@@ -40,7 +40,7 @@ class Player:
     def _seed_globals(self) -> None:
         """Agents share those generators, so each step seeds them anew."""
         if self.facts.uses_global_generators:
-            surroundings.seed_global_generators(self.seed + 7919 * len(self.actions))
+            global_generators.seed_all(self.seed + 7919 * len(self.actions))
 
     def begin(self) -> np.ndarray:
         self.seed = int(np.random.SeedSequence([self.key, self.begun]).generate_state(1)[0])
@@ -114,8 +114,8 @@ class GymnasiumTask(Environment):
     def _users_code(self) -> Iterator[None]:
         borrows = self.facts.uses_global_generators
         with (
-            surroundings.plain_torch(self.facts.dtype),
-            surroundings.borrowed_global_generators() if borrows else nullcontext(),
+            plain_torch(self.facts.dtype),
+            global_generators.borrowed() if borrows else nullcontext(),
         ):
             yield
 

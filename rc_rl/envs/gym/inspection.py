@@ -10,10 +10,10 @@ import gymnasium
 import numpy as np
 import torch
 
+from rc_rl import global_generators
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.envs.base import Criterion, TaskSpec
-from rc_rl.envs.gym import surroundings
-from rc_rl.envs.gym.making import GymnasiumSettings, make
+from rc_rl.envs.gym.making import GymnasiumSettings, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, as_number, our_actions
 from rc_rl.errors import UserError, one_line
 
@@ -41,18 +41,18 @@ def inspect(settings: GymnasiumSettings) -> Inspection:
     if settings not in _KNOWN or _KNOWN[settings][0] is not registered:
         with (
             torch.device("cpu"),
-            surroundings.plain_torch(torch.get_default_dtype()),
-            surroundings.borrowed_global_generators(),
+            plain_torch(torch.get_default_dtype()),
+            global_generators.borrowed(),
         ):
             _KNOWN[settings] = registered, _inspect(settings)
     return _KNOWN[settings][1]
 
 
 def _inspect(settings: GymnasiumSettings) -> Inspection:
-    surroundings.seed_global_generators(0)
-    untouched = surroundings.global_generator_states()
+    global_generators.seed_all(0)
+    untouched = global_generators.states()
     with closing(make(settings)) as env:
-        used_in_making = surroundings.global_generator_states() != untouched
+        used_in_making = global_generators.states() != untouched
         try:
             _check_interface(env.unwrapped)
             spec = _specify(env, settings)
@@ -62,7 +62,7 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
             raise UserError(
                 f"env.id={settings.id} raised {one_line(error)} when played at random."
             ) from error
-        used_in_play = surroundings.global_generator_states() != untouched
+        used_in_play = global_generators.states() != untouched
         name = type(env.unwrapped).__name__
     return Inspection(spec, name, torch.get_default_dtype(), used_in_making or used_in_play)
 
@@ -122,7 +122,7 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
 def _random_play(env: gymnasium.Env) -> Iterator[tuple[np.ndarray, bool]]:
     """Each observation, and whether it ends an episode, under a seed that is always the same."""
     flatten = Observations(env.observation_space).flatten
-    surroundings.seed_global_generators(0)
+    global_generators.seed_all(0)
     env.action_space.seed(0)
     yield flatten(env.reset(seed=0)[0]).copy(), False
     while True:

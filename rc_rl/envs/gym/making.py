@@ -2,15 +2,19 @@
 
 import json
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
+import torch
 
 from rc_rl.config import EnvConfig, per_agent, structural
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.config.settings import import_for
 from rc_rl.errors import UserError, one_line
+from rc_rl.state import default_dtype
 
 
 class GymnasiumSettings(EnvConfig):
@@ -30,6 +34,13 @@ class GymnasiumSettings(EnvConfig):
         "The mean return that counts as solved; null is the registered one, if that still holds.",
         within=(-1e30, 1e30),
     )
+
+
+@contextmanager
+def plain_torch(dtype: torch.dtype) -> Iterator[None]:
+    """For a user's environment: with autograd, and the default type that their program had."""
+    with torch.inference_mode(False), default_dtype(dtype):
+        yield
 
 
 def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
