@@ -71,6 +71,12 @@ class Config:
         """The keys among `values` that have no effect, and what each would need."""
         return {p + key: v for p, own in self._sections() for key, v in own.unmet_needs().items()}
 
+    def reached_by(self, key: str) -> list[str]:
+        """The keys that `key` stands for here: itself, or a reservoir's setting in each loop."""
+        section, _, name = key.partition(".")
+        inner = [k for k in self.values if k.startswith(f"{section}.") and k.endswith(f".{name}")]
+        return inner if section == "reservoir" and inner else [key]
+
     def files(self) -> list[str]:
         """The user's files that its settings name."""
         keys = [key for key, declared in self.declarations.items() if declared.is_file]

@@ -255,7 +255,7 @@ class Steady(Learner):
         return self.action
 
     def policy(self):
-        return {"action": self.action}
+        return {}
 
 
 class Tally(Probe, ids=["Tally-v0"]):

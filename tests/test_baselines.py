@@ -1,12 +1,15 @@
 """The reservoirs besides the single loop, each against its equation in NumPy."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
-from support import SMALL, SMALL_ARGS, read_csv
+from support import SMALL, SMALL_ARGS, read_csv, step_once
 
 import rc_rl
 from rc_rl import ElectroOpticReservoir
+from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.reservoirs import EchoStateNetwork, FrameStack
 from rc_rl.reservoirs.loops import ParallelLoops, SeriesLoops
 
@@ -70,6 +73,12 @@ def test_each_loop_is_swept_drifted_and_exported_on_its_own(command):
     assert [point.name for point in results.points] == ["second.kappa=0", "second.kappa=0.6"]
     assert results["reservoir.first.kappa"].tolist() == [0.3, 0.3]
     command("evaluate", "run", "episodes=1", "env.max_steps=5", "reservoir.first.phi=0")
+    with trained_agents(
+        results, [0], {"reservoir.beta": 0.5, "reservoir.first.beta": 0}
+    ) as drifted:
+        states = step_once(drifted)[1].features[0].view(2, 24)
+        assert states.any(1).tolist() == [False, True]
+        assert drifted.reservoir.members["second"].adc_range == 0.5  # which follows β
     command("export", "run", "--row", 1)
     agent = np.load("run/export/agent.npz")
     assert (agent["first.kappa"], agent["second.kappa"]) == (0.3, 0.6)
@@ -85,3 +94,12 @@ def test_a_setting_applies_to_the_kinds_that_use_it(command):
     assert [row["reservoir.kappa"] for row in read_csv("run/summary.csv")] == ["0.0", "0.5", ""]
     assert list(results.to_pandas()) == list(read_csv("run/summary.csv")[0])
     command("report", "run")
+    spared = command("evaluate", "run", "episodes=1", "env.max_steps=5", "reservoir.noise=0.1")
+    assert "no effect on 1 of the points, such as kind=esn" in spared
+
+
+def test_a_setting_of_all_the_loops_is_one_axis_of_the_report(command):
+    sweep = {"reservoir.kappa": [0, 0.5]}
+    rc_rl.train(folder="run", sweep=sweep, reservoir={"kind": "parallel"}, **SMALL)
+    command("report", "run")
+    assert Path("run/report/sweep.png").exists()

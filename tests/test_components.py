@@ -119,6 +119,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.mask": ["binary"],
     "reservoir.mask_levels": [3, {"reservoir.mask": "multilevel"}],
     "reservoir.mask_file": ["mask.npy"],
+    "reservoir.mask_headings": [False, {"reservoir.mask_file": "mask.csv"}],
     "reservoir.detection_noise": [0.02],
     "reservoir.dac_bits": [6],
     "reservoir.dac_range": [0.5, {"reservoir.dac_bits": 6}],
@@ -214,7 +215,9 @@ def test_every_setting_has_a_case():
 
 @pytest.mark.parametrize(("name", "key"), PAIRS)
 def test_each_setting_has_an_effect(name, key):
-    np.save("mask.npy", np.linspace(-1, 1, 24 * 5).reshape(24, 5))
+    mask = np.linspace(-1, 1, 24 * 5).reshape(24, 5)
+    np.save("mask.npy", mask)
+    np.savetxt("mask.csv", mask, header="in3 in2 in1 in0 bias", comments="")
     Path("maze.txt").write_text("S..G")
     value, *needs = CHANGES[key]
     changed = case(name, dict(*needs) | {key: value})

@@ -84,10 +84,13 @@ def test_a_task_keeps_its_own_time_limit(settings, length):
     assert trained(preset(changes=SMALL | own | settings), [0]).record.lengths.item() == length
 
 
-def test_a_task_that_never_ends_is_cut_and_says_so():
-    spec = describe(EnvConfig(id=registered(limit=None)))
-    assert spec.max_steps == 1000
-    assert "cut at 1,000" in spec.notes[0]
+def test_a_task_that_never_ends_is_cut_and_says_so(command):
+    name = registered(limit=None)
+    assert "cut at 1,000" in command(
+        "train", *SMALL_ARGS, "episodes=1", f"env.id={name}", "hydra.run.dir=run"
+    )
+    assert rc_rl.load("run").lengths.item() == 1000
+    assert "Playing on" not in command("evaluate", "run", "episodes=1")
 
 
 def test_nested_observations_get_distinct_names():

@@ -1,5 +1,6 @@
 """Nothing is lost to a closed pipe, a signal, or a damaged folder."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -8,10 +9,12 @@ import sys
 import time
 from pathlib import Path
 
+import probes
 import pytest
 from support import ROOT, SMALL_ARGS, assert_same_run, stop_after
 
 import rc_rl
+from rc_rl import cli
 
 TALKING = ["train", *SMALL_ARGS, "env.id=probes:Hanging-v0", "hydra.run.dir=run"]
 
@@ -79,3 +82,26 @@ def test_train_and_resume_agree_on_a_folder_that_has_lost_its_plan(command, refu
     Path("run/run.json").unlink()
     assert refusal(*words) == refusal("resume", "run")
     assert "Restore run.json" in refusal(*words)
+
+
+def test_a_signal_that_also_kills_the_simulator_fails_no_agent_for_good(command, monkeypatch):
+    words = [
+        "train",
+        *SMALL_ARGS,
+        "num_seeds=2",
+        "env.id=probes:Matching-v0",
+        "checkpoint_seconds=0",
+    ]
+    command(*words, "hydra.run.dir=whole")
+    calls, step = itertools.count(), probes.Matching.step
+
+    def dying(env, action):
+        if next(calls) == 250:
+            signal.raise_signal(signal.SIGINT)
+            raise BrokenPipeError
+        return step(env, action)
+
+    monkeypatch.setattr(probes.Matching, "step", dying)
+    assert cli.run([*words, "hydra.run.dir=run"]) == 128 + signal.SIGINT
+    command("resume", "run")
+    assert_same_run(rc_rl.load("run"), rc_rl.load("whole"))

@@ -90,6 +90,7 @@ def test_the_own_task_example():
         ("agent.learner=rc_rl.agents:Learner", "must define greedy, policy, step"),
         ("agent.learner=broken:Mine", "importing broken raised NameError"),
         ("env.wrappers=[TimeLimit]", "Write module:Class"),
+        ("env.kwargs.max_episode_steps=9", "as env.max_steps"),
         ("env.id=probes:Chain-v0 env.kwargs.a=1", "is a batched task"),
         ("reservoir.kind=parallel reservoir.thrid.kappa=0", "Did you mean"),
         ("reservoir.kind=parallel reservoir.loops=[a,a]", "different names"),
@@ -129,6 +130,16 @@ OWN_GENERATOR = np.random.default_rng(0)
 def test_a_move_that_a_replay_would_get_wrong_is_refused(move, message):
     with pytest.raises(UserError, match=message):
         rc_rl.train(env={"id": task_with(move)}, **SMALL | {"episodes": 30})
+
+
+def test_a_start_that_takes_the_steps_for_the_agents_is_refused():
+    class Resting(probes.Endless, ids=["Resting-v0"]):
+        def start(self, draws):
+            draws[:, 0] = 0
+            return draws
+
+    with pytest.raises(UserError, match="Index the last axis"):
+        rc_rl.train(env={"id": "Resting-v0"}, num_seeds=3, **SMALL)
 
 
 def test_a_move_sees_only_valid_states():

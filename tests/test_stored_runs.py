@@ -63,3 +63,13 @@ def test_a_reservoirs_state_dict_from_format_1_loads():
     reservoir = rc_rl.ElectroOpticReservoir([0], 2, nodes=12)
     reservoir.load_state_dict(saved["state"])
     torch.testing.assert_close(reservoir(torch.ones(1, 2)), saved["next"])
+
+
+def test_files_that_format_1_took_are_read_as_they_were_then(command):
+    """A mask's columns went by position, and a maze's first schedule counted."""
+    unpack("format-1-own-tasks")
+    command("resume", "headed_mask")
+    expected = np.linspace(-1, 1, 30, dtype=np.float32).reshape(6, 5)
+    np.testing.assert_allclose(rc_rl.load("headed_mask").policy(1)["mask"], expected, atol=1e-4)
+    command("resume", "two_schedules")
+    assert rc_rl.load("two_schedules").run.config(1).task.settings.load().schedule == "xxo"

@@ -109,7 +109,8 @@ class Learner(Stateful, ABC):
 
     def diverged(self, largest_reward: Tensor) -> Tensor:
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""
-        return ~torch.stack([largest(part) for part in self.policy().values()]).isfinite().all(0)
+        sizes = [largest(part) for part in self.policy().values() if part.numel()]
+        return ~torch.stack([torch.zeros_like(largest_reward), *sizes]).isfinite().all(0)
 
 
 def largest(values: Tensor) -> Tensor:

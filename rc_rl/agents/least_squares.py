@@ -17,7 +17,7 @@ from rc_rl.errors import UserError
 from rc_rl.state import column, constant
 
 MAX_THREADS = 8  # on a CPU, each fits one agent at a time
-TILE_BYTES, MAX_TILE = 2**32, 128  # on a GPU, a tile has as many agents as these allow
+TILE_BYTES, MAX_TILE = 2**31, 128  # on a GPU, a tile has as many agents as these allow
 ALIGNMENT = 16  # float32 values in a cache line
 GRAM_ROWS = 4096  # taken into float64 at a time
 JITTER = 1e-6  # of the mean diagonal: it steadies a singular system, and moves no solution

@@ -1,5 +1,6 @@
 """Greedy roll-outs of a run's trained agents, in the task's own environment."""
 
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ from rc_rl.analysis.tables import FEW_SEEDS, MAX_ROWS, digits_for, failure_lines
 from rc_rl.config.keys import unknown_key
 from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
+from rc_rl.output import note
 from rc_rl.pipeline import Config, shipped_keys
 from rc_rl.results import Results
 from rc_rl.results.summary import write_csv
@@ -82,8 +84,13 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
     _check_may_differ([results.run.config(point) for point in points], changes)
     configs = [_config(results, point, changes) for point in points]
     for key in changes:
-        if all(config.why_unused(key) for config in configs):
-            raise UserError(f"{key} has no effect on this run: {configs[0].why_unused(key)}.")
+        reasons = [_why_unused(config, key) for config in configs]
+        if all(reasons):
+            raise UserError(f"{key} has no effect on this run: {reasons[0]}.")
+        if spared := [
+            results.points[p].name for p, why in zip(points, reasons, strict=True) if why
+        ]:
+            note(f"{key} has no effect on {len(spared)} of the points, such as {spared[0]}.")
 
     returns, lengths = np.zeros((2, len(results), configs[0].run.episodes), np.float32)
     failures = np.full(len(results), "", object)
@@ -110,16 +117,27 @@ def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> 
     """The hardware and the task's length may differ from training, but not the readout's shape."""
     declared = {key: each for config in configs for key, each in config.declarations.items()}
     allowed = [key for key, each in declared.items() if each.in_evaluation]
-    for key in changes:
+    listing = ", ".join(dict.fromkeys(re.sub(r"\..*\.", ".", key) for key in allowed))
+    reached = [each for typed in changes for config in configs for each in config.reached_by(typed)]
+    for key in dict.fromkeys(reached):
         if key not in declared and key not in shipped_keys():
             raise unknown_key(key, declared)
         if key in declared and key not in allowed:
-            raise UserError(f"{key} cannot differ from training. These can: {', '.join(allowed)}.")
+            raise UserError(f"{key} cannot differ from training. These can: {listing}.")
+
+
+def _why_unused(config: Config, key: str) -> str | None:
+    reasons = [config.why_unused(each) for each in config.reached_by(key)]
+    return reasons[0] if all(reasons) else None
 
 
 def _config(results: Results, point: int, changes: Mapping[str, Any]) -> Config:
+    config = results.run.config(point)
+    in_each_loop = {each: changes[key] for key in changes for each in config.reached_by(key)}
     no_file = {"env.layout_file": None} if "env.layout" in changes else {}  # which would outrank it
-    config = results.run.config(point, {"device": "cpu", "backend": "auto", **no_file, **changes})
+    config = config.changed(
+        {"device": "cpu", "backend": "auto"} | no_file | in_each_loop | {**changes}
+    )
     config.check()
     learner = config.learner.component
     return replace(config, learner=Part(learner, learner.for_playing(config.learner.settings)))

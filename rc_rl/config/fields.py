@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin
 
@@ -52,23 +53,30 @@ class Declaration:
 
     def convert(self, key: str, value: Any) -> Any:
         """`value` as the declared type, or a UserError that names `key`."""
-        kind = self.kind
-        if get_origin(kind) in (UnionType, Union):
-            if value is None:
-                return None
-            (kind,) = set(get_args(kind)) - {NoneType}
-        if get_origin(kind) is tuple:
+        kind, may_be_null, is_a_list = self._form
+        if value is None and may_be_null:
+            return None
+        if is_a_list:
             items = value if isinstance(value, list | tuple) else [value]
-            return tuple(self._convert_one(key, item, get_args(kind)[0]) for item in items)
+            return tuple(self._convert_one(key, item, kind) for item in items)
         return self._convert_one(key, value, kind)
 
+    @cached_property
+    def _form(self) -> tuple[Any, bool, bool]:
+        """The type of one value, whether null is allowed, and whether it is a list of them."""
+        kind, may_be_null = self.kind, get_origin(self.kind) in (UnionType, Union)
+        if may_be_null:
+            (kind,) = set(get_args(kind)) - {NoneType}
+        is_a_list = get_origin(kind) is tuple
+        return get_args(kind)[0] if is_a_list else kind, may_be_null, is_a_list
+
     def _convert_one(self, key: str, value: Any, kind: Any) -> Any:
-        if isinstance(value, os.PathLike):
+        if kind is str and isinstance(value, os.PathLike):
             value = os.fspath(value)
         if kind is Any or (kind is FrozenDict and isinstance(value, dict)):
             return _storable(key, value)
         if kind in (int, float):
-            valid = isinstance(value, numbers.Real) and not isinstance(value, bool)
+            valid = isinstance(value, int | float | numbers.Real) and not isinstance(value, bool)
             valid = valid and abs(value) < math.inf and (kind is float or value == int(value))
         else:
             valid = isinstance(value, kind) and value != ""

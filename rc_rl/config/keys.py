@@ -65,11 +65,19 @@ def unknown_key(key: str, known: Iterable[str]) -> UserError:
 def varying_keys(points: Sequence[Mapping[str, Any]]) -> list[str]:
     """The keys in which `points` differ, less those that only follow from the experiment.
 
-    A key does not vary merely because some points lack it.
+    A key does not vary merely because some points lack it, or because it copies an earlier one.
     """
     seen: dict[str, dict[str, set[Any]]] = {}
     for point in points:
         for key, value in point.items():
             seen.setdefault(key, {}).setdefault(point["experiment"], set()).add(value)
-    varying = [key for key, by_preset in seen.items() if max(map(len, by_preset.values())) > 1]
+    varying: list[str] = []
+    for key, by_preset in seen.items():
+        if max(map(len, by_preset.values())) > 1 and not _copies(key, varying, points):
+            varying.append(key)
     return ["experiment", *varying] if len(seen["experiment"]) > 1 else varying
+
+
+def _copies(key: str, others: Sequence[str], points: Sequence[Mapping[str, Any]]) -> bool:
+    having = [point for point in points if key in point]
+    return any(all(point.get(other) == point[key] for point in having) for other in others)

@@ -33,13 +33,14 @@ class Settings:
             key = prefix + name
             if key in values:
                 own[name] = declared.convert(key, values[key])
-            elif declared.kind is FrozenDict:
-                own[name] = declared.convert(key, nest(under(f"{key}.", values)))
+            elif declared.kind is FrozenDict and (entries := under(f"{key}.", values)):
+                own[name] = declared.convert(key, nest(entries))
         return cls(**own)
 
     def values(self) -> dict[str, Any]:
         """Flat: a mapping has a key for each of its entries."""
-        return dict(leaves({name: getattr(self, name) for name in declared_by(type(self))}))
+        own = {name: getattr(self, name) for name in declared_by(type(self))}
+        return dict(leaves(own)) if FrozenDict in map(type, own.values()) else own
 
     def declarations(self) -> dict[str, Declaration]:
         """For each key of `values`."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rc_rl.config import EnvConfig
+from rc_rl.config.keys import FrozenDict
 from rc_rl.envs.actions import ActionSpace, Discrete
 from rc_rl.state import Stateful
 
@@ -32,6 +33,7 @@ class TaskSpec:
         criterion: It holds for this `max_steps` only.
         dtype: Of the observations, and so of their scaling.
         measured: The scaling was found by playing, and might not come out the same again.
+        found: Settings that were worked out at some cost, for the run to store.
         notes: What a user should be told before training.
     """
 
@@ -43,6 +45,7 @@ class TaskSpec:
     criterion: Criterion | None = None
     dtype: torch.dtype = torch.float64
     measured: bool = False
+    found: FrozenDict = field(default_factory=FrozenDict)
     notes: tuple[str, ...] = ()
 
     @property
@@ -107,6 +110,9 @@ class Environment(Stateful, ABC):
     @abstractmethod
     def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
         """Apply `action`, or begin a new episode. Agents not `active` [B] no longer matter."""
+
+    def check_built(self) -> None:
+        """Raise a UserError if the task, now that it can be tried, would go wrong silently."""
 
     def failure_of(self, agent: int) -> str | None:
         """Why an agent was given a reward of NaN, if that stands for an exception."""

@@ -40,7 +40,8 @@ class CartPole(Task, ids=["CartPole-v0", "CartPole-v1"]):
     @classmethod
     def describe(cls, settings: EnvConfig) -> TaskSpec:
         """Solved is the paper's: 100 full episodes in a row. It is stricter than Gymnasium's."""
-        limit = settings.max_steps or (500 if settings.id.endswith("v1") else 200)
+        is_v1 = settings.id.endswith("v1") and cls.spec is CartPole.spec
+        limit = settings.max_steps or (500 if is_v1 else cls.spec.max_steps)
         return replace(cls.spec, max_steps=limit, criterion=Criterion(limit))
 
     def start(self, draws: Tensor) -> Tensor:

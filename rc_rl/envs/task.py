@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -102,6 +103,23 @@ class Task(Environment):
     def observe(self, state: Tensor) -> Tensor:
         """[B, observations]."""
         return state
+
+    def check_built(self) -> None:
+        """`start` gets a chunk's steps at once, so `draws[:, 0]` would pick an agent."""
+        draws = self.chunk_draws(self.keys, self.time[:1], self.state_size).double()
+        try:
+            one_step = self.start(draws[0].clone())
+        except (IndexError, ValueError, RuntimeError):  # it is written for three axes
+            return
+        with suppress(IndexError, ValueError, RuntimeError):
+            stacked = self.start(draws).expand_as(draws)
+            if torch.allclose(stacked[0], one_step):
+                return
+        raise UserError(
+            f"{type(self).__name__}.start must turn draws [..., B, {self.state_size}] into states "
+            "of that shape. Index the last axis, as draws[..., 0], stack along -1, and take "
+            "no other random numbers."
+        )
 
     def draw(self, step: Tensor) -> Tensor:
         """A first state for each step, in case it begins an episode, and then its noise."""

@@ -66,6 +66,11 @@ class LoopSettings(NodeSettings):
     mask_file: str | None = per_agent(
         None, "A .npy or CSV mask for all seeds: nodes rows, inputs + 1 columns.", is_file=True
     )
+    mask_headings: bool = per_agent(
+        True,
+        "Order a CSV mask's columns by their headings; false takes them as they stand.",
+        needs=Need("reservoir.mask_file", lambda loop: bool(loop.mask_file)),
+    )
     detection_noise: float = _hardware(0.0, "Deviation added to each sample.", within=(0, 10))
     dac_bits: int | None = _hardware(None, "Bit depth of u(t); null is exact.", within=(1, 24))
     dac_range: float | None = _hardware(
@@ -110,7 +115,7 @@ class ElectroOpticReservoir(Reservoir):
     def check(cls, settings: LoopSettings, input_names: Sequence[str]) -> None:
         scheme.substeps(settings)
         if settings.mask_file:
-            read_mask(settings.mask_file, settings.nodes, input_names)
+            read_mask(settings.mask_file, settings.nodes, input_names, settings.mask_headings)
 
     @classmethod
     def bytes_per_agent(cls, settings: LoopSettings, inputs: int) -> int:
@@ -150,9 +155,12 @@ class ElectroOpticReservoir(Reservoir):
         """[B, inputs + 1, nodes]."""
         levels = [{"uniform": 0, "binary": 2}.get(s.mask, s.mask_levels) for s in settings]
         masks = random_weights(seeds, self.inputs + 1, self.nodes, levels=levels)
-        for file in {each.mask_file for each in settings if each.mask_file}:
-            agents = [b for b, each in enumerate(settings) if each.mask_file == file]
-            masks[agents] = torch.tensor(read_mask(file, self.nodes, self.input_names).T)
+        sources = [(each.mask_file, each.mask_headings) for each in settings]
+        for file, by_headings in set(sources):
+            if file:
+                agents = [b for b, source in enumerate(sources) if source == (file, by_headings)]
+                mask = read_mask(file, self.nodes, self.input_names, by_headings)
+                masks[agents] = torch.tensor(mask.T)
         return masks
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:

@@ -13,7 +13,9 @@ from rc_rl.errors import UserError
 MAX_FILE_BYTES = 2**28
 
 
-def read_mask(file: str, nodes: int, input_names: Sequence[str]) -> np.ndarray:
+def read_mask(
+    file: str, nodes: int, input_names: Sequence[str], by_headings: bool = True
+) -> np.ndarray:
     """The float32 mask [nodes, inputs + 1]. Inputs with no names have empty ones."""
     path, columns = Path(file), len(input_names) + 1
     try:
@@ -24,6 +26,9 @@ def read_mask(file: str, nodes: int, input_names: Sequence[str]) -> np.ndarray:
             mask: np.ndarray = np.lib.format.open_memmap(path, mode="r")
         else:
             headings, mask = _table(_cells(path.read_text(encoding="utf-8-sig")), nodes, columns)
+            has_row_numbers = len(mask) > 2 and mask.size and _counts_up(mask[:, 0])
+            if has_row_numbers and (by_headings or mask.shape[1] > columns):
+                headings, mask = headings[1:], mask[:, 1:]
         if mask.shape != (nodes, columns):
             raise ValueError(
                 f"its shape is {mask.shape}, but it needs {nodes} rows (reservoir.nodes) of "
@@ -31,7 +36,7 @@ def read_mask(file: str, nodes: int, input_names: Sequence[str]) -> np.ndarray:
             )
         if mask.dtype.kind not in "fiu" or not (np.abs(mask) <= 100).all():
             raise ValueError("every value must be a real number from −100 to 100")
-        mask = mask[:, _order(headings, input_names)] if headings else mask
+        mask = mask[:, _order(headings, input_names)] if headings and by_headings else mask
     except UnicodeDecodeError:
         raise UserError(
             f"reservoir.mask_file={file} is neither .npy nor UTF-8 text; save it as one."
@@ -61,7 +66,7 @@ def _cells(text: str) -> pd.DataFrame:
 
 
 def _table(cells: pd.DataFrame, nodes: int, columns: int) -> tuple[list[str], np.ndarray]:
-    """The columns' headings, if any, and the numbers. Titles and row numbers are dropped."""
+    """The columns' headings, if any, and the numbers. Titles are dropped."""
     # A comma that is still in a cell is a decimal one: no value reaches a thousand.
     numbers = cells.map(lambda cell: cell.replace(",", ".")).apply(pd.to_numeric, errors="coerce")
     counts, filled = numbers.notna().sum(axis=1), (cells != "").sum(axis=1)
@@ -69,7 +74,7 @@ def _table(cells: pd.DataFrame, nodes: int, columns: int) -> tuple[list[str], np
     clean, with_a_number = _first((counts == filled) & (counts > 1)), _first(counts > 0)
     first = min(clean, max(len(cells) - nodes, with_a_number))
     # pandas heads its columns 0, 1, 2. A mask's own first row could only be 0, 1.
-    counted = len(cells) > first and _counts_up(numbers.iloc[first].dropna())
+    counted = len(cells) > first and _counts_up(numbers.iloc[first].dropna().to_numpy())
     if counted and (columns > 2 or len(cells) - first > nodes):
         first += 1
     above, cells, numbers = cells.iloc[:first], cells.iloc[first:], numbers.iloc[first:]
@@ -80,9 +85,8 @@ def _table(cells: pd.DataFrame, nodes: int, columns: int) -> tuple[list[str], np
         cell = cells.iat[row, column]
         problem = f"{cell!r} is not a number such as -0.25" if cell else "a number is missing"
         raise ValueError(f"line {cells.index[row]}: {problem}")
-    if len(numbers) > 2 and numbers.size and _counts_up(numbers.iloc[:, 0]):
-        above, numbers = above.iloc[:, 1:], numbers.iloc[:, 1:]
-    headings = [list(row) for row in above.to_numpy() if all(re.search(r"\w", c) for c in row)]
+    # The column of row numbers, if there is one, may have no heading.
+    headings = [list(row) for row in above.to_numpy() if all(re.search(r"\w", c) for c in row[1:])]
     return headings[-1] if headings else [], numbers.to_numpy(float)
 
 
@@ -91,9 +95,9 @@ def _first(holds: pd.Series) -> int:
     return int(np.append(holds.to_numpy(bool), True).argmax())
 
 
-def _counts_up(numbers: pd.Series) -> bool:
+def _counts_up(numbers: np.ndarray) -> bool:
     """Whether they are 0, 1, 2, … or 1, 2, 3, …."""
-    return len(numbers) > 1 and numbers.iloc[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    return len(numbers) > 1 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _order(headings: list[str], input_names: Sequence[str]) -> list[int]:
@@ -112,5 +116,6 @@ def _order(headings: list[str], input_names: Sequence[str]) -> list[int]:
         return [*(column for _, column in sorted(zip(numbers, others, strict=True))), bias]
     raise ValueError(
         f"its headings are {', '.join(headings[:8])}, but the inputs are "
-        f"{', '.join(input_names[:8])} and the bias. Name the columns so, or remove the headings"
+        f"{', '.join(input_names[:8])} and the bias. Name the columns so, or take them as they "
+        "stand with reservoir.mask_headings=false"
     )

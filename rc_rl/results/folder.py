@@ -45,7 +45,7 @@ class RunFolder:
         try:
             stored = json.loads(file.read_bytes())
             check_format(stored.get("format"), file)
-            return cls(path, Plan.from_stored(stored))
+            return cls(path, Plan.from_stored(stored, path))
         except UserError:
             raise
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -1,12 +1,19 @@
 """What 0.1.0 stored, in today's terms. The names here are frozen, whatever the code becomes."""
 
+import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 _MAZE = "rc_rl/Maze-v0"
+_AS_IT_WAS = {
+    "reservoir.kind": "electro_optic",
+    "reservoir.mask_headings": False,
+    "env.default_max_steps": 1000,
+}
 _TIME_LIMITS = {"MountainCar-v0": 200, "Acrobot-v1": 500}  # for which the thresholds were set
 _READOUT = "memory_size memory_dtype epsilon_start epsilon_final epsilon_rate"
 _LEARNER_KEYS = {
@@ -24,18 +31,27 @@ _PREFIXES = {  # the longest first
 }
 
 
-def upgrade_plan(stored: dict[str, Any]) -> dict[str, Any]:
-    """Every point had every key, used or not; and a task with no time limit got 1,000 steps."""
-    base = stored["settings"] | {"reservoir.kind": "electro_optic", "env.default_max_steps": 1000}
+def upgrade_plan(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Every point had every key, used or not. Settings that are new say what was done then."""
+    base = stored["settings"] | _AS_IT_WAS
     points = []
     for point in stored["points"]:
         settings = base | point["settings"]
+        if settings["env.layout_file"] and not settings["env.schedule"]:
+            maze = folder / stored["inputs"][settings["env.layout_file"]]
+            point["settings"] |= _first_of_several_schedules(maze)
         limit = _TIME_LIMITS.get(settings["env.id"].rpartition(":")[2])
         holds = limit is None or settings["env.max_steps"] in (None, limit)
         unused = [key for key in settings if not _is_used(key, settings)]
         criterion = point["criterion"] if holds else None
         points.append(point | {"absent": [], "unused": unused, "criterion": criterion, "task": ""})
     return stored | {"settings": base, "points": points}
+
+
+def _first_of_several_schedules(maze: Path) -> dict[str, str]:
+    text = maze.read_text("utf-8-sig") if maze.exists() else ""
+    schedules = re.findall(r"schedule\s*[:=]\s*(\w+)", text, re.IGNORECASE)
+    return {"env.schedule": schedules[0]} if len(schedules) > 1 else {}
 
 
 def _is_used(key: str, settings: dict[str, Any]) -> bool:

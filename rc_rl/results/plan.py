@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rc_rl.config import RunSettings
@@ -85,9 +86,9 @@ class Plan:
         return json.dumps({"format": FORMAT, **vars(self), "settings": base, "points": points})
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Plan":
+    def from_stored(cls, stored: dict[str, Any], folder: Path) -> "Plan":
         if stored["format"] == 1:
-            stored = format_1.upgrade_plan(stored)
+            stored = format_1.upgrade_plan(stored, folder)
         every = from_differences(stored["settings"], stored["points"])
         RunSettings.read(every[0])
         points = [

@@ -73,7 +73,7 @@ class Composer:
         choices = tuple(word.text for word in words if word.values is None)
         typed = {key: value for word in words for key, value in (word.values or {}).items()}
         values = self._preset(choices) | typed
-        if any("${" in str(value) for value in values.values()):
+        if "${" in str(values):
             values = _resolved(values)
             name = (*choices, str(values | dict.fromkeys(SEED_KEYS)))
         else:  # a sweep has many jobs that differ only in their seeds

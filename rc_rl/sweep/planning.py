@@ -61,7 +61,7 @@ def _point(name: str, config: Config) -> Point:
     config.check()
     return Point(
         name=name,
-        settings=FrozenDict(config.values),
+        settings=FrozenDict(config.values | config.spec.found),
         unused=tuple(config.unmet_needs),
         criterion=config.spec.criterion,
         task=config.task.component.identity(config.task.settings),
@@ -73,9 +73,9 @@ def _capacity(configs: Sequence[Config], placement: Placement) -> int:
     each, (room, shared) = max(map(bytes_per_agent, configs)), placement.budget(configs[0])
     if each + shared > room:
         raise UserError(
-            f"One agent needs {(each + shared) / 1e9:.3g} GB, and a batch may take "
-            f"{room / 1e9:.3g} GB (memory_gb, or most of what is free). Lower agent.memory_size or "
-            "reservoir.nodes."
+            f"One agent needs {each / 1e9:.3g} GB and its learner {shared / 1e9:.3g} GB to work "
+            f"in, but a batch may take {room / 1e9:.3g} GB (memory_gb, or most of what is free). "
+            "Lower agent.memory_size or reservoir.nodes; on a GPU, device=cpu may need less."
         )
     return int((room - shared) // each)
 

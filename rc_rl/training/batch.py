@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from rc_rl.errors import UserError
+from rc_rl.errors import Interrupted, UserError
 from rc_rl.pipeline import Config
 from rc_rl.results.folder import RunFolder
 from rc_rl.training import machine
@@ -84,8 +84,12 @@ def _train(
     total = population.episodes * len(record.episode)
     next_curves, next_checkpoint = 0.0, time.monotonic() + interval
     with closing(Progress(label, int(record.episode.sum()), total)) as progress:
+        failed = int(record.fault.count_nonzero())
         for _ in chunks(population):
             progress.update(int(record.episode.sum()), recorder.measure_speed())
+            if failed < (failed := int(record.fault.count_nonzero())) and stop.signal_number:
+                # The signal may have killed a simulator too, and that must not be saved for good.
+                raise Interrupted(stop.signal_number, saved=False)
             if not record.active.any():
                 break
             if (now := time.monotonic()) >= next_checkpoint or stop.signal_number:

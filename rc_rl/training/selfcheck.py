@@ -94,6 +94,7 @@ class Trial(NamedTuple):
 
 def _trial(population: Population, replay: bool) -> Trial:
     generators = global_generators.states()
+    population.task.check_built()
     for _ in islice(chunks(population, replay), TRIAL_CHUNKS):
         pass
     checksums = {

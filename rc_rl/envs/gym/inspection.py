@@ -11,11 +11,13 @@ import numpy as np
 import torch
 
 from rc_rl import global_generators
+from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.envs.base import Criterion, TaskSpec
 from rc_rl.envs.gym.making import GymnasiumSettings, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, as_number, our_actions
 from rc_rl.errors import UserError, one_line
+from rc_rl.output import note
 
 PROBE_STEPS = 2000  # the most that the scaling takes
 REPEAT_STEPS = 20
@@ -82,7 +84,7 @@ def _check_interface(env: Any) -> None:
 
 def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
     observations, actions = Observations(env.observation_space), our_actions(env.action_space)
-    notes = []
+    notes, found = [], FrozenDict()
     once, again = ([seen for seen, _ in islice(_random_play(env), REPEAT_STEPS)] for _ in range(2))
     if not np.array_equal(once, again, equal_nan=True):
         notes.append(
@@ -95,8 +97,8 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
     own_limit = registered and registered.max_episode_steps
     limit = settings.max_steps or own_limit or settings.default_max_steps
     if not limit:
-        ends = any(ended for _, ended in islice(_random_play(env), MAX_EPISODE_STEPS + 1))
-        limit = MAX_EPISODE_STEPS if ends else ENDLESS_LIMIT
+        ends = _ends_an_episode(env, settings.id)
+        limit = found["env.default_max_steps"] = MAX_EPISODE_STEPS if ends else ENDLESS_LIMIT
         fate = f"run until it ends them, or {limit:,}" if ends else f"are cut at {limit:,}"
         notes.append(
             f"env.id={settings.id} registers no time limit, so episodes {fate} steps. Set another "
@@ -115,8 +117,20 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
         max_steps=limit,
         criterion=None if threshold is None else Criterion(float(threshold)),
         measured=True,
+        found=found,
         notes=tuple(notes),
     )
+
+
+def _ends_an_episode(env: gymnasium.Env, name: str) -> bool:
+    endings = (ended for _, ended in _random_play(env))
+    if any(islice(endings, PROBE_STEPS)):
+        return True
+    note(
+        f"env.id={name} has not ended an episode in {PROBE_STEPS:,} steps. Playing on, up to "
+        f"{MAX_EPISODE_STEPS:,}, to see whether it does; env.max_steps would skip this."
+    )
+    return any(islice(endings, MAX_EPISODE_STEPS + 1 - PROBE_STEPS))
 
 
 def _random_play(env: gymnasium.Env) -> Iterator[tuple[np.ndarray, bool]]:

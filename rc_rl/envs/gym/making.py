@@ -45,6 +45,8 @@ def plain_torch(dtype: torch.dtype) -> Iterator[None]:
 
 def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
     """With its wrappers, and with the time limit that is asked for or registered, if any."""
+    if "max_episode_steps" in settings.kwargs:
+        raise UserError("Give the time limit as env.max_steps, and not in env.kwargs.")
     options |= _plain(settings.kwargs)
     if settings.max_steps:
         options["max_episode_steps"] = settings.max_steps

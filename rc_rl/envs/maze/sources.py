@@ -50,7 +50,7 @@ def _parse(text: str, schedule: str | None, source: str) -> Layout:
     for number, line in enumerate(text.splitlines(), 1):
         row, indent = line.strip(), len(line) - len(line.lstrip())
         if match := re.fullmatch(r"schedule\s*[:=]\s*(.*)", row, re.IGNORECASE):
-            if own_schedule is not None:
+            if own_schedule is not None and schedule is None:
                 raise fault(f"line {number}: a second schedule; keep one, which all gates follow")
             own_schedule = match[1]
         elif row:
