@@ -71,6 +71,13 @@ class Config:
         """The keys among `values` that have no effect, and what each would need."""
         return {p + key: v for p, own in self._sections() for key, v in own.unmet_needs().items()}
 
+    @property
+    def has_own_components(self) -> bool:
+        """Whether a user's class runs inside the step. A Gymnasium environment runs outside it."""
+        chosen = [v for key, v in self.values.items() if key.endswith((".kind", ".learner"))]
+        task_is_shipped = self.task.component.__module__.startswith("rc_rl.")
+        return not task_is_shipped or any(":" in str(name) for name in chosen)
+
     def reached_by(self, key: str) -> list[str]:
         """The keys that `key` stands for here: itself, or a reservoir's setting in each loop."""
         section, _, name = key.partition(".")

@@ -251,6 +251,8 @@ class Unflattenable(spaces.Space):
         ({"step": lambda env, action: (env.show(), 0, False, {})}, "old four-value"),
         ({"reset": lambda env, seed=None, options=None: np.zeros(1)}, "(observation, info)"),
         ({"pay": lambda env, action: [1, 2]}, "reward has 2 numbers"),
+        ({"pay": lambda env, action: None}, "its reward is None"),
+        ({"observation_space": spaces.Discrete(2), "show": lambda env: -1}, "not in its space"),
         ({"pay": lambda env, action: 1 / 0}, "ZeroDivisionError"),
         ({"__init__": lambda env, size: None}, "env.kwargs"),
         ({"observation_space": spaces.Dict(a=Unflattenable())}, "in a wrapper"),

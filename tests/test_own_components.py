@@ -23,9 +23,13 @@ from support import (
 )
 
 import rc_rl
+from rc_rl.agents.q_learning import QLearning
 from rc_rl.analysis.evaluate import evaluate
 from rc_rl.envs import CartPole
 from rc_rl.errors import UserError
+from rc_rl.kernels.random import Purpose
+from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.reservoirs import FrameStack
 from rc_rl.training.population import Population
 
 EXAMPLES = {  # the words, the swept key with a bad and a good value, and what the good one scores
@@ -90,6 +94,7 @@ def test_the_own_task_example():
         ("agent.learner=rc_rl.agents:Learner", "must define greedy, policy, step"),
         ("agent.learner=broken:Mine", "importing broken raised NameError"),
         ("env.wrappers=[TimeLimit]", "Write module:Class"),
+        ("env.kwargs.pay={1:2}", "only keys that are text"),
         ("env.kwargs.max_episode_steps=9", "as env.max_steps"),
         ("env.id=probes:Chain-v0 env.kwargs.a=1", "is a batched task"),
         ("reservoir.kind=parallel reservoir.thrid.kappa=0", "Did you mean"),
@@ -122,7 +127,11 @@ OWN_GENERATOR = np.random.default_rng(0)
     [
         (lambda _, s, a: (s + np.random.rand(), 1.0, ends_never(s)), "noise_size"),
         (lambda _, s, a: (s + torch.rand_like(s), 1.0, ends_never(s)), "noise_size"),
-        (lambda _, s, a: (s + OWN_GENERATOR.random(), 1.0, ends_never(s)), "replayed step differs"),
+        (
+            lambda _, s, a: (s + OWN_GENERATOR.random(), 1.0, ends_never(s)),
+            "take random numbers from",
+        ),
+        (lambda _, s, a: (s, s.sum(), ends_never(s)), "otherwise in a batch than alone"),
         (lambda _, s, a: (s, float(torch.equal(s, s)), ends_never(s)), r"on the host \(equal\)"),
         (lambda _, s, a: (s[:, 0], 1.0, ends_never(s)), "move gives the shape"),
     ],
@@ -130,6 +139,52 @@ OWN_GENERATOR = np.random.default_rng(0)
 def test_a_move_that_a_replay_would_get_wrong_is_refused(move, message):
     with pytest.raises(UserError, match=message):
         rc_rl.train(env={"id": task_with(move)}, **SMALL | {"episodes": 30})
+
+
+class Unseeded(FrameStack):
+    def build(self, settings, seeds):
+        super().build(settings, seeds)
+        self.weights = torch.randn(self.nodes)
+
+
+class Listed(FrameStack):
+    def build(self, settings, seeds):
+        super().build(settings, seeds)
+        self.totals = [torch.zeros_like(self.states)]
+
+    def update(self, states, inputs):
+        return self.totals[0].add_(super().update(states, inputs)).sin()
+
+
+class Shared(FrameStack):
+    def build(self, settings, seeds):
+        super().build([settings[0]] * len(seeds), seeds)
+
+
+class Copying(QLearning):
+    def policy(self):
+        return {"weights": self.weights.clone()}
+
+
+class Overreaching(QLearning):
+    def step(self, seen, draw):
+        return super().step(seen, draw) + 3
+
+
+@pytest.mark.parametrize("task", ["CartPole-v0", "probes:Matching-v0"])
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"reservoir.kind": Unseeded}, "reservoir.weights comes out differently"),
+        ({"reservoir.kind": Listed}, "A resumed agent would differ"),
+        ({"reservoir.kind": Shared, "sweep": {"reservoir.fade": [1, 0]}}, "in a batch than alone"),
+        ({"agent.learner": Copying}, "not as a copy"),
+        ({"agent.learner": Overreaching}, "Overreaching chose"),
+    ],
+)
+def test_a_mistake_that_would_go_unnoticed_is_refused(settings, message, task):
+    with pytest.raises(UserError, match=message):
+        rc_rl.train(env={"id": task}, **SMALL | settings)
 
 
 def test_a_start_that_takes_the_steps_for_the_agents_is_refused():
@@ -153,8 +208,10 @@ def test_a_move_sees_only_valid_states():
 
 
 def test_a_tasks_value_that_is_not_finite_fails_that_agent():
+    unlucky_key = stream_keys([1], Purpose.ENVIRONMENT)
+
     def move(task, state, action):
-        unlucky = (torch.arange(len(state)) == 1) & (task.time == 3)
+        unlucky = (task.keys == unlucky_key) & (task.time == 3)
         return state / ~unlucky[:, None], 1.0, ends_never(state)
 
     results = rc_rl.train(env={"id": task_with(move)}, num_seeds=3, **SMALL)

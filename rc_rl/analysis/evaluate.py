@@ -61,6 +61,8 @@ class Evaluation:
             lines.append(
                 f"{left_out:,} agents have failed or not finished training, and did not play."
             )
+        if diverged := int((self.results.status[self.rows] == "diverged").sum()):
+            lines.append(f"{diverged:,} of the agents had diverged in training.")
         return "\n".join(lines + failure_lines(self.results.seed, self.failures))
 
     def write_csv(self, path: Path) -> None:
@@ -161,7 +163,8 @@ def trained_agents(
             render,
         )
         with closing(task):
-            population, saved = Population(configs, seeds.tolist(), task), results.policy(rows)
+            population = Population(configs, seeds.tolist(), task, learning=False)
+            saved = results.policy(rows)
             for name, buffer in population.policy().items():
                 buffer.copy_(torch.from_numpy(saved[name]))
             yield population

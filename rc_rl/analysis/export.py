@@ -11,6 +11,7 @@ from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.config.keys import prefixed
 from rc_rl.errors import UserError
+from rc_rl.output import note
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
 from rc_rl.results.files import write_arrays
@@ -49,6 +50,8 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
         arrays |= {"weights": weights, "q_offset": constant.sum(1)}
         parameters += [(f"q_offset_{a}", float(q), "") for a, q in enumerate(constant.sum(1))]
         tables["weights"] = {f"action_{a}": column for a, column in enumerate(weights)}
+    else:
+        note("This learner has no linear Q-values, so its arrays are in agent.npz alone.")
     columns = zip(*parameters, strict=True)
     tables["parameters"] = dict(zip(("name", "value", "unit"), columns, strict=True))
 

@@ -1,5 +1,6 @@
 """The table of a run's points, and its form in a terminal."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +17,9 @@ FEW_SEEDS = f"An interval for the IQM needs {MIN_SEEDS} seeds or more."
 
 
 def digits_for(values: np.ndarray) -> int:
-    return 1 if np.abs(values).max(initial=0) > 10 else 2
+    """Decimals: one for large returns, and enough to show two figures of small ones."""
+    largest = np.abs(values).max(initial=0, where=np.isfinite(values)) or 1
+    return 1 if largest > 10 else max(2, 1 - math.floor(math.log10(largest)))
 
 
 def cells(group: Group) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from rc_rl.config.settings import Part
+from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
 from rc_rl.reservoirs import Reservoir
@@ -98,4 +99,8 @@ def _states(
         states = torch.empty(len(seeds), LENGTH, reservoir.nodes)
         for t, column in enumerate(torch.tensor(inputs).T):
             states[:, t] = reservoir(column[:, None])
+    if not states.isfinite().all():
+        raise UserError(
+            f"The states of {type(reservoir).__name__} do not stay finite. Choose stable settings."
+        )
     return states.cpu().numpy()

@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin
@@ -97,12 +98,13 @@ class Declaration:
 
 def _storable(key: str, value: Any) -> Any:
     """The value as the run's folder will give it back."""
-    try:
-        return freeze(json.loads(json.dumps(value)))
-    except TypeError:
-        raise UserError(
-            f"{key} may hold only numbers, text, lists and mappings, so that the run can store it."
-        ) from None
+    with suppress(TypeError):
+        if (stored := freeze(json.loads(json.dumps(value)))) == freeze(value):
+            return stored
+    raise UserError(
+        f"{key} may hold only numbers, text, lists and mappings with text keys, so that the run "
+        "can store it."
+    )
 
 
 def per_agent(default: Any, help: str, **details: Any) -> Any:

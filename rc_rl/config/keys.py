@@ -24,6 +24,11 @@ def freeze(value: Any) -> Any:
 def leaves(nested: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each value of a nested mapping, with its dotted key."""
     for key, value in nested.items():
+        if not isinstance(key, str):
+            raise UserError(
+                f"{prefix.rstrip('.')} has the key {key!r}, and a run can store only keys that are "
+                "text. Register an environment that needs others with its kwargs."
+            )
         if isinstance(value, Mapping):
             yield from leaves(value, f"{prefix}{key}.")
         else:

@@ -14,6 +14,10 @@ class ActionSpace(ABC):
         """A valid action for each agent, with the shape and type of all actions."""
 
     @abstractmethod
+    def holds(self, action: Tensor) -> bool:
+        """Whether every agent's action is one that the task can take."""
+
+    @abstractmethod
     def code(self) -> Tensor:
         """The constants [K, width] that `encode` needs on the device."""
 
@@ -38,6 +42,9 @@ class MultiDiscrete(ActionSpace):
     def idle(self, agents: int) -> Tensor:
         return torch.zeros(agents, len(self.counts), dtype=torch.int64)
 
+    def holds(self, action: Tensor) -> bool:
+        return bool(((action >= 0) & (action < action.new_tensor(self.counts))).all())
+
     def code(self) -> Tensor:
         """For each one-hot input: its entry of the action, its value, and its mean."""
         inputs = [(k, value, 1 / n) for k, n in enumerate(self.counts) for value in range(n)]
@@ -60,6 +67,9 @@ class Discrete(ActionSpace):
 
     def idle(self, agents: int) -> Tensor:
         return torch.zeros(agents, dtype=torch.int64)
+
+    def holds(self, action: Tensor) -> bool:
+        return bool(((action >= 0) & (action < self.count)).all())
 
     def code(self) -> Tensor:
         return torch.arange(self.count)[None]
@@ -85,6 +95,9 @@ class Continuous(ActionSpace):
 
     def idle(self, agents: int) -> Tensor:
         return torch.zeros(agents, self.width).clamp(*torch.tensor([self.low, self.high]))
+
+    def holds(self, action: Tensor) -> bool:
+        return True  # beyond the bounds, a task clips it or takes it as it is
 
     def code(self) -> Tensor:
         """The middle and the half-width of each entry, or 0 and 1 where it has none."""

@@ -71,6 +71,8 @@ class Task(Environment):
 
     @classmethod
     def describe(cls, settings: Any) -> TaskSpec:
+        if not isinstance(getattr(cls, "spec", None), TaskSpec) or not hasattr(cls, "state_size"):
+            raise UserError(f"The task {cls.__name__} needs a TaskSpec as spec, and a state_size.")
         if settings.max_steps in (None, cls.spec.max_steps):
             return cls.spec
         return replace(cls.spec, max_steps=settings.max_steps, criterion=None)

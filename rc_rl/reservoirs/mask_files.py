@@ -25,10 +25,12 @@ def read_mask(
         if path.suffix.lower() == ".npy":
             mask: np.ndarray = np.lib.format.open_memmap(path, mode="r")
         else:
-            headings, mask = _table(_cells(path.read_text(encoding="utf-8-sig")), nodes, columns)
+            text = path.read_text(encoding="utf-8-sig")
+            headings, mask = _table(_cells(text), nodes, columns)
             has_row_numbers = len(mask) > 2 and mask.size and _counts_up(mask[:, 0])
             if has_row_numbers and (by_headings or mask.shape[1] > columns):
                 headings, mask = headings[1:], mask[:, 1:]
+            headings = headings or _headings_in_a_comment(text, columns)
         if mask.shape != (nodes, columns):
             raise ValueError(
                 f"its shape is {mask.shape}, but it needs {nodes} rows (reservoir.nodes) of "
@@ -88,6 +90,15 @@ def _table(cells: pd.DataFrame, nodes: int, columns: int) -> tuple[list[str], np
     # The column of row numbers, if there is one, may have no heading.
     headings = [list(row) for row in above.to_numpy() if all(re.search(r"\w", c) for c in row[1:])]
     return headings[-1] if headings else [], numbers.to_numpy(float)
+
+
+def _headings_in_a_comment(text: str, columns: int) -> list[str]:
+    """As `numpy.savetxt` writes them: a word for each column, of which one is the bias."""
+    for comment in re.findall(r"^#(.*)", text, re.MULTILINE):
+        words = re.findall(r"[^,;\s]+", comment)
+        if len(words) == columns and "bias" in [word.strip("()").lower() for word in words]:
+            return words
+    return []
 
 
 def _first(holds: pd.Series) -> int:

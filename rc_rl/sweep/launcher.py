@@ -81,4 +81,6 @@ class JobRunner:
         rows = own[first : first + len(job.seeds)]
         for row in rows[~np.isin(results.status[rows], COMPLETE)]:
             return UserError(f"Seed {results.seed[row]} failed: {results.failure[row]}")
+        if self.searching and (results.status[rows] == "diverged").all():
+            return UserError("Every agent diverged.")
         return float(results.mean_return[rows].mean())

@@ -103,6 +103,8 @@ def _name(config: Config, swept: Sequence[str]) -> str:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return "-".join(map(_text, value.values()))
     if isinstance(value, tuple):
         return "+".join(map(_text, value)) or "none"
     if isinstance(value, str):

@@ -21,7 +21,11 @@ def check_reachable(configs: Sequence[Config]) -> None:
     """Ask a new process, unless every component is one of our own batched ones."""
     from cloudpickle import dumps  # which is how submitit will send them
 
-    asked = {str(_meaning(each)): each for each in configs if not _is_all_ours(each)}
+    asked = {
+        str(_meaning(each)): each
+        for each in configs
+        if each.has_own_components or not each.task.component.on_device
+    }
     if not asked:
         return
     registered = registrations(each.task.settings.id for each in asked.values())
@@ -41,18 +45,10 @@ def _unreachable(cause: str) -> UserError:
     )
 
 
-def _is_all_ours(config: Config) -> bool:
-    task = config.task.component
-    return task.on_device and task.__module__.startswith("rc_rl.") and not _modules_named(config)
-
-
-def _modules_named(config: Config) -> list[str]:
-    return [str(value) for value in config.values.values() if ":" in str(value)]
-
-
 def _meaning(config: Config) -> list[str]:
-    task = config.task
-    return [task.settings.id, task.component.identity(task.settings), *_modules_named(config)]
+    """What its id stands for, and every module that it names."""
+    task, named = config.task, [str(value) for value in config.values.values() if ":" in str(value)]
+    return [task.settings.id, task.component.identity(task.settings), *named]
 
 
 def _answer() -> None:

@@ -4,14 +4,17 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import torch
 
+from rc_rl.envs.stand_in import stand_in
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.pipeline import Config
 from rc_rl.results.folder import RunFolder
 from rc_rl.training import machine
+from rc_rl.training.audit import audit
 from rc_rl.training.population import Population, bytes_per_agent
 from rc_rl.training.progress import Progress
 from rc_rl.training.recorder import Recorder
@@ -19,6 +22,7 @@ from rc_rl.training.selfcheck import ProvingLauncher, check_replay
 from rc_rl.training.signals import StopRequest
 from rc_rl.training.stepper import chunks, computing_on
 
+TRIAL_AGENTS = 2
 CURVE_SECONDS = 3
 CURVE_SHARE, CHECKPOINT_SHARE = 0.03, 0.1  # the most of the time that each may take
 
@@ -54,18 +58,23 @@ def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: St
 def checked_population(
     configs: Sequence[Config], seeds: Sequence[int], device: torch.device
 ) -> Population:
-    """A population whose replayed step has passed its check, and whose kernels must."""
+    """A population whose components and replayed step have passed, and whose kernels must."""
     first, launcher = configs[0], ProvingLauncher(configs[0].run.backend)
+    on_device = first.task.component.on_device
 
-    def build(agents: int) -> Population:
+    def build(places: Sequence[int], for_a_trial: bool = True) -> Population:
+        own_seeds = [seeds[place] for place in places]
         with device:
-            population = Population(configs[:agents], seeds[:agents])
+            task = stand_in(first.spec, own_seeds) if for_a_trial and not on_device else None
+            population = Population([configs[place] for place in places], own_seeds, task)
         population.use_launcher(launcher)
         return population
 
-    if first.task.component.on_device:
-        check_replay(build)
-    return build(len(seeds))
+    if first.has_own_components:
+        audit(build)
+    if on_device and first.run.backend != "reference":
+        check_replay(partial(build, range(min(len(seeds), TRIAL_AGENTS))))
+    return build(range(len(seeds)), for_a_trial=False)
 
 
 def _check_memory(configs: list[Config], agents: int, device: torch.device) -> None:

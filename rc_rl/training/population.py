@@ -25,17 +25,22 @@ def bytes_per_agent(config: Config) -> int:
 class Population(Stateful):
     """Agents and their tasks, in lockstep by step, each in its own episode.
 
-    Given a `trial` task, the agents play their best actions in that one, and do not learn.
+    `task` replaces the configs' own. Unless `learning`, the agents play their best actions.
     """
 
     def __init__(
-        self, configs: Sequence[Config], seeds: Sequence[int], trial: Environment | None = None
+        self,
+        configs: Sequence[Config],
+        seeds: Sequence[int],
+        task: Environment | None = None,
+        learning: bool = True,
     ) -> None:
         super().__init__()
         first = configs[0]
-        self.episodes, self.learning = first.run.episodes, trial is None
+        self.episodes, self.learning = first.run.episodes, learning
+        self.action_space = first.spec.action_space
         self.input_names, self.features = first.input_names, first.features
-        self.task = trial or first.task.component([c.task.settings for c in configs], seeds)
+        self.task = task or first.task.component([c.task.settings for c in configs], seeds)
         self.inputs = first.inputs.component(
             [c.inputs.settings for c in configs], seeds, [c.spec for c in configs]
         )
@@ -48,7 +53,7 @@ class Population(Stateful):
         self.record = Record(len(seeds), self.episodes)
         self.replayable = self.task.on_device and first.run.backend != "reference"
         self.steps = torch.zeros(1, dtype=torch.int64)
-        self.action = first.spec.action_space.idle(len(seeds))
+        self.action = self.action_space.idle(len(seeds))
         self.use_launcher(Launcher(first.run.backend))
 
     def step(

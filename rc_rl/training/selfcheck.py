@@ -7,12 +7,11 @@ is not remembered: the checks take a fraction of a second, and their compiling i
 import zlib
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from rc_rl import global_generators
 from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher, parameters, resolve_backend
 from rc_rl.kernels.cases import CASES
@@ -20,7 +19,6 @@ from rc_rl.training.population import Population
 from rc_rl.training.stepper import chunks
 
 TOLERANCE = 1e-4  # of a tensor's largest value
-TRIAL_AGENTS = 2
 TRIAL_CHUNKS = 2  # on CUDA, the second is the first to be replayed
 REPORT = (
     "Please report this with the output of `rc-rl doctor`. Until it is mended, backend=reference "
@@ -66,19 +64,10 @@ def _agrees(found: Tensor, expected: Tensor) -> bool:
     return torch.allclose(found, expected, rtol=0, atol=TOLERANCE * largest, equal_nan=True)
 
 
-def check_replay(build: Callable[[int], Population]) -> None:
-    """Run a few agents eagerly and then replayed. `build(n)` makes the batch's first n agents."""
-    eager = _trial(build(TRIAL_AGENTS), replay=False)
-    # The first trial compiles, and a compiler may draw numbers too, so that one is not held to it.
-    if eager.drew_globally and _trial(build(TRIAL_AGENTS), replay=False).drew_globally:
-        raise UserError(
-            "The step draws from torch's, NumPy's or Python's own generator, so no seed would "
-            "repeat it. Give a task a noise_size, and use the third argument of its move; a "
-            "learner has draws_per_step."
-        )
-    replayed = _trial(build(TRIAL_AGENTS), replay=True) if eager.replayable else eager
-    sums = replayed.checksums
-    if differing := [name for name, expected in eager.checksums.items() if sums[name] != expected]:
+def check_replay(build: Callable[[], Population]) -> None:
+    """Run a few agents eagerly, and then again replayed."""
+    eager, replayed = (_checksums(build(), replay) for replay in (False, True))
+    if differing := [name for name in eager if eager[name] != replayed[name]]:
         raise UserError(
             f"The replayed step differs from the eager one, first in {differing[0]}, so nothing "
             "was trained. Code of your own in the step may depend only on its arguments and its "
@@ -86,19 +75,11 @@ def check_replay(build: Callable[[int], Population]) -> None:
         )
 
 
-class Trial(NamedTuple):
-    checksums: dict[str, int]  # of what changes; copies could take more memory than the batch
-    drew_globally: bool
-    replayable: bool
-
-
-def _trial(population: Population, replay: bool) -> Trial:
-    generators = global_generators.states()
-    population.task.check_built()
+def _checksums(population: Population, replay: bool) -> dict[str, int]:
+    """Of what has changed after a trial. Copies could take more memory than the batch itself."""
     for _ in islice(chunks(population, replay), TRIAL_CHUNKS):
         pass
-    checksums = {
+    return {
         name: zlib.crc32(tensor.cpu().contiguous().numpy().data)
         for name, tensor in population.checkpoint().items()
     }
-    return Trial(checksums, global_generators.states() != generators, population.replayable)

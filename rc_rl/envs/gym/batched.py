@@ -18,7 +18,7 @@ from rc_rl import global_generators
 from rc_rl.config.run import CHUNK
 from rc_rl.envs.base import Environment, TaskSpec, TimeStep
 from rc_rl.envs.gym.inspection import Inspection, inspect
-from rc_rl.envs.gym.making import GymnasiumSettings, make, plain_torch
+from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, as_number, their_action
 from rc_rl.errors import one_line
 from rc_rl.kernels.random import Purpose
@@ -194,5 +194,4 @@ class GymnasiumTask(Environment):
 
     def close(self) -> None:
         for player in self.players:
-            with suppress(Exception):  # the results are worth more than a tidy simulator
-                player.env.close()
+            close(player.env)

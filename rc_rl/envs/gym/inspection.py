@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from rc_rl import global_generators
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.envs.base import Criterion, TaskSpec
-from rc_rl.envs.gym.making import GymnasiumSettings, make, plain_torch
+from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, as_number, our_actions
 from rc_rl.errors import UserError, one_line
 from rc_rl.output import note
@@ -53,7 +53,8 @@ def inspect(settings: GymnasiumSettings) -> Inspection:
 def _inspect(settings: GymnasiumSettings) -> Inspection:
     global_generators.seed_all(0)
     untouched = global_generators.states()
-    with closing(make(settings)) as env:
+    with ExitStack() as cleanup:
+        cleanup.callback(close, env := make(settings))
         used_in_making = global_generators.states() != untouched
         try:
             _check_interface(env.unwrapped)
@@ -88,8 +89,8 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
     once, again = ([seen for seen, _ in islice(_random_play(env), REPEAT_STEPS)] for _ in range(2))
     if not np.array_equal(once, again, equal_nan=True):
         notes.append(
-            f"env.id={settings.id} ignores its seed, so a run cannot be repeated. Draw its random "
-            "numbers from self.np_random."
+            f"env.id={settings.id} ignores its seed, or carries something from one episode to the "
+            "next, so a run or a resume may not repeat. Draw random numbers from self.np_random."
         )
     offset, scale = _scaling(env, observations)
 

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium
@@ -53,6 +53,7 @@ def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*out of date")  # the paper's CartPole-v0 is
+            warnings.filterwarnings("ignore", ".*render_mode")  # a film is optional
             env = gymnasium.make(settings.id, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise UserError(f"env.id={settings.id}: {error}") from None
@@ -64,6 +65,11 @@ def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
     for entry in settings.wrappers:
         env = _wrap(env, _plain(entry))
     return env
+
+
+def close(env: gymnasium.Env) -> None:
+    with suppress(Exception):  # the results are worth more than a tidy simulator
+        env.close()
 
 
 def _wrap(env: gymnasium.Env, entry: Any) -> gymnasium.Env:

@@ -50,6 +50,8 @@ class Observations:
             part = observation
             for key in path:
                 part = part[key]
+            if isinstance(space, spaces.Discrete) and not 0 <= part - space.start < space.n:
+                raise ValueError(f"the observation {part} is not in its space, {space}")
             is_box = isinstance(space, spaces.Box)
             parts.append(np.asarray(part, float).ravel() if is_box else spaces.flatten(space, part))
         flat = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -118,7 +120,10 @@ def as_number(reward: Any) -> float:
     """A reward may also come as an array, a tensor or a list, of one number."""
     if isinstance(reward, float | int | np.generic):
         return float(reward)
-    numbers = torch.as_tensor(reward, dtype=torch.float64)
+    try:
+        numbers = torch.as_tensor(reward, dtype=torch.float64)
+    except (TypeError, ValueError):
+        raise UserError(f"its reward is {str(reward)[:40]}. Return a number") from None
     if numbers.numel() != 1:
         raise UserError(f"its reward has {numbers.numel()} numbers. Return one")
     return numbers.item()

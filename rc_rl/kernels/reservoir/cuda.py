@@ -95,8 +95,10 @@ def period_kernel(
     playing, beginning = tl.load(active + b), tl.load(continuing + b) == 0
     if playing & beginning & tl.load(resets + b):
         low, high = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
-        for start in range(0, history_width, BLOCK):
+        start = tl.zeros((), tl.int32)
+        while start < history_width:
             tl.store(ring + start + lane, 0.0, start + lane < history_width)
+            start += BLOCK
     tl.debug_barrier()  # other lanes will read these zeros, and overwrite what was loaded above
 
     periods = tl.where(playing, 1 + tl.where(beginning, tl.load(washout + b), 0), 0)
