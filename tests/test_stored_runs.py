@@ -14,6 +14,7 @@ import rc_rl
 STOPPED = [
     *(("format-1", name) for name in ("cartpole", "least_squares", "maze", "maze_paper")),
     *(("format-1-own-tasks", name) for name in ("gymnasium", "own_task")),
+    *(("format-2", name) for name in ("loops", "least_squares", "maze", "maze_paper", "gymnasium")),
 ]
 
 
