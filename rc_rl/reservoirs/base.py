@@ -79,6 +79,7 @@ class Reservoir(Stateful, ABC):
             keys = [key for key in shared if len({each.values()[key] for each in distinct}) > 1]
             raise UserError(f"Reservoirs in one batch must share {' and '.join(keys)}.")
         self.nodes = self.size(configs[0], self.inputs)
+        self.__dict__["_always"] = torch.ones(self.agents, dtype=torch.bool)  # in no state_dict
         with default_dtype(torch.float32):
             self.build(configs, seeds)
         self.use_launcher(Launcher(backend))
@@ -123,16 +124,16 @@ class Reservoir(Stateful, ABC):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[B, inputs] → [B, nodes]: one period."""
-        device = next(self.buffers(), torch.empty(0)).device
-        inputs = torch.as_tensor(inputs).detach().to(device, torch.float32).contiguous()
+        always = self._always
+        inputs = torch.as_tensor(inputs, dtype=torch.float32, device=always.device)
         if inputs.shape != (self.agents, self.inputs):
             raise UserError(
                 f"The input has shape {tuple(inputs.shape)}; this reservoir takes "
                 f"{(self.agents, self.inputs)}, a row for each seed."
             )
-        always = torch.ones(self.agents, dtype=torch.bool, device=device)
         with default_dtype(torch.float32):
-            return self.step(inputs, always, always).to(self._output_dtype, copy=True)
+            states = self.step(inputs.detach().contiguous(), always, always)
+        return states.clone().to(dtype=self._output_dtype)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in declared_by(self.Settings) and "launch" in self.__dict__ and not self._loading:
@@ -144,6 +145,7 @@ class Reservoir(Stateful, ABC):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """`.half()` and `.double()` set the type of the result, and not of the arithmetic."""
         self.__dict__["_output_dtype"] = fn(torch.empty(0, dtype=self._output_dtype)).dtype
+        self.__dict__["_always"] = fn(self._always).bool()
         return super()._apply(fn, recurse)
 
     def extra_repr(self) -> str:
