@@ -55,6 +55,7 @@ class Reservoir(Stateful, ABC):
     Settings: ClassVar[type[Any]] = ReservoirSettings
     needs_constant: ClassVar[bool] = False  # its states have no offset, so a readout needs a 1
     _output_dtype = torch.float32
+    _always: Tensor  # [B] of true, on the device of the buffers
 
     def __init__(
         self,
