@@ -8,7 +8,7 @@ train: install ## Train 16 CartPole agents; add settings with ARGS="reservoir.ka
 	$(BIN)/rc-rl train experiment=cartpole num_seeds=16 $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -173,6 +173,15 @@ def test_a_hydra_app_around_us_is_neither_heeded_nor_harmed():
     assert results["env.hide"][0] == ("velocity",)
 
 
+def test_planning_again_and_again_stores_no_more_in_hydra(planned):
+    """Hydra copies its whole store to compose, so each call would be slower than the last."""
+    stored = []
+    for seed in range(2):
+        planned(cli.run, ["train", f"seed={seed}"])
+        stored.append(ConfigStore.instance().list(""))
+    assert stored[0] == stored[1]
+
+
 def test_files_are_found_from_where_the_command_was_typed(command, monkeypatch):
     np.savetxt("mask.csv", np.full((24, 5), 0.5), delimiter=",")
     words = ["reservoir.mask_file=mask.csv", "hydra.job.chdir=true", "hydra.run.dir=run"]

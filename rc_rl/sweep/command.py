@@ -75,7 +75,7 @@ class Command:
     def store_primary(self) -> str:
         """The name of a config that has every key which the overrides set or refer to."""
         values = grid.seeded_values(self.jobs[0]) | dict.fromkeys(self._typed_keys)
-        return self.composer.store_primary(values)
+        return self.composer.store_primary("rc_rl_command", values)
 
 
 def _is_numeric_sweep(override: Override) -> bool:

@@ -4,7 +4,6 @@ Hydra composes the preset, once for each choice of config files. The settings th
 top of that, and the chosen components supply the rest.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -47,19 +46,20 @@ class Composer:
         own = [] if folder is None else [f"file://{Path(folder).absolute()}"]
         return cls([*own, *more, f"file://{CONF}"])
 
-    def store_primary(self, settings: Mapping[str, Any]) -> str:
-        """Give Hydra a primary config that has `settings` below any preset's. Returns its name."""
+    def store_primary(self, name: str, settings: Mapping[str, Any]) -> str:
+        """Give Hydra a primary config that has `settings` below any preset's. Returns `name`.
+
+        Names are used again, since Hydra copies all that it has stored whenever it composes.
+        """
         defaults = ["_self_", "rc_rl", {"search": "grid"}, {"experiment": RunSettings.experiment}]
         own = {key: value for key, value in settings.items() if key != "experiment"}
         node = {"defaults": defaults, "hydra": {"searchpath": self.search_path}, **nest(own)}
-        name = f"rc_rl_{hashlib.sha256(str(node).encode()).hexdigest()[:12]}"
-        if f"{name}.yaml" not in ConfigStore.instance().list(""):
-            ConfigStore.instance().store(name, _plain(node))
+        ConfigStore.instance().store(name, _plain(node))
         return name
 
     def compose(self, overrides: Sequence[str], settings: Mapping[str, Any]) -> DictConfig:
         """Hydra's own composition, with its `hydra` section."""
-        name = self.store_primary(settings)
+        name = self.store_primary("rc_rl_preset", settings)
         try:
             with _own_hydra(), short_errors():
                 return hydra.compose(name, list(overrides), return_hydra_config=True)
