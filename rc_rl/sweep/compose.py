@@ -26,8 +26,9 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ inside the package; a checkout has it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 PRESETS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
-# Hydra 1.3 warns without this keyword, and Hydra 1.4 with it.
+# Each is a keyword that one of Hydra 1.3 and 1.4 wants, and the other does not.
 VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if hydra.__version__ < "1.4" else {}
+_REPLACE: dict[str, Any] = {} if hydra.__version__ < "1.4" else {"replace": True}
 
 
 class Composer:
@@ -54,7 +55,7 @@ class Composer:
         defaults = ["_self_", "rc_rl", {"search": "grid"}, {"experiment": RunSettings.experiment}]
         own = {key: value for key, value in settings.items() if key != "experiment"}
         node = {"defaults": defaults, "hydra": {"searchpath": self.search_path}, **nest(own)}
-        ConfigStore.instance().store(name, _plain(node))
+        ConfigStore.instance().store(name, _plain(node), **_REPLACE)
         return name
 
     def compose(self, overrides: Sequence[str], settings: Mapping[str, Any]) -> DictConfig:
