@@ -235,7 +235,7 @@ def test_observation_noise_has_its_deviation_and_comes_before_the_scaling():
     for draws in zip(*population.next_draws(), strict=True):
         inputs, seen = population.step(*draws)
         noise += (2 * inputs - seen.now.observation).flatten().tolist()
-    assert stats.kstest(noise, "norm", (0, 0.3)).pvalue > 0.001
+    assert stats.kstest(noise, stats.norm(0, 0.3).cdf).pvalue > 0.001
 
 
 @pytest.mark.parametrize(

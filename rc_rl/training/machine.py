@@ -112,6 +112,8 @@ def _processor() -> str:
 
 
 def version(package: str) -> str:
+    if package == "torch":
+        return str(torch.__version__)  # PyPI's metadata leaves out the build, as in +cu130
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
