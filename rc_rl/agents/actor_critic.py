@@ -15,6 +15,7 @@ from rc_rl.agents.maze import (
     clock_count,
     clock_slots,
     clock_values,
+    shared_tables,
 )
 from rc_rl.config import per_agent
 from rc_rl.envs import TaskSpec
@@ -89,9 +90,7 @@ class ActorCritic(MazeLearner):
         clocks = torch.tensor(np.array([fixed_clocks(each.clocks) for each in settings])).float()
         self.frequency, self.phase = constant(clocks[:, 0].clone()), constant(clocks[:, 1].clone())
         kinds = [(each.clocks, each.alpha, each.selectivity) for each in settings]
-        number = {kind: n for n, kind in enumerate(dict.fromkeys(kinds))}
-        self.likeness = constant(torch.cat([likeness(*kind) for kind in number]).to(clocks.device))
-        self.first_time = constant(TIMES * torch.tensor([number[kind] for kind in kinds]))
+        self.likeness, self.first_time = shared_tables(kinds, lambda kind: likeness(*kind))
         self.first_context = constant(CONTEXTS * torch.arange(agents))
 
         self.actor_weights = torch.zeros(agents, CONTEXTS, ACTIONS, TIMES)

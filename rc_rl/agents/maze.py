@@ -1,6 +1,6 @@
 """What the two maze learners share. Equation numbers are those of Obayashi et al."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -31,6 +31,14 @@ def clock_count(default: int) -> Any:
 def clock_values(angle: Tensor, alpha: Tensor | float) -> Tensor:
     """λ of Eq. 11, for angle = sπt + θ. `torch.sigmoid` would round by position in the batch."""
     return (angle.sin() * -alpha).exp_().add_(1.0).reciprocal_()
+
+
+def shared_tables(kinds: Sequence[Any], make: Callable[[Any], Tensor]) -> tuple[Tensor, Tensor]:
+    """One table for each distinct one of `kinds`, stacked; and each agent's first row there."""
+    number = {kind: n for n, kind in enumerate(dict.fromkeys(kinds))}
+    tables = [make(kind) for kind in number]
+    first_rows = len(tables[0]) * torch.tensor([number[kind] for kind in kinds])
+    return constant(torch.cat(tables).to(first_rows.device)), constant(first_rows)
 
 
 class MazeLearner(Learner):

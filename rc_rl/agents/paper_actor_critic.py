@@ -14,6 +14,7 @@ from rc_rl.agents.maze import (
     clock_count,
     clock_slots,
     clock_values,
+    shared_tables,
 )
 from rc_rl.config import per_agent
 from rc_rl.envs import TaskSpec
@@ -65,9 +66,7 @@ class PaperActorCritic(MazeLearner):
         self.share = constant((torch.arange(slots) < clocks) / clocks.clamp(min=1))  # 1/N, or 0
 
         sigmas = [each.sigma for each in settings]
-        number = {sigma: n for n, sigma in enumerate(dict.fromkeys(sigmas))}
-        self.bases = constant(torch.cat([radial_bases(sigma) for sigma in number]))
-        self.first_base = constant(OBSERVATIONS * torch.tensor([number[s] for s in sigmas]))
+        self.bases, self.first_base = shared_tables(sigmas, radial_bases)
 
         self.actor_weights = torch.zeros(agents, ACTIONS, slots + 1, OBSERVATIONS)
         self.critic_weights = torch.zeros(agents, 1, OBSERVATIONS)
