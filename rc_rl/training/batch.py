@@ -96,7 +96,8 @@ def _train(
         failed = int(record.fault.count_nonzero())
         for _ in chunks(population):
             progress.update(int(record.episode.sum()), recorder.measure_speed())
-            if failed < (failed := int(record.fault.count_nonzero())) and stop.signal_number:
+            failed_before, failed = failed, int(record.fault.count_nonzero())
+            if failed > failed_before and stop.signal_number:
                 # The signal may have killed a simulator too, and that must not be saved for good.
                 raise Interrupted(stop.signal_number, saved=False)
             if not record.active.any():
