@@ -55,7 +55,6 @@ class Reservoir(Stateful, ABC):
     Settings: ClassVar[type[Any]] = ReservoirSettings
     needs_constant: ClassVar[bool] = False  # its states have no offset, so a readout needs a 1
     _output_dtype = torch.float32
-    _always: Tensor  # [B] of true, on the device of the buffers
 
     def __init__(
         self,
@@ -80,7 +79,6 @@ class Reservoir(Stateful, ABC):
             keys = [key for key in shared if len({each.values()[key] for each in distinct}) > 1]
             raise UserError(f"Reservoirs in one batch must share {' and '.join(keys)}.")
         self.nodes = self.size(configs[0], self.inputs)
-        self.__dict__["_always"] = torch.ones(self.agents, dtype=torch.bool)  # in no state_dict
         with default_dtype(torch.float32):
             self.build(configs, seeds)
         self.use_launcher(Launcher(backend))
@@ -125,13 +123,14 @@ class Reservoir(Stateful, ABC):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[B, inputs] → [B, nodes]: one period."""
-        always = self._always
-        inputs = torch.as_tensor(inputs, dtype=torch.float32, device=always.device)
+        device = next((buffer.device for buffer in self.buffers()), None)
+        inputs = torch.as_tensor(inputs, dtype=torch.float32, device=device)
         if inputs.shape != (self.agents, self.inputs):
             raise UserError(
                 f"The input has shape {tuple(inputs.shape)}; this reservoir takes "
                 f"{(self.agents, self.inputs)}, a row for each seed."
             )
+        always = inputs.new_ones(self.agents, dtype=torch.bool)
         with default_dtype(torch.float32):
             states = self.step(inputs.detach().contiguous(), always, always)
         return states.clone().to(dtype=self._output_dtype)
@@ -146,7 +145,6 @@ class Reservoir(Stateful, ABC):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """`.half()` and `.double()` set the type of the result, and not of the arithmetic."""
         self.__dict__["_output_dtype"] = fn(torch.empty(0, dtype=self._output_dtype)).dtype
-        self.__dict__["_always"] = fn(self._always).bool()
         return super()._apply(fn, recurse)
 
     def extra_repr(self) -> str:
