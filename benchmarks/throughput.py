@@ -99,7 +99,7 @@ def _kernels(population: Population) -> dict[str, Callable[[], object]]:
     return {
         "replay": replay,
         "reservoir": lambda: reservoir.step(inputs, yes, yes),
-        "readout": lambda: learner.action_values(reservoir.states),
+        "readout": lambda: learner.outputs(reservoir.states),
         "store": lambda: learner.memory.store(seen, learner.gamma),
     }
 

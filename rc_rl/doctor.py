@@ -112,7 +112,7 @@ def _check_preset(config: Config, device: torch.device) -> str:
             population = checked_population([config] * len(seeds), seeds, device)
             for _ in islice(chunks(population), TRIAL_CHUNKS):
                 pass
-        parts = [population.record.returns, *population.policy().values()]
+        parts = [population.record.recent_returns, *population.policy().values()]
         return [part[-1].cpu().numpy().tobytes() for part in parts]
 
     if last_agent([7]) != last_agent([1, 2, 3, 7]):

@@ -22,7 +22,7 @@ from rc_rl.reservoirs import Reservoir
 from rc_rl.reservoirs.direct import Direct
 from rc_rl.reservoirs.kinds import KINDS, reservoir_part
 
-STEP_BYTES = 4000  # per agent: a chunk's draws, and the small temporaries of a step
+STEP_BYTES = 4000  # per copy of a task: a chunk's draws, and the small temporaries of a step
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,15 @@ class Config:
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         return self.read({**self.values, **values}) if values else self
+
+    def for_playing(self, changes: Mapping[str, Any]) -> Self:
+        """For a trained agent on the CPU. A change to a reservoir reaches each of its loops."""
+        in_each_loop = {each: changes[key] for key in changes for each in self.reached_by(key)}
+        here = {"device": "cpu", "backend": "auto", "steps": None}
+        config = self.changed(here | in_each_loop | {**changes})
+        config.check()
+        learner = config.learner.component
+        return replace(config, learner=Part(learner, learner.for_playing(config.learner.settings)))
 
     def without_seeds(self) -> Self:
         """With the default `seed` and `num_seeds`, so that equal points compare equal."""
@@ -108,7 +117,12 @@ class Config:
 
     @property
     def nodes(self) -> int:
-        return self.reservoir.component.size(self.reservoir.settings, len(self.input_names))
+        return self.reservoir.component.size(self.reservoir.settings, self.input_names)
+
+    @property
+    def copies(self) -> int:
+        """Of the task, for each agent."""
+        return self.learner.component.copies(self.learner.settings)
 
     @property
     def features(self) -> int:
@@ -130,18 +144,18 @@ class Config:
 
     def bytes_per_agent(self) -> int:
         """Of its components, at their peak."""
-        return (
+        reservoir, learner, inputs = self.reservoir, self.learner, len(self.input_names)
+        shared = reservoir.component.shared_bytes(reservoir.settings, inputs)
+        per_copy = (
             self.task.component.bytes_per_agent(self.task.settings)
             + self.inputs.component.bytes_per_agent(self.inputs.settings, self.spec)
-            + self.reservoir.component.bytes_per_agent(
-                self.reservoir.settings, len(self.input_names)
-            )
-            + self.learner.component.bytes_per_agent(
-                self.learner.settings, self.features, self.spec
-            )
+            + reservoir.component.bytes_per_agent(reservoir.settings, inputs)
+            - shared
             + 4 * self.features
             + STEP_BYTES
         )
+        own = learner.component.bytes_per_agent(learner.settings, self.features, self.spec)
+        return self.copies * per_copy + shared + own
 
     def workspace_bytes(self, device: torch.device) -> int:
         """Memory that a batch needs whatever its size."""

@@ -99,10 +99,13 @@ class Stateful(nn.Module):
         return draws
 
     def dot(self, rows: Tensor, vector: Tensor) -> Tensor:
-        """[B, A, N] · [B, N] → [B, A] in float32, with the same bits in any batch."""
-        if rows.shape[::2] != vector.shape:
+        """[B, A, N] · [B, N] → [B, A] in float32, with the same bits in any batch.
+
+        With C vectors in turn for each agent, it is [B, A, N] · [B · C, N] → [B · C, A].
+        """
+        if rows.dim() != 3 or vector.shape[1:] != rows.shape[2:] or len(vector) % len(rows):
             raise UserError(f"dot needs [B, A, N] and [B, N], not {rows.shape} and {vector.shape}.")
-        values = vector.new_empty(rows.shape[:2], dtype=torch.float32)
+        values = vector.new_empty((len(vector), rows.shape[1]), dtype=torch.float32)
         self.launch("readout", rows.float().contiguous(), vector.float().contiguous(), values)
         return values
 

@@ -20,6 +20,7 @@ LAYERS = [
     "analysis",
     "training",
     "results",
+    "controllers",
     "pipeline",
     "agents",
     "envs",

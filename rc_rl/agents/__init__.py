@@ -12,6 +12,7 @@ __all__ = ["Experience", "Learner", "ReadoutLearner", "learner_part"]
 LEARNERS = {
     "q_learning": "rc_rl.agents.q_learning:QLearning",
     "least_squares": "rc_rl.agents.least_squares:LeastSquares",
+    "natural_actor_critic": "rc_rl.agents.natural.learner:NaturalActorCritic",
     "actor_critic": "rc_rl.agents.actor_critic:ActorCritic",
     "paper_actor_critic": "rc_rl.agents.paper_actor_critic:PaperActorCritic",
 }

@@ -12,14 +12,14 @@ from rc_rl import config
 from rc_rl.envs import Discrete, TaskSpec, TimeStep
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.kernels.random.reference import copy_seeds, stream_keys
 from rc_rl.state import Stateful, constant
 
 OVERSHOOT = 1000  # Q-learning's values pass what is possible a hundredfold, and still recover
 
 
 class Experience(NamedTuple):
-    """What the learners get at one step."""
+    """What the learners get at one step. With C `copies`, each agent has C rows in turn."""
 
     features: Tensor  # [B, N]: the node states, and a 1 if either side needs a constant
     action: Tensor  # the one that led here; it means nothing where `now.continuing` is false
@@ -39,6 +39,7 @@ class Learner(Stateful, ABC):
         uses_reservoir: If false, the features are the bare observation.
         needs_constant: A 1 follows the node states.
         draws_per_step: How many uniform numbers on [0, 1) `step` gets for each agent.
+        output_name: What `export` calls the results of `outputs`.
         td_error: [B], for `step` to fill with its mean |δ|, which TensorBoard shows.
     """
 
@@ -46,13 +47,20 @@ class Learner(Stateful, ABC):
     uses_reservoir: ClassVar[bool] = True
     needs_constant: ClassVar[bool] = False
     draws_per_step: ClassVar[int] = 0
+    output_name: ClassVar[str] = "q"
 
     def __init__(
         self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
     ) -> None:
         super().__init__()
-        self.keys = constant(stream_keys(seeds, Purpose.AGENT))
-        self.td_error = torch.zeros(len(seeds))
+        rows = copy_seeds(seeds, self.copies(settings[0]))
+        self.keys = constant(stream_keys(rows, Purpose.AGENT))
+        self.td_error = torch.zeros(len(rows))
+
+    @classmethod
+    def copies(cls, settings: Any) -> int:
+        """How many copies of the task each agent plays at once."""
+        return 1
 
     @classmethod
     def check(cls, settings: Any, spec: TaskSpec) -> None:
@@ -60,7 +68,7 @@ class Learner(Stateful, ABC):
         if not isinstance(spec.action_space, Discrete):
             raise UserError(
                 f"agent.learner={settings.learner} needs one Discrete action, and this task has "
-                f"{type(spec.action_space).__name__} actions. Discretise them in env.wrappers."
+                f"{type(spec.action_space).__name__} actions. Use experiment=general."
             )
 
     @classmethod
@@ -101,11 +109,15 @@ class Learner(Stateful, ABC):
     def policy(self) -> dict[str, Tensor]:
         """Views of all the buffers, each [B, ...], that `greedy` needs from training."""
 
-    def action_values(self, features: Tensor) -> Tensor | None:
-        """Q [B, actions], if it is `policy()["weights"]` times the features."""
+    def outputs(self, features: Tensor) -> Tensor | None:
+        """[B, outputs], such as Q, if they are `policy()["weights"]` times the features."""
 
-    def between_chunks(self, steps: int, active: Tensor) -> None:
-        """Occasional heavy work, after `steps` steps. It may read tensors on the host."""
+    def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
+        """Occasional heavy work, after `steps` calls of `step`. It may read tensors on the host.
+
+        `active` [B] marks the agents that play on, and `spent` [B] is the share of its budget
+        that each has used.
+        """
 
     def diverged(self, largest_reward: Tensor) -> Tensor:
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""

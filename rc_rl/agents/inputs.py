@@ -1,19 +1,24 @@
-"""From an observation to a reservoir's input: noise, hiding, scaling, and the last action."""
+"""From an observation to a reservoir's input: noise, hiding, scaling and the last action."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rc_rl import config
 from rc_rl.config import per_agent, structural
 from rc_rl.envs import TaskSpec, TimeStep
+from rc_rl.envs.random_play import RandomPlay
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.kernels.random.reference import standard_normal, stream_keys
+from rc_rl.reservoirs.base import LAST_ACTION
 from rc_rl.state import Stateful, constant
+
+USUAL_VARIANCE = 2.0  # summed over the inputs: that of eight, each with a deviation of ½
 
 
 class RawInputs(Stateful):
@@ -36,6 +41,9 @@ class RawInputs(Stateful):
     def bytes_per_agent(cls, settings: Any, spec: TaskSpec) -> int:
         return 0
 
+    def adapt(self, plays: Sequence[RandomPlay]) -> None:
+        """Before training, take what is needed from each row's task as played at random."""
+
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, B, ...] for the chunk that begins at `step` [1]."""
         return self.chunk_draws(self.keys, step, 0)
@@ -56,12 +64,18 @@ class InputSettings(config.Settings):
     """These keys are under `env.`. A list has an entry for each observation, hidden or not."""
 
     hide: tuple[str, ...] = structural((), "Observations to hide, by name.")
+    scaling: str = structural(
+        "task",
+        "Where offset and scale come from if null: the task's own range, or random play's.",
+        choices=("task", "random_play"),
+    )
     offset: tuple[float, ...] | None = per_agent(
-        None, "Subtracted from each observation; null is the task's own.", within=(-1e30, 1e30)
+        None, "Subtracted from each observation; null follows env.scaling.", within=(-1e30, 1e30)
     )
     scale: tuple[float, ...] | None = per_agent(
-        None, "Divides each observation; null is the task's own.", within=(1e-30, 1e30)
+        None, "Divides each observation; null follows env.scaling.", within=(1e-30, 1e30)
     )
+    compress: bool = structural(False, "Pass each scaled observation z through ½ asinh(2z).")
     observation_noise: tuple[float, ...] = per_agent(
         (0.0,),
         "Deviation of Gaussian noise on each observation, in its own units.",
@@ -82,12 +96,15 @@ class Inputs(RawInputs):
         super().__init__(settings, seeds, specs)
         first, spec = settings[0], specs[0]
         self.hides, self.appends_action = bool(first.hide), first.last_action
+        self.compresses = first.compress
         self.kept = constant(torch.tensor(_kept(first, spec)))
         rows = [_rows(*each) for each in zip(settings, specs, strict=True)]
         offset, scale, noise = torch.tensor(rows, dtype=spec.dtype).transpose(0, 1)
         # A measured scaling goes into the checkpoint, since measuring again might change it.
-        self.offset = offset.clone() if spec.measured else constant(offset.clone())
-        self.scale = scale.clone() if spec.measured else constant(scale.clone())
+        measured = spec.measured or first.scaling == "random_play"
+        self.offset = offset.clone() if measured else constant(offset.clone())
+        self.scale = scale.clone() if measured else constant(scale.clone())
+        self._given = list(zip(settings, specs, strict=True))
         self.noise = constant(noise.clone())
         self.noisy = any(any(deviations) for _, _, deviations in rows)
         self.action_space = spec.action_space
@@ -98,18 +115,28 @@ class Inputs(RawInputs):
         _rows(settings, spec)
         actions = range(spec.action_space.width if settings.last_action else 0)
         kept = [spec.names[index] for index in _kept(settings, spec)]
-        return (*kept, *(f"last_action_{index}" for index in actions))
+        return (*kept, *(f"{LAST_ACTION}{index}" for index in actions))
 
     @classmethod
     def bytes_per_agent(cls, settings: InputSettings, spec: TaskSpec) -> int:
         return len(cls.names(settings, spec)) * (1600 if any(settings.observation_noise) else 64)
 
+    def adapt(self, plays: Sequence[RandomPlay]) -> None:
+        if self._given[0][0].scaling == "task":
+            return
+        rows: dict[object, list[list[float]]] = {}
+        for given, play in zip(self._given, plays, strict=True):
+            if given not in rows:
+                rows[given] = _rows(given[0], _standardised(*given, play))
+        table = torch.tensor([rows[given] for given in self._given], dtype=torch.float64)
+        self.offset.copy_(table[:, 0])
+        self.scale.copy_(table[:, 1])
+
     def draw(self, step: Tensor) -> Tensor:
-        """Standard normal numbers, by the Box–Muller transform."""
+        """Standard normal numbers."""
         if not self.noisy:
             return super().draw(step)
-        level, turn = self.chunk_draws(self.keys, step, 2 * len(self.kept)).chunk(2, 2)
-        return (1 - level).log().mul(-2).sqrt() * (turn * math.tau).cos()
+        return standard_normal(*self.chunk_draws(self.keys, step, 2 * len(self.kept)).chunk(2, 2))
 
     def visible(self, observation: Tensor) -> Tensor:
         return observation.index_select(1, self.kept) if self.hides else observation
@@ -118,7 +145,8 @@ class Inputs(RawInputs):
         centred = self.visible(now.observation) - self.offset
         if self.noisy:
             centred += self.noise * draw
-        inputs = centred.div_(self.scale).float()
+        inputs = centred.div_(self.scale)
+        inputs = (_compressed(inputs.double()) if self.compresses else inputs).float()
         if not self.appends_action:
             return inputs
         last_action = self.action_space.encode(action, self.action_code) * now.continuing[:, None]
@@ -126,6 +154,31 @@ class Inputs(RawInputs):
 
     def policy(self) -> dict[str, Tensor]:
         return {"offset": self.offset, "scale": self.scale}
+
+
+def _compressed(z: Tensor) -> Tensor:
+    """½ asinh(2z), written out: `torch.asinh` would round by position in the batch."""
+    size = z.abs() * 2
+    return (size + (size * size + 1).sqrt()).log() * (z.sign() * 0.5)
+
+
+def _standardised(settings: InputSettings, spec: TaskSpec, play: RandomPlay) -> TaskSpec:
+    """`spec` with the scaling that gives each observation the mean 0 and the deviation ½.
+
+    One that took just two values, as a flag or a one-hot code does, becomes 0 or 1. One that never
+    changed becomes 0, at the task's own scale. Many inputs are all made smaller, so that they
+    drive a reservoir no harder than eight.
+    """
+    varies = play.most > play.least
+    spread = (play.mean - play.least) * (play.most - play.mean)  # the variance, if of two values
+    two_values = varies & np.isclose(play.deviation**2, spread, rtol=1e-6, atol=0)
+    offset = np.where(varies & ~two_values, play.mean, np.nan_to_num(play.least))
+    scale = np.select(
+        [two_values, varies], [play.most - play.least, 2 * play.deviation], spec.scale
+    )
+    variance = ((play.deviation / scale)[_kept(settings, spec)] ** 2).sum()
+    scale *= np.sqrt(max(variance / USUAL_VARIANCE, 1))
+    return replace(spec, offset=tuple(offset.tolist()), scale=tuple(scale.tolist()))
 
 
 def _kept(settings: InputSettings, spec: TaskSpec) -> list[int]:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import numba
 import torch
 from torch import Tensor
 
+from rc_rl.agents import tiles
 from rc_rl.agents.base import Experience, horizon
 from rc_rl.agents.readout import ReadoutLearner, ReadoutSettings
 from rc_rl.config import per_agent, structural
@@ -16,9 +16,6 @@ from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
 from rc_rl.state import column, constant
 
-MAX_THREADS = 8  # on a CPU, each fits one agent at a time
-TILE_BYTES, MAX_TILE = 2**31, 128  # on a GPU, a tile has as many agents as these allow
-ALIGNMENT = 16  # float32 values in a cache line
 GRAM_ROWS = 4096  # taken into float64 at a time
 JITTER = 1e-6  # of the mean diagonal: it steadies a singular system, and moves no solution
 
@@ -80,44 +77,28 @@ class LeastSquares(ReadoutLearner):
         cls, settings: Settings, features: int, spec: TaskSpec, device: torch.device
     ) -> int:
         each = _fit_bytes(settings.memory_size + 1, features, spec.action_space.width)
-        return each * (MAX_THREADS if device.type == "cpu" else _tile_size(each))
+        return tiles.workspace_bytes(each, device)
 
     def learn(self, seen: Experience) -> None:
         self.score.mul_(seen.now.continuing).add_(seen.now.reward)
         torch.where(seen.now.last, self.score, self.last_score, out=self.last_score)
 
-    def between_chunks(self, steps: int, active: Tensor) -> None:
+    def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
         if steps % self.settings.fit_interval:
             return
         (due,) = torch.where(active & ~(self.last_score >= self.target_return))
         if not len(due):
             return
         rows = min(steps, self.settings.memory_size + 1)
-        fit = self.fit_in_tiles if due.is_cuda else self.fit_in_threads
+        _, actions, size = self.weights.shape
+        each = _fit_bytes(self.settings.memory_size + 1, size, actions)
+        fits = tiles.for_agents(partial(self._fit, rows), due, each)
         self.weights[due], self.td_error[due] = (
-            torch.cat(parts)[: len(due)] for parts in zip(*fit(due, rows), strict=True)
+            torch.cat(parts)[: len(due)] for parts in zip(*fits, strict=True)
         )
 
-    def fit_in_threads(self, agents: Tensor, rows: int) -> list[tuple[Tensor, Tensor]]:
-        """One agent at a time in each thread, since BLAS rounds by the size of its batch."""
-        threads = min(numba.get_num_threads(), MAX_THREADS)  # the step loop has set it
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(lambda one: self._fit(one, rows, 1), agents.split(1)))
-
-    def fit_in_tiles(self, agents: Tensor, rows: int) -> list[tuple[Tensor, Tensor]]:
-        """Many agents at a time, for few launches, and still with the same bits in any batch.
-
-        The size of a tile follows from the config alone, and the last tile is filled up by
-        repetition. Sums also round by the alignment of their data, so each agent's arrays are
-        padded to whole cache lines.
-        """
-        _, actions, size = self.weights.shape
-        tile = _tile_size(_fit_bytes(self.settings.memory_size + 1, size, actions))
-        filled = torch.cat([agents, agents[-1].expand(-len(agents) % tile)])
-        return [self._fit(some, rows, ALIGNMENT) for some in filled.split(tile)]
-
     @torch.inference_mode()
-    def _fit(self, agents: Tensor, rows: int, alignment: int) -> tuple[Tensor, Tensor]:
+    def _fit(self, rows: int, agents: Tensor, alignment: int) -> tuple[Tensor, Tensor]:
         """New weights [T, A, N] and the mean |δ| [T], for a tile of T `agents`."""
         _, actions, size = self.weights.shape
         padded_rows, spare_columns = rows + -rows % alignment, -size % alignment
@@ -173,10 +154,6 @@ def _factorise(x: Tensor, taken: Tensor, penalty: Tensor, size: int) -> tuple[Te
 
 def _fit_bytes(rows: int, size: int, actions: int) -> int:
     """What one agent's fit holds at its peak."""
-    rows, size = rows + ALIGNMENT, size + ALIGNMENT
+    rows, size = rows + tiles.ALIGNMENT, size + tiles.ALIGNMENT
     per_row = 8 * size + 32 * actions + 96
     return rows * per_row + 24 * min(rows, GRAM_ROWS) * size + 24 * (actions + 1) * size**2
-
-
-def _tile_size(fit_bytes: int) -> int:
-    return min(max(TILE_BYTES // fit_bytes, 1), MAX_TILE)

@@ -65,6 +65,6 @@ class QLearning(ReadoutLearner):
             batch_size=self.batch_size,
         )
 
-    def between_chunks(self, steps: int, active: Tensor) -> None:
+    def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
         if self.may_pause.any():
             self.paused.copy_(self.may_pause & self.memory.at_full_marks())

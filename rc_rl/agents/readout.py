@@ -83,7 +83,7 @@ class ReadoutLearner(Learner):
         action = torch.empty_like(seen.action)
         self.launch(
             "explore",
-            values=self.action_values(seen.features),
+            values=self.outputs(seen.features),
             episode=seen.episode,
             schedule=self.epsilon_schedule,
             draws=draw,
@@ -92,9 +92,9 @@ class ReadoutLearner(Learner):
         return action
 
     def greedy(self, seen: Experience) -> Tensor:
-        return self.action_values(seen.features).argmax(1)
+        return self.outputs(seen.features).argmax(1)
 
-    def action_values(self, features: Tensor) -> Tensor:
+    def outputs(self, features: Tensor) -> Tensor:
         return self.dot(self.weights, features)  # Eq. 3
 
     def policy(self) -> dict[str, Tensor]:
@@ -102,6 +102,6 @@ class ReadoutLearner(Learner):
 
     def diverged(self, largest_reward: Tensor) -> Tensor:
         """Also if the latest state's value is far beyond what the rewards allow."""
-        value = self.action_values(self.memory.newest()).amax(1)
+        value = self.outputs(self.memory.newest()).amax(1)
         allowed = OVERSHOOT * largest_reward * horizon(self.gamma)
         return super().diverged(largest_reward) | ~(value.abs() <= allowed)

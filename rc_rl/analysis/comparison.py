@@ -11,7 +11,7 @@ from scipy import stats
 from rc_rl.analysis.groups import Group, groups, pooled
 from rc_rl.errors import UserError
 from rc_rl.results import Results
-from rc_rl.results.measures import FINAL_EPISODES, iqm
+from rc_rl.results.measures import final_count, iqm, recent_mean
 
 HEADINGS = ["point", "difference in IQM", "chance of improvement", "p", "terms"]
 
@@ -51,12 +51,15 @@ def comparable_groups(runs: Sequence[Results]) -> list[Group]:
 
 
 def compare(group: Group, baseline: Group) -> list[str]:
-    """Its row under `HEADINGS`: final returns after as many episodes as both have played."""
+    """Its row under `HEADINGS`: final returns after as many episodes, or steps, as both have had."""
     ours, theirs = group.task, baseline.task
     if keys := sorted(key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)):
         return [group.label, "–", "–", "–", f"not compared: the task differs in {', '.join(keys)}"]
-    episodes = min(each.curves("returns").shape[1] for each in (group, baseline))
-    new, old = (_final_returns(each, episodes) for each in (group, baseline))
+    in_steps = bool(group.point.steps or baseline.point.steps)
+    reach = min(each.reach(in_steps) for each in (group, baseline))
+    new, old = (_final_returns(each, reach, in_steps) for each in (group, baseline))
+    if new.empty or old.empty:
+        return [group.label, "–", "–", "–", f"not compared: no episode ends in {reach:,} steps"]
     shared = new.index.intersection(old.index)
     # One seed gives both agents the same draws, so they are not independent.
     if 2 * len(shared) >= min(len(new), len(old)):
@@ -74,10 +77,13 @@ def compare(group: Group, baseline: Group) -> list[str]:
         f"{iqm(new.to_numpy()) - iqm(old.to_numpy()):+.3g}",
         f"{chance:.2f}",
         "–" if np.isnan(p_value) else f"{p_value:.2g}",
-        f"after {episodes:,} episodes, {terms}",
+        f"after {reach:,} {'steps' if in_steps else 'episodes'}, {terms}",
     ]
 
 
-def _final_returns(group: Group, episodes: int) -> pd.Series:
-    recent = group.curves("returns")[:, :episodes][:, -FINAL_EPISODES:]
-    return pd.Series(recent.mean(1, dtype=float), index=group.of_counted("seed"))
+def _final_returns(group: Group, reach: int, in_steps: bool) -> pd.Series:
+    returns, lengths = group.returns[group.counted], group.lengths[group.counted]
+    used = (lengths if in_steps else lengths > 0).cumsum(1)
+    played = ((lengths > 0) & (used <= reach)).sum(1)
+    finals = recent_mean(returns, played, final_count(played, in_steps))
+    return pd.Series(finals, index=group.of_counted("seed")).dropna()

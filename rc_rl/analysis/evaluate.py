@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ import torch
 from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
 from rc_rl.analysis.tables import FEW_SEEDS, MAX_ROWS, digits_for, failure_lines, text_table
 from rc_rl.config.keys import unknown_key
-from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
 from rc_rl.output import note
 from rc_rl.pipeline import Config, shipped_keys
@@ -27,7 +26,7 @@ from rc_rl.training.stepper import chunks, computing_on
 EPISODES = 100
 AT_ONCE = 512  # agents, each with a Python environment
 EVALUATION_SEEDS = 2**62 + 2**61  # added to a seed, this gives episodes that no training has met
-HEADINGS = ["point", "agents", "mean return, IQM [95%]", "worst agent", "mean steps"]
+HEADINGS = ["point", "agents", "mean return, IQM [95%]", "worst agent", "mean steps", "random play"]
 
 
 @dataclass
@@ -36,6 +35,7 @@ class Evaluation:
     rows: np.ndarray  # the agents that had finished training, and played every episode here
     returns: np.ndarray  # [len(rows), episodes]
     lengths: np.ndarray
+    random_return: np.ndarray  # [len(rows)]: as in training, and NaN if the task has been changed
     failures: np.ndarray  # [len(results)]: why an agent failed here, or an empty text
 
     @property
@@ -49,7 +49,9 @@ class Evaluation:
             means = self.returns[points == point].mean(1)
             steps, digits = self.lengths[points == point].mean(), digits_for(means)
             figures = iqm_estimate(means).text(digits), f"{means.min():.{digits}f}", f"{steps:.1f}"
-            rows.append([self.results.points[point].name, str(len(means)), *figures])
+            chance = self.random_return[points == point][0]
+            known = f"{chance:.{digits}f}" if np.isfinite(chance) else "–"
+            rows.append([self.results.points[point].name, str(len(means)), *figures, known])
         lines = [text_table(HEADINGS, rows)]
         if ((sizes > 1) & (sizes < MIN_SEEDS)).any():
             lines.append(FEW_SEEDS)
@@ -83,7 +85,8 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
     if not len(rows):
         raise UserError(f"No agent has finished training. Run `rc-rl resume {results.run.name}`.")
     changes, points = {"episodes": EPISODES, **changes}, np.unique(results.point[rows])
-    _check_may_differ([results.run.config(point) for point in points], changes)
+    trained = [results.run.config(point) for point in points]
+    _check_may_differ(trained, changes)
     configs = [_config(results, point, changes) for point in points]
     for key in changes:
         reasons = [_why_unused(config, key) for config in configs]
@@ -109,10 +112,15 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
                 for _ in chunks(population):
                     pass
                 record, failures[some] = population.record, population.failures()
-                returns[some], lengths[some] = record.returns, record.lengths
+                returns[some], lengths[some] = (
+                    record.episodes("returns"),
+                    record.episodes("lengths"),
+                )
     if not len(sound := rows[failures[rows] == ""]):
         raise UserError(f"Every agent failed. Seed {results.seed[rows[0]]}: {failures[rows[0]]}.")
-    return Evaluation(results, sound, returns[sound], lengths[sound], failures)
+    same_task = [each.task for each in configs] == [each.task for each in trained]
+    chance = np.where(same_task, results.random_return[sound], np.nan)
+    return Evaluation(results, sound, returns[sound], lengths[sound], chance, failures)
 
 
 def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> None:
@@ -134,15 +142,8 @@ def _why_unused(config: Config, key: str) -> str | None:
 
 
 def _config(results: Results, point: int, changes: Mapping[str, Any]) -> Config:
-    config = results.run.config(point)
-    in_each_loop = {each: changes[key] for key in changes for each in config.reached_by(key)}
     no_file = {"env.layout_file": None} if "env.layout" in changes else {}  # which would outrank it
-    config = config.changed(
-        {"device": "cpu", "backend": "auto"} | no_file | in_each_loop | {**changes}
-    )
-    config.check()
-    learner = config.learner.component
-    return replace(config, learner=Part(learner, learner.for_playing(config.learner.settings)))
+    return results.run.config(point).for_playing(no_file | {**changes})
 
 
 @contextmanager
@@ -164,7 +165,5 @@ def trained_agents(
         )
         with closing(task):
             population = Population(configs, seeds.tolist(), task, learning=False)
-            saved = results.policy(rows)
-            for name, buffer in population.policy().items():
-                buffer.copy_(torch.from_numpy(saved[name]))
+            population.load_policy(results.policy(rows))
             yield population

@@ -38,6 +38,7 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     tables: dict[str, dict[str, Any]] = {}
     tables["scaling"] = {"input": observed, "offset": policy["offset"], "scale": policy["scale"]}
     parameters: list[tuple[str, Any, str]] = [("seed", int(results.seed[row]), "")]
+    parameters.append(("compress", int(config.values["env.compress"]), ""))
     for loop, steps in sheets.items():
         rate, waveform = _waveform(steps, sample_rate)
         own = [*steps[0].parameters, ("sample_rate", rate, "Hz")]
@@ -45,13 +46,14 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
         arrays |= prefixed(loop, waveform)
         mask = dict(zip([*steps[0].input_names, "(bias)"], steps[0].mask.T, strict=True))
         tables |= prefixed(loop, {"mask": mask, "waveform": waveform})
-    if "q_values" in episode:
+    name = config.learner.component.output_name
+    if f"{name}_values" in episode:
         weights, constant = np.split(policy["weights"], [config.nodes], axis=1)
-        arrays |= {"weights": weights, "q_offset": constant.sum(1)}
-        parameters += [(f"q_offset_{a}", float(q), "") for a, q in enumerate(constant.sum(1))]
+        arrays |= {"weights": weights, f"{name}_offset": constant.sum(1)}
+        parameters += [(f"{name}_offset_{a}", float(q), "") for a, q in enumerate(constant.sum(1))]
         tables["weights"] = {f"action_{a}": column for a, column in enumerate(weights)}
     else:
-        note("This learner has no linear Q-values, so its arrays are in agent.npz alone.")
+        note("This learner has no linear outputs, so its arrays are in agent.npz alone.")
     columns = zip(*parameters, strict=True)
     tables["parameters"] = dict(zip(("name", "value", "unit"), columns, strict=True))
 
@@ -64,6 +66,7 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
     """Arrays with a row for each action of one greedy episode, and each loop's sheet for each."""
     episode, sheets = defaultdict(list), defaultdict(list)
     with trained_agents(results, [row], {}) as population:
+        learner = population.learner
         for inputs, seen in first_episode(population):
             if seen.now.last[0]:
                 break
@@ -71,7 +74,7 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
                 "observations": population.inputs.visible(seen.now.observation),
                 "inputs": inputs,
                 "node_states": seen.features[:, : population.reservoir.nodes],
-                "q_values": population.learner.action_values(seen.features),
+                f"{learner.output_name}_values": learner.outputs(seen.features),
                 "actions": population.action,
             }
             for name, values in step.items():

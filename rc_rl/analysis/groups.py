@@ -9,18 +9,28 @@ import numpy as np
 import pandas as pd
 
 from rc_rl.agents.inputs import InputSettings
-from rc_rl.analysis.statistics import Estimate, iqm_estimate
+from rc_rl.analysis.statistics import Estimate, binned, iqm_estimate
 from rc_rl.results import Point, Results
-from rc_rl.results.measures import iqm
+from rc_rl.results.measures import by_steps, final_count, iqm
 from rc_rl.results.table import COMPLETE
 
 BOOKKEEPING = ("device", "backend", "memory_gb", "checkpoint_seconds")
-_NOT_OF_THE_TASK = (*InputSettings().values(), "solved_return", "default_max_steps")
+_NOT_OF_THE_TASK = (*InputSettings().values(), "solved_return", "default_max_steps", "use_twin")
+_COLUMNS = (
+    "seed",
+    "solved_at",
+    "solved_at_step",
+    "final_return",
+    "mean_return",
+    "status",
+    "played",
+)
+LEAST_LEAD = 0.25  # over random play, in deviations of its returns, to be clearly above it
 
 
 @dataclass
 class Group:
-    """Figures count the agents that played all their episodes, whether or not they diverged.
+    """Figures count the agents that spent their whole budget, whether or not they diverged.
 
     Until there is one, returns are those so far of the agents that have begun. An agent that
     failed is never counted, and `others` says how many were left out.
@@ -29,9 +39,10 @@ class Group:
     label: str
     point: Point
     settings: dict[str, Any]  # those that matter to the result, with each file by its contents
-    agents: pd.DataFrame  # seed, solved_at, final_return, mean_return, status, played
+    agents: pd.DataFrame  # with `_COLUMNS`
     returns: np.ndarray  # [B, episodes]
     lengths: np.ndarray
+    random_play: np.ndarray  # the mean, deviation and number of its returns; NaN if not known
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -39,25 +50,38 @@ class Group:
 
     @cached_property
     def counted(self) -> np.ndarray:
+        begun = (self.agents["played"] > 0).to_numpy()
         if self.complete.any():
-            return self.complete
-        return ((self.agents["status"] == "unfinished") & (self.agents["played"] > 0)).to_numpy()
+            return self.complete & begun
+        return (self.agents["status"] == "unfinished").to_numpy() & begun
 
     def of_counted(self, column: str) -> np.ndarray:
         return self.agents[column].to_numpy()[self.counted]
 
     @property
     def solved_at(self) -> np.ndarray:
-        """Of each agent that has a verdict."""
-        return self.agents["solved_at"].to_numpy()[self.complete & self.point.judged]
+        """Of each agent that has a verdict, in the unit of its budget."""
+        column = "solved_at_step" if self.point.steps else "solved_at"
+        return self.agents[column].to_numpy()[self.complete & self.point.judged]
 
     @property
     def solved(self) -> int:
         return int(np.count_nonzero(self.solved_at))
 
-    def curves(self, name: str) -> np.ndarray:
-        """`returns` or `lengths` of the counted agents, as far as all of them have come."""
-        return getattr(self, name)[self.counted, : min(self.of_counted("played"), default=0)]
+    def reach(self, in_steps: bool) -> int:
+        """How far all the counted agents have come, in steps or in episodes."""
+        if in_steps and self.point.steps and self.complete.any():
+            return self.point.steps
+        lengths = self.lengths[self.counted]
+        return int(min(lengths.sum(1) if in_steps else self.of_counted("played"), default=0))
+
+    def curves(self, name: str, bins: int, in_steps: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Places up to its `reach`, and the counted agents' mean `returns` or `lengths` there."""
+        values, reach = getattr(self, name)[self.counted], self.reach(in_steps)
+        if not in_steps:
+            return binned(values[:, :reach], bins)
+        edges = np.linspace(0, reach, bins + 1)
+        return (edges[:-1] + edges[1:]) / 2, by_steps(values, self.lengths[self.counted], edges)
 
     def typical(self, column: str) -> float:
         """The IQM alone."""
@@ -72,10 +96,26 @@ class Group:
         return iqm_estimate(self.of_counted("final_return"))
 
     @property
+    def near_random(self) -> bool:
+        """Whether it has finished, and its score is not clearly above that of random play.
+
+        Clearly is by two standard errors, and by `LEAST_LEAD` however many episodes there are.
+        """
+        if not (self.complete & self.counted).any() or not self.random_play[2] > 0:
+            return False
+        played, (mean, deviation, count) = self.of_counted("played"), self.random_play
+        finals = np.minimum(played, final_count(played, bool(self.point.steps))).sum()
+        lead = max(LEAST_LEAD, 2 * np.sqrt(1 / count + 1 / finals))
+        return bool(self.score <= mean + lead * deviation + 1e-6 * abs(mean))
+
+    @property
     def others(self) -> list[str]:
         """How many agents have each status that a reader should know of."""
         counts = self.agents["status"].value_counts()
-        return [f"{counts[s]} {s}" for s in ("diverged", "failed", "unfinished") if s in counts]
+        notes = [f"{counts[s]} {s}" for s in ("diverged", "failed", "unfinished") if s in counts]
+        if idle := int((self.complete & ~self.counted).sum()):
+            notes.append(f"{idle} ended no episode")
+        return notes
 
     @property
     def task(self) -> dict[str, Any]:
@@ -90,8 +130,7 @@ class Group:
 
 
 def groups(results: Results) -> list[Group]:
-    columns = ("point", "seed", "solved_at", "final_return", "mean_return", "status", "played")
-    table = pd.DataFrame({name: getattr(results, name) for name in columns})
+    table = pd.DataFrame({name: getattr(results, name) for name in ("point", *_COLUMNS)})
     copies, every = results.run.plan.inputs, []
     for number, agents in table.astype({"status": object}).groupby("point"):
         point, rows = results.points[number], results.rows[number]
@@ -100,8 +139,14 @@ def groups(results: Results) -> list[Group]:
             for key, value in point.used.items()
             if key not in BOOKKEEPING
         }
-        record = (each[rows, : point.episodes] for each in (results.returns, results.lengths))
-        every.append(Group(point.name.replace(",", ", "), point, settings, agents, *record))
+        returns, lengths = (
+            each[rows, : point.budget] for each in (results.returns, results.lengths)
+        )
+        plays = results.outcome.random_play[rows]
+        known = plays[np.isnan(plays[:, 0]).argmin()]  # a batch that has not begun has none
+        every.append(
+            Group(point.name.replace(",", ", "), point, settings, agents, returns, lengths, known)
+        )
     return every
 
 
@@ -113,8 +158,16 @@ def pooled(parts: Sequence[Group]) -> Group:
         first.point,
         first.settings,
         pd.concat([part.agents for part in parts], ignore_index=True),
-        np.concatenate([part.returns for part in parts]),
-        np.concatenate([part.lengths for part in parts]),
+        _stacked([part.returns for part in parts], np.nan),
+        _stacked([part.lengths for part in parts], 0),
+        first.random_play,
+    )
+
+
+def _stacked(tables: Sequence[np.ndarray], filling: float) -> np.ndarray:
+    width = max(table.shape[1] for table in tables)
+    return np.concatenate(
+        [np.pad(t, ((0, 0), (0, width - t.shape[1])), constant_values=filling) for t in tables]
     )
 
 

@@ -78,7 +78,7 @@ def solved_text(solved_at: np.ndarray) -> str:
 
 def median_text(solved_at: np.ndarray) -> str:
     median = median_solved_at(solved_at) if len(solved_at) else np.inf
-    return f"{median:g}" if median < np.inf else "–"
+    return f"{median:,.10g}" if median < np.inf else "–"
 
 
 def binned(values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,16 @@ from rc_rl.analysis.groups import Group, groups, ranked
 from rc_rl.analysis.statistics import MIN_SEEDS, median_text, solved_text
 from rc_rl.results import Results
 
-HEADINGS = ["point", "solved [95%]", "median solved_at", "final return, IQM [95%]", "range", ""]
+HEADINGS = [
+    "point",
+    "solved [95%]",
+    "median solved_at",
+    "final return, IQM [95%]",
+    "range",
+    "random play",
+    "",
+]
+NEAR_RANDOM = "near random"
 MAX_ROWS = 40
 MAX_FAILURES = 5
 FEW_SEEDS = f"An interval for the IQM needs {MIN_SEEDS} seeds or more."
@@ -30,15 +39,32 @@ def cells(group: Group) -> list[str]:
     if not point.judged:
         needed = point.criterion and f"solving takes {point.criterion.window} episodes"
         notes.append(needed or "no criterion")
-    digits = digits_for(finals)
+    if group.near_random:
+        notes.append(NEAR_RANDOM)
+    digits, median, chance = digits_for(finals), median_text(group.solved_at), group.random_play[0]
     return [
         group.label,
         solved_text(group.solved_at),
-        median_text(group.solved_at),
+        f"step {median}" if point.steps and median != "–" else median,
         group.final.text(digits),
         f"{finals.min():.{digits}f} to {finals.max():.{digits}f}" if len(finals) > 1 else "",
+        "–" if np.isnan(chance) else f"{chance:.{max(digits, digits_for(np.array(chance)))}f}",
         ", ".join(notes),
     ]
+
+
+def random_play_lines(every: Sequence[Group]) -> list[str]:
+    """What to try, if some points are not clearly above random play."""
+    if not (poor := [group for group in every if group.near_random]):
+        return []
+    presets = {group.point.settings["experiment"] for group in poor}
+    advice = "Try experiment=general, which needs no tuning."
+    if presets == {"general"}:
+        advice = (
+            "Try more steps, or experiment=long_memory if the task asks what was seen long ago."
+        )
+    which = "This run is" if len(every) == 1 else f"{len(poor):,} of {len(every):,} points are"
+    return [f"{which} not clearly above random play. {advice}"]
 
 
 def text_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -70,7 +96,7 @@ def closing_table(results: Results) -> str:
         )
         if diverged := int((results.status == "diverged").sum()):
             lines.append(f"{diverged:,} agents diverged.")
-    lines += failure_lines(results.seed, results.failure)
+    lines += random_play_lines(every) + failure_lines(results.seed, results.failure)
     folder = Path(results.run.name)
     lines += [
         "",

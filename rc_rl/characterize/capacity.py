@@ -67,7 +67,7 @@ def measure(
     parts: Sequence[Part[Reservoir]], seeds: Sequence[int], device: torch.device
 ) -> Iterator[Capacity]:
     """For each agent in turn. They must be fit to share a batch."""
-    nodes = parts[0].component.size(parts[0].settings, 1)
+    nodes = parts[0].component.size(parts[0].settings, [""])
     piece = max(PIECE_BYTES // (8 * LENGTH * nodes), 1)
     for start in range(0, len(seeds), piece):
         own = slice(start, start + piece)

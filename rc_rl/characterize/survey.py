@@ -43,7 +43,7 @@ def characterize(
     ]
     for part in parts:
         part.component.check(part.settings, [""])
-        if (nodes := part.component.size(part.settings, 1)) > capacity.MAX_NODES:
+        if (nodes := part.component.size(part.settings, [""])) > capacity.MAX_NODES:
             raise UserError(
                 f"reservoir.nodes gives {nodes:,} nodes, too many to characterise; use at most "
                 f"{capacity.MAX_NODES:,}."

@@ -1,6 +1,6 @@
 """The settings of the run itself, and the two that every task has."""
 
-from rc_rl.config.fields import per_agent, structural
+from rc_rl.config.fields import Need, per_agent, structural
 from rc_rl.config.settings import Settings
 
 CHUNK = 50  # steps between looks from the host
@@ -13,7 +13,16 @@ class RunSettings(Settings):
     seed: int = per_agent(0, "The first agent's seed.", within=(0, 2**62))
     num_seeds: int = per_agent(1, "Agents, with consecutive seeds.", within=(1, MAX_AGENTS))
     episodes: int = structural(
-        300, "Episodes (trials) per agent.", within=(1, 10_000_000), in_evaluation=True
+        300,
+        "Episodes (trials) per agent.",
+        within=(1, 10_000_000),
+        in_evaluation=True,
+        needs=Need("steps=null", lambda run: run.steps is None),
+    )
+    steps: int | None = structural(
+        None,
+        "Steps per agent, in all its copies of the task, as the budget in place of episodes.",
+        within=(1, 10**9),
     )
     device: str = structural("auto", "auto, cpu, cuda or cuda:N.")
     backend: str = structural(

@@ -1,4 +1,4 @@
-"""Tasks: batched torch twins of Gymnasium's classics, the maze, and any Gymnasium id."""
+"""Tasks: batched torch twins of Gymnasium's classics and POPGym's, the maze, and any Gymnasium id."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,15 @@ import gymnasium
 from rc_rl.config import EnvConfig
 from rc_rl.config.keys import prefixed
 from rc_rl.config.settings import Part, import_for
+from rc_rl.envs import popgym
 from rc_rl.envs.acrobot import Acrobot
 from rc_rl.envs.actions import Continuous, Discrete, MultiDiscrete
 from rc_rl.envs.base import Criterion, Environment, TaskSpec, TimeStep
 from rc_rl.envs.cartpole import CartPole
 from rc_rl.envs.gym.batched import GymnasiumTask
 from rc_rl.envs.maze.batched import MAZE_ID, Maze
-from rc_rl.envs.mountain_car import MountainCar
+from rc_rl.envs.mountain_car import MountainCar, MountainCarContinuous
+from rc_rl.envs.pendulum import Pendulum
 from rc_rl.envs.task import Task, batched_task
 from rc_rl.errors import UserError
 
@@ -28,11 +30,14 @@ __all__ = [
     "GymnasiumTask",
     "Maze",
     "MountainCar",
+    "MountainCarContinuous",
     "MultiDiscrete",
+    "Pendulum",
     "Task",
     "TaskSpec",
     "TimeStep",
     "describe",
+    "popgym",
     "task_part",
 ]
 
@@ -49,13 +54,13 @@ def task_part(values: Mapping[str, Any]) -> Part[Environment]:
     task = batched_task(name, module)
     if task is None:
         return external
-    if not (settings.kwargs or settings.wrappers):
+    if settings.use_twin and not (settings.kwargs or settings.wrappers):
         return Part.read(task, values, "env.")
     if task.twin_of and task.Settings is Task.Settings:
         return external  # the original takes them, and has no settings that would be lost
     raise UserError(
-        f"env.kwargs and env.wrappers are for Gymnasium environments, and env.id={settings.id} is "
-        "a batched task. Give its own settings as env.NAME."
+        "env.kwargs, env.wrappers and env.use_twin are for Gymnasium environments, and "
+        f"env.id={settings.id} is a batched task. Give its own settings as env.NAME."
     )
 
 

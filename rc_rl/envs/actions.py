@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+UNBOUNDED = 1e30  # environments write "no bound" as inf, or as the largest float
+
 
 class ActionSpace(ABC):
     @abstractmethod
@@ -16,6 +18,10 @@ class ActionSpace(ABC):
     @abstractmethod
     def holds(self, action: Tensor) -> bool:
         """Whether every agent's action is one that the task can take."""
+
+    @abstractmethod
+    def at_random(self, draws: Tensor) -> Tensor:
+        """Uniformly random actions, from uniform `draws` [B, width]."""
 
     @abstractmethod
     def code(self) -> Tensor:
@@ -45,6 +51,9 @@ class MultiDiscrete(ActionSpace):
     def holds(self, action: Tensor) -> bool:
         return bool(((action >= 0) & (action < action.new_tensor(self.counts))).all())
 
+    def at_random(self, draws: Tensor) -> Tensor:
+        return (draws[:, : len(self.counts)] * torch.tensor(self.counts)).long()
+
     def code(self) -> Tensor:
         """For each one-hot input: its entry of the action, its value, and its mean."""
         inputs = [(k, value, 1 / n) for k, n in enumerate(self.counts) for value in range(n)]
@@ -70,6 +79,9 @@ class Discrete(ActionSpace):
 
     def holds(self, action: Tensor) -> bool:
         return bool(((action >= 0) & (action < self.count)).all())
+
+    def at_random(self, draws: Tensor) -> Tensor:
+        return (draws[:, 0] * self.count).long()
 
     def code(self) -> Tensor:
         return torch.arange(self.count)[None]
@@ -99,12 +111,18 @@ class Continuous(ActionSpace):
     def holds(self, action: Tensor) -> bool:
         return True  # beyond the bounds, a task clips it or takes it as it is
 
+    def at_random(self, draws: Tensor) -> Tensor:
+        middle, half = self.code()
+        return (middle + half * (2 * draws - 1)).clamp(*torch.tensor([self.low, self.high]))
+
     def code(self) -> Tensor:
-        """The middle and the half-width of each entry, or 0 and 1 where it has none."""
+        """The middle and the half-width of each entry. One with no width is taken to span 2."""
         low, high = torch.tensor([self.low, self.high])
-        bounded = (high - low).isfinite() & (high > low)
-        middle, half = (low + high) / 2, (high - low) / 2
-        return torch.stack([torch.where(bounded, middle, 0), torch.where(bounded, half, 1)])
+        bounded = (torch.maximum(low.abs(), high.abs()) < UNBOUNDED) & (high > low)
+        middle = torch.where(
+            bounded, (low + high) / 2, torch.zeros_like(low).clamp(low + 1, high - 1)
+        )
+        return torch.stack([middle, torch.where(bounded, (high - low) / 2, 1)])
 
     def encode(self, action: Tensor, code: Tensor) -> Tensor:
         middle, half = code

@@ -1,7 +1,7 @@
 """What the step loop and the agents need to know of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -65,6 +65,13 @@ class TimeStep(NamedTuple):
     last: Tensor  # [B] bool: terminated, or out of time
 
 
+class Interface(NamedTuple):
+    """Between one environment's own observations and actions, and a row of ours."""
+
+    flatten: Callable[[Any], np.ndarray]
+    their_action: Callable[[Any], Any]  # from a number, or a list of them
+
+
 class Environment(Stateful, ABC):
     """B copies of a task, each in its own episode.
 
@@ -102,6 +109,14 @@ class Environment(Stateful, ABC):
     ) -> "Environment":
         """The task in which trained agents are judged."""
         return cls(settings, seeds)
+
+    @classmethod
+    def interface(cls, settings: Any) -> Interface:
+        """That of the task in which trained agents are judged."""
+        return Interface(
+            lambda seen: np.asarray(seen, float).ravel(),
+            lambda action: np.array(action) if isinstance(action, list) else action,
+        )
 
     @abstractmethod
     def draw(self, step: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from rc_rl.config.keys import FrozenDict
-from rc_rl.envs.base import Environment, TaskSpec, TimeStep
+from rc_rl.config.settings import import_for
+from rc_rl.envs.base import Environment, Interface, TaskSpec, TimeStep
 from rc_rl.envs.gym.batched import GymnasiumTask
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
@@ -30,7 +31,9 @@ def batched_task(name: str, module: str) -> type["Task"] | None:
         return task
     # A twin stands in only while Gymnasium's id still means the original.
     registered = gymnasium.registry.get(name)
-    if registered is None or registered.entry_point != task.twin_of:
+    if registered is None:  # as when the original's package is not installed
+        return task
+    if registered.entry_point != task.twin_of:
         return None
     altered = registered.kwargs or registered.additional_wrappers
     limit = task.describe(task.Settings(id=name)).max_steps
@@ -87,12 +90,21 @@ class Task(Environment):
     ) -> Environment:
         if not cls.twin_of:
             return cls(settings, seeds)
-        originals = []
-        for each in settings:
-            own = each.values()  # a twin's own settings are the original's keywords
-            name, limit = own.pop("id"), own.pop("max_steps")
-            originals.append(GymnasiumTask.Settings(name, limit, FrozenDict(own)))
-        return GymnasiumTask(originals, seeds, render)
+        return GymnasiumTask([cls._original(each) for each in settings], seeds, render)
+
+    @classmethod
+    def interface(cls, settings: Any) -> Interface:
+        if cls.twin_of:
+            return GymnasiumTask.interface(cls._original(settings))
+        return super().interface(settings)
+
+    @classmethod
+    def _original(cls, settings: Any) -> Any:
+        own = settings.values()  # a twin's own settings are the original's keywords
+        name, limit = own.pop("id"), own.pop("max_steps")
+        import_for(f"The original of env.id={name}", cls.twin_of.partition(":")[0])
+        longest = cls.describe(settings).max_steps
+        return GymnasiumTask.Settings(name, limit, FrozenDict(own), default_max_steps=longest)
 
     @abstractmethod
     def start(self, draws: Tensor) -> Tensor:

@@ -62,11 +62,14 @@ def _results(page: Page, every: Sequence[Group]) -> None:
     page.text(
         f"{sum(len(group.agents) for group in every):,} agents at {len(every):,} points"
         + (f", of which the best {len(shown)} are listed. " if len(shown) < len(every) else ". ")
-        + "The final return is an agent's mean over its last 50 episodes, and the IQM is the mean "
+        + "The final return is an agent's mean over its last 50 episodes (with a budget of steps, "
+        "the last 5% if that is more), exploration included. The IQM is the mean "
         f"of the middle half of the seeds. {tables.FEW_SEEDS} Unsolved and diverged agents count "
         "in every figure; failed ones count in none."
     )
     page.table(tables.HEADINGS, list(map(tables.cells, shown)))
+    for line in tables.random_play_lines(every):
+        page.text(line, warning=True)
 
 
 def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], judged: bool) -> None:

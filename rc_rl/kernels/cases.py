@@ -35,6 +35,11 @@ def _floats(*values: Any) -> Tensor:
     return torch.tensor(values, dtype=torch.float32)
 
 
+def _owners(shared: Tensor, rows: Tensor) -> int:
+    """The case's agents: fewer than its rows, if in the real launch each has several copies."""
+    return AGENTS if len(shared) == len(rows) else AGENTS // 2
+
+
 def _random(keys: Tensor, step: Tensor, draws: Tensor) -> list[Any]:
     return [_keys(), torch.tensor([2**33]), _eighths(3, AGENTS, min(draws.shape[2], MAX_INPUTS))]
 
@@ -54,7 +59,7 @@ def _reservoir(*real: Any) -> list[Any]:
     return [
         _eighths(AGENTS, inputs),
         *(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),
-        _eighths(AGENTS, inputs + 1, nodes),
+        _eighths(_owners(real[5], states), inputs + 1, nodes),
         _floats(plain, full, plain, full),
         *(torch.tensor([1, 3, 1, 1]), _keys(), torch.tensor([5, 2**33, 0, 0])),
         _eighths(AGENTS, 3 * delay + 1) / 4,
@@ -102,9 +107,10 @@ def _replay(*real: Any) -> list[Any]:
     ]
 
 
-def _readout(weights: Tensor, *real: Any) -> list[Any]:
+def _readout(weights: Tensor, features: Tensor, *real: Any) -> list[Any]:
     rows, nodes = min(weights.shape[1], MAX_NODES), min(weights.shape[2], MAX_NODES)
-    return [_eighths(AGENTS, rows, nodes), _eighths(AGENTS, nodes), _eighths(AGENTS, rows)]
+    weights = _eighths(_owners(weights, features), rows, nodes)
+    return [weights, _eighths(AGENTS, nodes), _eighths(AGENTS, rows)]
 
 
 def _explore(values: Tensor, *real: Any) -> list[Any]:
@@ -120,8 +126,9 @@ def _record(inputs: Tensor, *real: Any) -> list[Any]:
     inputs[2, -1] = torch.inf
     return [
         *(inputs, _floats(-2, 0.5, 1, 1), _eighths(AGENTS), torch.arange(AGENTS), _flags("nyyy")),
+        torch.tensor([[9, 9], [9, 2], [9, 9], [9, 9]]),
         *(record.double(), record, torch.full((AGENTS, 3), 9).int(), _floats(1, 1, 0, 0)),
-        *(torch.arange(AGENTS), torch.tensor([0, 2, 1, 3]), torch.zeros(AGENTS).long()),
+        *(torch.arange(AGENTS), torch.tensor([0, 5, 1, 3]), torch.zeros(AGENTS).long()),
         _flags("yyyn"),
     ]
 

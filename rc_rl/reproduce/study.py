@@ -7,6 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from rc_rl.analysis.evaluate import EPISODES, evaluate
 from rc_rl.analysis.groups import Group, groups
 from rc_rl.analysis.statistics import median_text, solved_text
 from rc_rl.analysis.tables import text_table
@@ -35,6 +39,13 @@ class Study:
             if (folder / "run.json").exists():
                 return resume(folder, {}).checked()
             return train(experiment, folder=folder, seed=self.seed, num_seeds=seeds, **settings)
+
+    def greedy_play(self, results: Results) -> dict[str, np.ndarray]:
+        """The columns of the run's evaluation.csv, which is made if it is not yet there."""
+        file = results.folder / "evaluation" / "evaluation.csv"
+        if not file.exists():
+            evaluate(results, {"episodes": self.size(EPISODES, 10)}).write_csv(file)
+        return {name: column.to_numpy() for name, column in pd.read_csv(file).items()}
 
     def claim(self, source: str, claim: str, measured: str, holds: bool) -> None:
         self.claims.append([source, claim, measured, "yes" if holds else "no"])

@@ -16,6 +16,8 @@ from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher
 from rc_rl.state import Stateful, default_dtype
 
+LAST_ACTION = "last_action_"  # how the names of those inputs begin; they follow the others
+
 
 class ReservoirSettings(config.Settings):
     kind: str = structural("electro_optic", "One of the reservoirs below, or module:Class.")
@@ -48,6 +50,8 @@ class Reservoir(Stateful, ABC):
         seeds: One per reservoir. It fixes the mask and the noise.
         inputs: The length of an input vector, or the names of its entries.
         configs: `Settings` per reservoir for `settings` to change; the defaults if None.
+        copies: Each seed and config comes this many times in a row, for as many copies of one
+            agent's task. `build` may keep a constant once for all of them, and use it with `dot`.
         backend: "auto", "numba", "triton" or "reference".
         settings: Keys as under `reservoir.`, each one value or a sequence of one per seed.
     """
@@ -62,6 +66,7 @@ class Reservoir(Stateful, ABC):
         inputs: int | Sequence[str],
         *,
         configs: Sequence[Any] | None = None,
+        copies: int = 1,
         backend: str = "auto",
         **settings: Any,
     ) -> None:
@@ -69,6 +74,7 @@ class Reservoir(Stateful, ABC):
         seeds = [int(seed) for seed in seeds]
         self.input_names = list(inputs) if isinstance(inputs, Sequence) else [""] * inputs
         self.agents, self.inputs = len(seeds), len(self.input_names)
+        self.copies = copies
         if not self.agents or not self.inputs:
             raise UserError("A reservoir needs at least one seed and one input.")
         if settings or configs is None:
@@ -78,13 +84,13 @@ class Reservoir(Stateful, ABC):
             shared = [key for key, each in configs[0].declarations().items() if each.shape]
             keys = [key for key in shared if len({each.values()[key] for each in distinct}) > 1]
             raise UserError(f"Reservoirs in one batch must share {' and '.join(keys)}.")
-        self.nodes = self.size(configs[0], self.inputs)
+        self.nodes = self.size(configs[0], self.input_names)
         with default_dtype(torch.float32):
             self.build(configs, seeds)
         self.use_launcher(Launcher(backend))
 
     @classmethod
-    def size(cls, settings: Any, inputs: int) -> int:
+    def size(cls, settings: Any, input_names: Sequence[str]) -> int:
         """The length of a vector of node states."""
         return settings.nodes
 
@@ -96,6 +102,11 @@ class Reservoir(Stateful, ABC):
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         """By default, the tensors of a reservoir built for the purpose, and as much for work."""
         return 2 * sum(each.nbytes for each in cls([0], inputs, configs=[settings]).buffers())
+
+    @classmethod
+    def shared_bytes(cls, settings: Any, inputs: int) -> int:
+        """The part of `bytes_per_agent` that is kept once for all of an agent's copies."""
+        return 0
 
     @classmethod
     def delay_loop(cls, settings: Any) -> Any:

@@ -18,8 +18,8 @@ class Direct(Reservoir):
     needs_constant = True
 
     @classmethod
-    def size(cls, settings: Any, inputs: int) -> int:
-        return inputs
+    def size(cls, settings: Any, input_names: Sequence[str]) -> int:
+        return len(input_names)
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:

@@ -10,7 +10,7 @@ from torch import Tensor
 from rc_rl.config import Need, per_agent, structural
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.kernels.random.reference import copy_seeds, stream_keys
 from rc_rl.kernels.reservoir.reference import drive
 from rc_rl.reservoirs import scheme
 from rc_rl.reservoirs.base import BenchSheet, NodeSettings, Reservoir
@@ -123,6 +123,10 @@ class ElectroOpticReservoir(Reservoir):
         return 4 * (settings.nodes * (inputs + 3) + history) + 200
 
     @classmethod
+    def shared_bytes(cls, settings: LoopSettings, inputs: int) -> int:
+        return 4 * settings.nodes * (inputs + 1)
+
+    @classmethod
     def delay_loop(cls, settings: LoopSettings) -> LoopSettings:
         return settings
 
@@ -134,13 +138,15 @@ class ElectroOpticReservoir(Reservoir):
         substeps, coefficients = zip(*(schemes[each] for each in settings), strict=True)
         self.substeps = constant(torch.tensor(substeps))
         self.coefficients = constant(torch.tensor(coefficients, dtype=torch.float32))
-        self.mask_rows = constant(self._make_masks(settings, seeds))
-        self.noise_keys = constant(stream_keys(seeds, Purpose.LOOP_NOISE))
+        agents = slice(None, None, self.copies)
+        self.mask_rows = constant(self._make_masks(settings[agents], seeds[agents]))
+        noise_seeds = copy_seeds(seeds[agents], self.copies)
+        self.noise_keys = constant(stream_keys(noise_seeds, Purpose.LOOP_NOISE))
         self.washout = constant(column(settings, "washout", torch.int64))
         self.resets = constant(column(settings, "reset", torch.bool))
 
         self.detection_noise = constant(column(settings, "detection_noise")[:, None])
-        self.detection_keys = constant(stream_keys(seeds, Purpose.DETECTION_NOISE)[:, None])
+        self.detection_keys = constant(stream_keys(noise_seeds, Purpose.DETECTION_NOISE)[:, None])
         steps = [scheme.converter_step(each.adc_bits, each.adc_limit) for each in settings]
         self.adc_range = constant(column(settings, "adc_limit")[:, None])
         self.adc_step = constant(torch.tensor(steps)[:, None])

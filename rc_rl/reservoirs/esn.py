@@ -49,11 +49,16 @@ class EchoStateNetwork(DiscreteReservoir):
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         return 4 * settings.nodes * (settings.nodes + inputs + 4 + 8 * (settings.washout + 1))
 
+    @classmethod
+    def shared_bytes(cls, settings: Any, inputs: int) -> int:
+        return 4 * settings.nodes * (settings.nodes + inputs + 1)
+
     def build(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
         super().build(settings, seeds)
         self.leak = constant(column(settings, "leak")[:, None])
         self.input_gain = constant(column(settings, "input_gain")[:, None])
         self.input_bias = constant(column(settings, "input_bias")[:, None])
+        settings, seeds = settings[:: self.copies], seeds[:: self.copies]
         self.mask = constant(random_weights(seeds, self.nodes, self.inputs + 1))
         radii = [_spectral_radius(seed, self.nodes) for seed in seeds]
         factors = column(settings, "spectral_radius") / torch.tensor(radii)

@@ -4,19 +4,20 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from rc_rl.config import structural
+from rc_rl.config import Need, structural
 from rc_rl.config.fields import Declaration
 from rc_rl.config.keys import FrozenDict, prefixed, under
 from rc_rl.config.settings import Part, declared_by
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys
-from rc_rl.reservoirs.base import BenchSheet, Reservoir, ReservoirSettings
+from rc_rl.reservoirs.base import LAST_ACTION, BenchSheet, Reservoir, ReservoirSettings
 from rc_rl.reservoirs.kinds import reservoir_part
 
 MAX_LOOPS = 16
@@ -28,6 +29,11 @@ class LoopsSettings(ReservoirSettings):
 
     loops: tuple[str, ...] = structural(
         ("first", "second"), "Their names. Set each as reservoir.NAME.kappa, or .kind, and so on."
+    )
+    without_last_action: tuple[str, ...] = structural(
+        (),
+        "Parallel loops that get the observation alone, whatever env.last_action says.",
+        needs=Need("reservoir.kind=parallel", lambda loops: loops.kind == "parallel"),
     )
     _parts: tuple[Part[Reservoir], ...] = ()
     _shared: FrozenDict = FrozenDict()  # the common values that some loop takes
@@ -42,6 +48,11 @@ class LoopsSettings(ReservoirSettings):
             raise UserError(
                 f"{prefix}loops=[{','.join(names)}] must be 1 to {MAX_LOOPS} different names, such "
                 "as [slow,fast]."
+            )
+        if unknown := set(own.without_last_action) - set(names):
+            raise UserError(
+                f"{prefix}without_last_action names {min(unknown)}, which is not in {prefix}loops="
+                f"[{','.join(names)}]. Give a list of those, or []."
             )
         common = {
             key: value
@@ -86,7 +97,7 @@ class LoopsSettings(ReservoirSettings):
         return (*super().structure(), *inner)
 
     def unmet_needs(self) -> dict[str, str]:
-        return self._of_each_loop("unmet_needs")
+        return super().unmet_needs() | self._of_each_loop("unmet_needs")
 
 
 class Loops(Reservoir):
@@ -96,28 +107,31 @@ class Loops(Reservoir):
 
     @classmethod
     @abstractmethod
-    def next_names(cls, names: Sequence[str], nodes: int) -> Sequence[str]:
-        """The next loop's input names, after a loop with these inputs and this many nodes."""
+    def names_for(
+        cls, settings: LoopsSettings, loop: str, names: Sequence[str], nodes_before: int | None
+    ) -> Sequence[str]:
+        """A loop's input names, from those of the whole and the size of the loop before it."""
 
     @abstractmethod
-    def next_inputs(self, inputs: Tensor, states: Tensor) -> Tensor:
-        """The next loop's inputs, after a loop with these inputs and node states."""
+    def inputs_for(self, loop: Reservoir, inputs: Tensor, states_before: Tensor | None) -> Tensor:
+        """A loop's inputs, from those of the whole and the node states of the loop before it."""
 
     @classmethod
     def _wired(
         cls, settings: LoopsSettings, names: Sequence[str]
     ) -> list[tuple[str, Part[Reservoir], Sequence[str]]]:
         """Each loop's name, itself, and its input names."""
-        wired = []
+        wired, nodes = [], None
         for name, part in settings.named_parts():
-            wired.append((name, part, names))
-            names = cls.next_names(names, part.component.size(part.settings, len(names)))
+            own = cls.names_for(settings, name, names, nodes)
+            wired.append((name, part, own))
+            nodes = part.component.size(part.settings, own)
         return wired
 
     @classmethod
-    def size(cls, settings: Any, inputs: int) -> int:
-        wired = cls._wired(settings, [""] * inputs)
-        return sum(part.component.size(part.settings, len(names)) for _, part, names in wired)
+    def size(cls, settings: Any, input_names: Sequence[str]) -> int:
+        wired = cls._wired(settings, input_names)
+        return sum(part.component.size(part.settings, names) for _, part, names in wired)
 
     @classmethod
     def check(cls, settings: Any, input_names: Sequence[str]) -> None:
@@ -131,23 +145,27 @@ class Loops(Reservoir):
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         wired = cls._wired(settings, [""] * inputs)
         own = [part.component.bytes_per_agent(part.settings, len(n)) for _, part, n in wired]
-        return sum(own) + 12 * cls.size(settings, inputs)
+        return sum(own) + 12 * cls.size(settings, [""] * inputs)
+
+    @classmethod
+    def shared_bytes(cls, settings: Any, inputs: int) -> int:
+        wired = cls._wired(settings, [""] * inputs)
+        return sum(part.component.shared_bytes(part.settings, len(n)) for _, part, n in wired)
 
     def build(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
         keys, self.members = stream_keys(seeds, Purpose.LOOPS), nn.ModuleDict()
         for number, (name, part, names) in enumerate(self._wired(settings[0], self.input_names)):
             own_seeds = (bits(keys, number) & (2**62 - 1)).tolist()
             own = [each.named_parts()[number][1].settings for each in settings]
-            self.members[name] = part.component(own_seeds, names, configs=own)
+            self.members[name] = part.component(own_seeds, names, configs=own, copies=self.copies)
         self._each: dict[str, Any] = dict(self.members.items())
         self.states = torch.zeros(self.agents, self.nodes)
 
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
         states: list[Tensor] = []
         for loop in self._each.values():
-            if states:
-                inputs = self.next_inputs(inputs, states[-1])
-            states.append(loop.step(inputs, active, continuing))
+            own = self.inputs_for(loop, inputs, states[-1] if states else None)
+            states.append(loop.step(own, active, continuing))
         return torch.cat(states, 1, out=self.states)
 
     def policy(self) -> dict[str, Tensor]:
@@ -160,9 +178,8 @@ class Loops(Reservoir):
     def bench_sheets(self, inputs: Tensor) -> dict[str, BenchSheet]:
         sheets: dict[str, BenchSheet] = {}
         states = self.states.split([loop.nodes for loop in self._each.values()], 1)
-        for (name, loop), own in zip(self._each.items(), states, strict=True):
-            sheets |= prefixed(f"{name}.", loop.bench_sheets(inputs))
-            inputs = self.next_inputs(inputs, own)
+        for (name, loop), before in zip(self._each.items(), (None, *states[:-1]), strict=True):
+            sheets |= prefixed(f"{name}.", loop.bench_sheets(self.inputs_for(loop, inputs, before)))
         return sheets
 
 
@@ -170,19 +187,27 @@ class ParallelLoops(Loops):
     """Every loop gets the inputs."""
 
     @classmethod
-    def next_names(cls, names: Sequence[str], nodes: int) -> Sequence[str]:
-        return names
+    def names_for(
+        cls, settings: LoopsSettings, loop: str, names: Sequence[str], nodes_before: int | None
+    ) -> Sequence[str]:
+        if loop not in settings.without_last_action:
+            return names
+        return list(takewhile(lambda name: name != f"{LAST_ACTION}0", names))
 
-    def next_inputs(self, inputs: Tensor, states: Tensor) -> Tensor:
-        return inputs
+    def inputs_for(self, loop: Reservoir, inputs: Tensor, states_before: Tensor | None) -> Tensor:
+        return inputs[:, : loop.inputs].contiguous()
 
 
 class SeriesLoops(Loops):
     """The first loop gets the inputs, and each other the N states of the one before, × √(8/N)."""
 
     @classmethod
-    def next_names(cls, names: Sequence[str], nodes: int) -> Sequence[str]:
-        return [f"node_{node}" for node in range(nodes)]
+    def names_for(
+        cls, settings: LoopsSettings, loop: str, names: Sequence[str], nodes_before: int | None
+    ) -> Sequence[str]:
+        return names if nodes_before is None else [f"node_{node}" for node in range(nodes_before)]
 
-    def next_inputs(self, inputs: Tensor, states: Tensor) -> Tensor:
-        return states * math.sqrt(USUAL_INPUTS / states.shape[1])
+    def inputs_for(self, loop: Reservoir, inputs: Tensor, states_before: Tensor | None) -> Tensor:
+        if states_before is None:
+            return inputs
+        return states_before * math.sqrt(USUAL_INPUTS / states_before.shape[1])

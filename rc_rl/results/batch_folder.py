@@ -21,6 +21,7 @@ class Outcome:
     speed: np.ndarray  # [B, episodes]: its batch's agent-steps per second at the time
     diverged: np.ndarray  # [B]
     failure: np.ndarray  # [B] objects: why its task failed it, or an empty text
+    random_play: np.ndarray  # [B, 3]: the mean, deviation and number of random play's returns
 
     @classmethod
     def blank(cls, agents: int, episodes: int) -> Self:
@@ -28,7 +29,8 @@ class Outcome:
             return np.full((agents, episodes), np.nan, np.float32)
 
         lengths, nothing = np.zeros((agents, episodes), np.int32), np.full(agents, "", object)
-        return cls(missing(), lengths, missing(), missing(), np.zeros(agents, bool), nothing)
+        diverged, unknown = np.zeros(agents, bool), np.full((agents, 3), np.nan)
+        return cls(missing(), lengths, missing(), missing(), diverged, nothing, unknown)
 
     def take(self, rows: Any) -> "Outcome":
         return Outcome(**{name: array[rows] for name, array in vars(self).items()})
@@ -71,8 +73,9 @@ class BatchFolder:
     def read_outcome(self) -> Outcome:
         arrays = self._read_own(self.outcome)
         arrays["speed"] = np.broadcast_to(arrays["speed"], arrays["returns"].shape)
-        none = np.full(len(arrays["returns"]), "")  # in format 1, only whole batches failed
-        return Outcome(**arrays | {"failure": arrays.get("failure", none).astype(object)})
+        blank = Outcome.blank(len(arrays["returns"]), 0)  # for what older formats did not store
+        arrays["failure"] = arrays.get("failure", blank.failure).astype(object)
+        return Outcome(**vars(blank) | arrays)
 
     def write_policy(self, policy: dict[str, np.ndarray]) -> None:
         write_arrays(self.policy, {**policy, "owner": self.owner})

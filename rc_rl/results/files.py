@@ -13,7 +13,7 @@ import numpy as np
 
 from rc_rl.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 
 
 @contextmanager

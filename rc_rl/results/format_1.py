@@ -1,4 +1,4 @@
-"""What 0.1.0 stored, in today's terms. The names here are frozen, whatever the code becomes."""
+"""What 0.1.0 stored, in the terms of format 2. The names here are frozen, whatever the code becomes."""
 
 import re
 from collections import Counter
@@ -40,6 +40,8 @@ def upgrade_plan(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         if settings["env.layout_file"] and not settings["env.schedule"]:
             maze = folder / stored["inputs"][settings["env.layout_file"]]
             point["settings"] |= _first_of_several_schedules(maze)
+        if "popgym-" in settings["env.id"]:  # none had a batched twin
+            point["settings"] |= {"env.use_twin": False}
         limit = _TIME_LIMITS.get(settings["env.id"].rpartition(":")[2])
         holds = limit is None or settings["env.max_steps"] in (None, limit)
         unused = [key for key in settings if not _is_used(key, settings)]
@@ -85,7 +87,7 @@ def upgrade_checkpoint(old: dict[str, Tensor]) -> dict[str, Any]:
     rewards = state["learner.transitions"][..., 2] if "learner.transitions" in state else returns
     return state | {
         "learner.paused": torch.zeros(len(episode), dtype=torch.bool),
-        "record.returns": returns,
+        "record.returns": returns.double(),
         "record.td_sums": old["td_errors"][:, :-1],
         "record.lengths": old["lengths"][:, :-1],
         "record.largest_reward": torch.maximum(returns.abs().amax(1), rewards.abs().amax(1)),

@@ -1,10 +1,13 @@
 """The numbers that summarise an agent's training."""
 
+from typing import Any
+
 import numpy as np
 
 from rc_rl.envs import Criterion
 
 FINAL_EPISODES = 50
+FINAL_SHARE = 20  # under a budget of steps, the last twentieth of the episodes if that is more
 
 
 def iqm(values: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -26,8 +29,15 @@ def solved_at(returns: np.ndarray, lengths: np.ndarray, criterion: Criterion | N
     rounding = 1e-7 * abs(criterion.threshold) * criterion.window + 1e-9  # returns are float32
     met = (-excess if criterion.on_length else excess) > -rounding
     met &= played[:, criterion.window - 1 :]
-    solved = met[:, -1] if criterion.on_length else met.any(1)
+    last_window = np.maximum(played.sum(1) - criterion.window, 0)
+    solved = met[np.arange(len(met)), last_window] if criterion.on_length else met.any(1)
     return np.where(solved, met.argmax(1) + 1, 0)
+
+
+def step_of(episode: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """[B]: the step with which each agent's `episode` begins. Both count from 1, and 0 stays 0."""
+    earlier = np.arange(lengths.shape[1]) < episode[:, None] - 1
+    return lengths.sum(1, where=earlier) + (episode > 0)
 
 
 def median_solved_at(solved_at: np.ndarray) -> float:
@@ -40,9 +50,34 @@ def _window_sums(values: np.ndarray, window: int) -> np.ndarray:
     return totals[:, window:] - totals[:, :-window]
 
 
-def recent_mean(values: np.ndarray, played: np.ndarray, count: int = FINAL_EPISODES) -> np.ndarray:
+def recent_mean(values: np.ndarray, played: np.ndarray, count: Any) -> np.ndarray:
     """[B]: the mean of each agent's last `count` played episodes; NaN if it has played none."""
     episode = np.arange(values.shape[1])
-    recent = (episode < played[:, None]) & (episode >= played[:, None] - count)
+    recent = (episode < played[:, None]) & (episode >= (played - count)[:, None])
     with np.errstate(invalid="ignore"):
         return values.sum(1, where=recent, dtype=np.float64) / recent.sum(1)
+
+
+def final_count(played: np.ndarray, in_steps: Any) -> np.ndarray:
+    """[B]: how many episodes make an agent's final return."""
+    return np.maximum(FINAL_EPISODES, played // FINAL_SHARE * in_steps)
+
+
+def by_steps(values: np.ndarray, lengths: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """[B, bins]: the mean of `values` [B, episodes] between each two of `edges`, in steps.
+
+    An agent's episodes are laid end to end, and one that spans an edge counts on both sides, in
+    proportion. Bins after its last finished episode repeat the last value.
+    """
+    means = np.full((len(values), len(edges) - 1), np.nan)
+    for own, steps, row in zip(values, lengths, means, strict=True):
+        played = steps > 0
+        ends = np.append(0, steps[played].cumsum())
+        totals = np.append(0, own[played].cumsum(dtype=np.float64))
+        sums, counts = (np.diff(np.interp(edges, ends, y)) for y in (totals, np.arange(len(ends))))
+        if reached := np.count_nonzero(counts):
+            row[:reached] = sums[:reached] / counts[:reached]
+            row[reached:] = row[reached - 1]
+        elif played.any():
+            row[:] = own[played][-1]
+    return means

@@ -26,13 +26,19 @@ class Point:
     task: str  # what its env.id stood for; see `Environment.identity`
 
     @property
-    def episodes(self) -> int:
-        return int(self.settings["episodes"])
+    def steps(self) -> int | None:
+        """Each agent's budget, if that is in steps."""
+        return self.settings.get("steps")
+
+    @property
+    def budget(self) -> int:
+        """In steps or in episodes."""
+        return int(self.steps or self.settings["episodes"])
 
     @property
     def judged(self) -> bool:
         """Whether an agent can be called solved or unsolved."""
-        return self.criterion is not None and self.episodes >= self.criterion.window
+        return self.criterion is not None and self.budget >= self.criterion.window
 
     @property
     def used(self) -> dict[str, Any]:

@@ -9,12 +9,13 @@ import pandas as pd
 from rc_rl.config.keys import unknown_key
 from rc_rl.errors import UserError
 from rc_rl.pipeline import shipped_keys
+from rc_rl.results.agent import TrainedAgent
 from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder
-from rc_rl.results.measures import recent_mean, solved_at
+from rc_rl.results.measures import final_count, recent_mean, solved_at, step_of
 
 HEALTHY = ("solved", "unsolved", "finished")
-COMPLETE = (*HEALTHY, "diverged")  # it played all its episodes
+COMPLETE = (*HEALTHY, "diverged")  # it spent its whole budget
 
 
 class Results:
@@ -27,7 +28,10 @@ class Results:
         seed, point, batch: [B]. `point` indexes `points`.
         returns, lengths: [B, episodes]. Episodes not played are NaN and 0.
         solved_at: [B], counted from 1; 0 if the agent did not solve the task.
-        final_return, mean_return: [B], over the last 50 episodes and over all.
+        solved_at_step: [B]: the step with which that episode began.
+        final_return: [B], over the last 50 episodes; under `steps`, the last 5% if that is more.
+        mean_return: [B], over all episodes.
+        random_return: [B]: the mean return of uniformly random actions in its task.
         status: [B]: solved, unsolved, finished (with no verdict), diverged, failed or unfinished.
         failure: [B]: why the agent failed, or an empty text.
     """
@@ -45,29 +49,39 @@ class Results:
         self.batch, self._place, self.point, self.seed = agents.to_numpy().T.copy()
         self.rows: dict[Any, Any] = agents.groupby("point").indices  # of each point
 
-        self.outcome = Outcome.blank(len(agents), max(point.episodes for point in self.points))
+        outcomes = [self._outcome_of(index) for index in range(len(run.plan.batches))]
+        widths = [each.returns.shape[1] for each in outcomes if each]
+        widths += [point.budget for point in self.points if not point.steps]
+        self.outcome = Outcome.blank(len(agents), max(widths, default=0))
         self.status = np.full(len(agents), "unfinished")
         for index, own in agents.sort_values("place").groupby("batch"):
-            self._read_batch(int(index), own.index.to_numpy())
+            self._enter_batch(int(index), own.index.to_numpy(), outcomes[index])
         self.returns, self.lengths = self.outcome.returns, self.outcome.lengths
         self.played, self.failure = self.outcome.played, self.outcome.failure
-        self.final_return = recent_mean(self.returns, self.played)
-        self.mean_return = recent_mean(self.returns, self.played, self.returns.shape[1])
+        self.in_steps = np.array([bool(point.steps) for point in self.points])[self.point]
+        recent = final_count(self.played, self.in_steps)
+        self.final_return = recent_mean(self.returns, self.played, recent)
+        self.mean_return = recent_mean(self.returns, self.played, self.played)
+        self.random_return = self.outcome.random_play[:, 0]
         self.solved_at = np.zeros(len(agents), int)
         self._judge()
+        self.solved_at_step = step_of(self.solved_at, self.lengths)
 
-    def _read_batch(self, index: int, rows: np.ndarray) -> None:
+    def _outcome_of(self, index: int) -> Outcome | None:
         self.run.check_settings(index)
         batch = self.run.batch(index)
-        if batch.finished or batch.outcome.exists():
-            for name, part in vars(batch.read_outcome()).items():
-                whole = getattr(self.outcome, name)
-                if len(part) != len(rows) or part.shape[1:] > whole.shape[1:]:
-                    raise UserError(
-                        f"{self.run.name}/run.json was edited: batch {index + 1} has other seeds "
-                        "or episodes. Undo the edit."
-                    )
-                whole[(rows, *map(slice, part.shape[1:]))] = part
+        return batch.read_outcome() if batch.finished or batch.outcome.exists() else None
+
+    def _enter_batch(self, index: int, rows: np.ndarray, outcome: Outcome | None) -> None:
+        batch, point = self.run.batch(index), self.points[self.point[rows[0]]]
+        if outcome:
+            if len(outcome.returns) != len(rows) or outcome.returns.shape[1] > point.budget:
+                raise UserError(
+                    f"{self.run.name}/run.json was edited: batch {index + 1} has other seeds "
+                    "or episodes. Undo the edit."
+                )
+            for name, part in vars(outcome).items():
+                getattr(self.outcome, name)[(rows, *map(slice, part.shape[1:]))] = part
         if batch.finished:
             self.status[rows] = "finished"
         elif cause := batch.failure:
@@ -77,7 +91,7 @@ class Results:
         sound = ~self.outcome.diverged & ~self.outcome.failed
         for number, rows in self.rows.items():
             if (point := self.points[number]).judged:
-                own = rows, slice(point.episodes)
+                own = rows, slice(point.budget)
                 found = solved_at(self.returns[own], self.lengths[own], point.criterion)
                 self.solved_at[rows] = found * sound[rows]
                 done = rows[self.status[rows] == "finished"]
@@ -117,9 +131,11 @@ class Results:
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per agent, with the columns of summary.csv."""
+        solving = ["solved_at", "solved_at_step"] if self.in_steps.any() else ["solved_at"]
+        solved = self.solved_at > 0
         columns = {
             **self.identity_columns(),
-            "solved_at": pd.Series(self.solved_at, dtype="Int64").where(self.solved_at > 0),
+            **{key: pd.Series(getattr(self, key), dtype="Int64").where(solved) for key in solving},
             "final_return": self.final_return,
             "mean_return": self.mean_return,
             "status": self.status,
@@ -134,7 +150,8 @@ class Results:
         """
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         healthy = np.isin(self.status[rows], HEALTHY)
-        return int(rows[np.lexsort((self.mean_return[rows], self.final_return[rows], healthy))[-1]])
+        returns = np.nan_to_num([self.mean_return[rows], self.final_return[rows]], nan=-np.inf)
+        return int(rows[np.lexsort((*returns, healthy))[-1]])
 
     def policy(self, rows: int | np.ndarray) -> dict[str, np.ndarray]:
         """The trained arrays of one row, or stacked for several rows of one batch."""
@@ -148,6 +165,15 @@ class Results:
                 f"That agent has not finished training. Run `rc-rl resume {self.run.name}`."
             )
         return {name: array[self._place[rows]] for name, array in batch.read_policy().items()}
+
+    def agent(self, row: int) -> TrainedAgent:
+        """One trained agent, to call with observations. This imports what the run names."""
+        if not -len(self) <= row < len(self):
+            raise UserError(f"Row {row} is not in this run, whose rows are 0 to {len(self) - 1}.")
+        if self.status[row] == "failed":
+            raise UserError(f"Seed {self.seed[row]} failed: {self.failure[row]}. Choose another.")
+        policy = self.policy(np.array([row]))
+        return TrainedAgent(self.run.config(self.point[row]), int(self.seed[row]), policy)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

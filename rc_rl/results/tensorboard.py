@@ -14,7 +14,15 @@ from rc_rl.agents import learner_part
 from rc_rl.errors import UserError
 from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder
-from rc_rl.results.measures import iqm, median_solved_at, recent_mean, solved_at
+from rc_rl.results.measures import (
+    by_steps,
+    final_count,
+    iqm,
+    median_solved_at,
+    recent_mean,
+    solved_at,
+    step_of,
+)
 
 EVENTS = "events.out.tfevents."
 SINGLE_SEEDS = 3
@@ -36,9 +44,10 @@ class CurveWriter:
     def __init__(self, run: RunFolder, point: int, seeds: Sequence[int]) -> None:
         self.run, self.point, self.seeds = run, run.plan.points[point], seeds
         self.learner = learner_part(self.point.settings)
-        episodes = self.point.episodes
-        marks = min(max(MAX_MARKS_IN_ALL // len(run.plan.points), 5), MAX_MARKS, episodes)
-        self.marks = np.linspace(episodes, 1, marks).round().astype(int)[::-1]
+        budget = self.point.budget
+        marks = min(max(MAX_MARKS_IN_ALL // len(run.plan.points), 5), MAX_MARKS, budget)
+        first = budget / marks if self.point.steps else 1
+        self.marks = np.linspace(budget, first, marks).round().astype(int)[::-1]
         self.written = 0
         folder = run.path / "tensorboard" / self.point.name
         self.file, self.mark_of_completion = folder / f"{EVENTS}{time.time_ns()}", folder / ".done"
@@ -64,31 +73,41 @@ class CurveWriter:
             Event(summary=hparams.hparams_pb(values, trial_id=f"{self.point.name} {plan.id}")),
         )
 
-    def extend(self, outcome: Outcome) -> None:
-        """Add the episodes that all of these seeds have now finished, but for any that failed."""
-        if not self.is_open or outcome.failed.all():
+    def extend(self, outcome: Outcome, finished: bool = False) -> None:
+        """Add the marks that all of these seeds have now passed, but for any that failed."""
+        counted = ~outcome.failed & (outcome.played > 0 if finished else True)
+        if not self.is_open or not counted.any():
             return
-        single_seeds = outcome.returns[:SINGLE_SEEDS]
-        outcome = outcome.take(~outcome.failed) if outcome.failed.any() else outcome
-        reached = np.searchsorted(self.marks, outcome.played.min(), "right")
+        sound, in_steps = outcome if counted.all() else outcome.take(counted), self.point.steps
+        passed = (sound.lengths.sum(1) if in_steps else sound.played).min()
+        reached = len(self.marks) if finished else np.searchsorted(self.marks, passed, "right")
         marks = self.marks[self.written : reached]
         if not len(marks):
             return
+        edges = np.append(0, self.marks)[self.written : reached + 1]
         self.written += len(marks)
-        returns = outcome.returns[:, marks - 1]
+
+        def at_marks(values: np.ndarray, lengths: np.ndarray = sound.lengths) -> np.ndarray:
+            return by_steps(values, lengths, edges) if in_steps else values[:, marks - 1]
+
+        returns, first_lengths = at_marks(sound.returns), sound.lengths[:1]
         lower, upper = np.percentile(returns, [25, 75], axis=0)
         curves = {
             "return/iqm": iqm(returns),
             "return/lower_quartile": lower,
             "return/upper_quartile": upper,
-            "train/length": iqm(outcome.lengths[:, marks - 1]),
-            "train/td_error": iqm(outcome.td_error[:, marks - 1]),
-            "train/steps_per_second": outcome.speed[0, marks - 1],
+            "return/random_play": np.full(len(marks), sound.random_play[0, 0]),
+            "train/length": iqm(at_marks(sound.lengths)),
+            "train/td_error": iqm(at_marks(sound.td_error)),
+            "train/steps_per_second": at_marks(sound.speed[:1], first_lengths)[0],
         }
-        schedules = self.learner.component.schedules(self.learner.settings, marks - 1)
+        episodes = iqm(
+            at_marks(np.broadcast_to(np.arange(sound.lengths.shape[1]), sound.lengths.shape))
+        )
+        schedules = self.learner.component.schedules(self.learner.settings, episodes)
         curves |= {f"train/{name}": values for name, values in schedules.items()}
-        for seed, own in zip(self.seeds, single_seeds, strict=False):
-            curves[f"seeds/{seed}"] = own[marks - 1]
+        singles = at_marks(outcome.returns[:SINGLE_SEEDS], outcome.lengths[:SINGLE_SEEDS])
+        curves |= {f"seeds/{seed}": own for seed, own in zip(self.seeds, singles, strict=False)}
         self._append(
             *(
                 _scalars(mark, {tag: c[n] for tag, c in curves.items()})
@@ -100,19 +119,18 @@ class CurveWriter:
         """Complete the curves, and add the figures of the hparams tab."""
         if not self.is_open:
             self._open()
-        self.extend(outcome)
-        outcome, episodes = outcome.take(~outcome.failed), self.point.episodes
-        values = (
-            [float(iqm(recent_mean(outcome.returns, outcome.played)))]
-            if outcome.returns.size
-            else []
-        )
-        if values and self.point.judged:
-            record = outcome.returns[:, :episodes], outcome.lengths[:, :episodes]
-            at = solved_at(*record, self.point.criterion) * ~outcome.diverged
+        self.extend(outcome, finished=True)
+        outcome, point = outcome.take(~outcome.failed & (outcome.played > 0)), self.point
+        recent = final_count(outcome.played, bool(point.steps))
+        finals = recent_mean(outcome.returns, outcome.played, recent)
+        values = [float(iqm(finals))] if len(finals) else []
+        if values and point.judged:
+            record = outcome.returns[:, : point.budget], outcome.lengths[:, : point.budget]
+            at = solved_at(*record, point.criterion) * ~outcome.diverged
+            at = step_of(at, outcome.lengths) if point.steps else at
             values += [float(np.mean(at > 0)), median_solved_at(at)]
         finite = {tag: v for tag, v in zip(FINAL, values, strict=False) if np.isfinite(v)}
-        self._append(_scalars(episodes, finite))
+        self._append(_scalars(point.budget, finite))
         self.mark_of_completion.touch()
 
     def _append(self, *events: Event) -> None:

@@ -73,7 +73,7 @@ class Composer:
     def job(self, words: Sequence[Word]) -> Job:
         choices = tuple(word.text for word in words if word.values is None)
         typed = {key: value for word in words for key, value in (word.values or {}).items()}
-        values = self._preset(choices) | typed
+        values = _outranked(self._preset(choices), typed) | typed
         if "${" in str(values):
             values = _resolved(values)
             name = (*choices, str(values | dict.fromkeys(SEED_KEYS)))
@@ -105,6 +105,19 @@ class Composer:
             unset = [key for key in room if key in values and values[key] is None]
             self._presets[choices] = {k: v for k, v in values.items() if k not in unset}
         return self._presets[choices]
+
+
+def _outranked(preset: dict[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """The preset, less what would keep a typed setting from taking effect.
+
+    `episodes` replaces its `steps`, and `reservoir.kappa` the κ that it gives any one loop.
+    """
+    gone = {"steps"} if "episodes" in typed else set()
+    of_each_loop = typed.keys() - {"reservoir.kind", "reservoir.enabled", "reservoir.loops"}
+    for key in preset:
+        if key.startswith("reservoir.") and f"reservoir.{key.rpartition('.')[2]}" in of_each_loop:
+            gone.add(key)
+    return {key: value for key, value in preset.items() if key not in gone}
 
 
 def _flat_preset(composed: dict[str, Any], name: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from rc_rl.results.plan import Block, Plan, Point
 from rc_rl.sweep.jobs import Job, check_size
 from rc_rl.sweep.placement import Placement
 from rc_rl.training.population import bytes_per_agent
+from rc_rl.training.record import Record
 
 SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are made
 
@@ -29,7 +30,7 @@ def extend(
     known = {agent for n in range(len(plan.batches)) for agent in zip(*plan.agents(n), strict=True)}
     total = len(known) + sum(len(job.seeds) for job in jobs)
     check_size(total)
-    _check_summary_fits(total, max(job.point.run.episodes for job in jobs))
+    _check_summary_fits(total, max(Record.planned_episodes(job.point.run) for job in jobs))
     names = {point.name for point in plan.points}
     seeds: dict[Config, set[int]] = {}
     for job in jobs:
@@ -75,7 +76,8 @@ def _capacity(configs: Sequence[Config], placement: Placement) -> int:
         raise UserError(
             f"One agent needs {each / 1e9:.3g} GB and its learner {shared / 1e9:.3g} GB to work "
             f"in, but a batch may take {room / 1e9:.3g} GB (memory_gb, or most of what is free). "
-            "Lower agent.memory_size or reservoir.nodes; on a GPU, device=cpu may need less."
+            "Lower reservoir.nodes, agent.memory_size or agent.copies; on a GPU, device=cpu may need "
+            "less."
         )
     return int((room - shared) // each)
 
@@ -85,7 +87,8 @@ def _check_summary_fits(agents: int, episodes: int) -> None:
     if needed > memory:
         raise UserError(
             f"The results of {agents:,} agents × {episodes:,} episodes need {needed / 1e9:.3g} GB, "
-            f"and this machine's memory is {memory / 1e9:.3g} GB. Lower num_seeds or episodes."
+            f"and this machine's memory is {memory / 1e9:.3g} GB. Lower num_seeds, or the episodes "
+            "or steps."
         )
 
 

@@ -79,7 +79,8 @@ def _play_a_chunk(population: Population) -> None:
 
 def _last_agent(population: Population) -> dict[str, Tensor]:
     record = population.record
-    parts = {"its returns": record.returns, "its TD errors": record.td_sums, **population.policy()}
+    sums = {"its returns": record.recent_returns, "its TD errors": record.recent_td_sums}
+    parts = sums | population.policy()
     return {name: part[-1].clone() for name, part in parts.items()}
 
 

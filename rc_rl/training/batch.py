@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 
+from rc_rl.envs.random_play import random_play
 from rc_rl.envs.stand_in import stand_in
 from rc_rl.errors import Interrupted, UserError
+from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.pipeline import Config
 from rc_rl.results.folder import RunFolder
 from rc_rl.training import machine
@@ -64,8 +66,9 @@ def checked_population(
 
     def build(places: Sequence[int], for_a_trial: bool = True) -> Population:
         own_seeds = [seeds[place] for place in places]
+        rows = copy_seeds(own_seeds, first.copies)
         with device:
-            task = stand_in(first.spec, own_seeds) if for_a_trial and not on_device else None
+            task = stand_in(first.spec, rows) if for_a_trial and not on_device else None
             population = Population([configs[place] for place in places], own_seeds, task)
         population.use_launcher(launcher)
         return population
@@ -74,7 +77,10 @@ def checked_population(
         audit(build)
     if on_device and first.run.backend != "reference":
         check_replay(partial(build, range(min(len(seeds), TRIAL_AGENTS))))
-    return build(range(len(seeds)), for_a_trial=False)
+    plays = random_play([config.task for config in configs], first.run.backend)
+    population = build(range(len(seeds)), for_a_trial=False)
+    population.adapt(plays)
+    return population
 
 
 def _check_memory(configs: list[Config], agents: int, device: torch.device) -> None:
@@ -90,12 +96,13 @@ def _train(
     population: Population, recorder: Recorder, label: str, interval: float, stop: StopRequest
 ) -> None:
     record = population.record
-    total = population.episodes * len(record.episode)
+    used, unit = (record.steps, "steps") if record.in_steps else (record.episode, "episodes")
+    total = record.limit * population.agents
     next_curves, next_checkpoint = 0.0, time.monotonic() + interval
-    with closing(Progress(label, int(record.episode.sum()), total)) as progress:
+    with closing(Progress(label, int(used.sum()), total, unit)) as progress:
         failed = int(record.fault.count_nonzero())
         for _ in chunks(population):
-            progress.update(int(record.episode.sum()), recorder.measure_speed())
+            progress.update(int(used.sum()), recorder.measure_speed())
             failed_before, failed = failed, int(record.fault.count_nonzero())
             if failed > failed_before and stop.signal_number:
                 # The signal may have killed a simulator too, and that must not be saved for good.

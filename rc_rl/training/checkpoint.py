@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from rc_rl.errors import UserError
-from rc_rl.results import format_1
+from rc_rl.results import format_1, format_2
 from rc_rl.results.files import FORMAT, atomic, check_format
 
 
@@ -32,6 +32,7 @@ def load(path: Path, owner: str) -> dict[str, Any]:
     check_format(stored.get("format") if isinstance(stored, dict) else None, path)
     if stored.get("owner") != owner:
         raise UserError(f"{path} belongs to another run or batch. {remedy}")
-    if stored["format"] == 1:
-        return format_1.upgrade_checkpoint(stored["state"])
-    return stored["state"]
+    state = stored["state"]
+    for older in (format_1, format_2)[stored["format"] - 1 :]:
+        state = older.upgrade_checkpoint(state)
+    return state

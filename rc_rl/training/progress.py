@@ -8,15 +8,15 @@ from tqdm import tqdm
 LINE_SECONDS = 10
 BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
 LINE = (
-    "{desc} {percentage:3.0f}%, {n:,}/{total:,} episodes{postfix}, {elapsed} gone, {remaining} left"
+    "{desc} {percentage:3.0f}%, {n:,}/{total:,} {unit}{postfix}, {elapsed} gone, {remaining} left"
 )
 
 
 class Progress:
     """Its clock starts at the first update, so that compiling does not count as slow training."""
 
-    def __init__(self, label: str, done: int, total: int) -> None:
-        self.label, self.first, self.total = label, done, total
+    def __init__(self, label: str, done: int, total: int, unit: str) -> None:
+        self.label, self.first, self.total, self.unit = label, done, total, unit
         self.began = self.printed = 0.0
         self.bar = tqdm(
             desc=label,
@@ -28,7 +28,8 @@ class Progress:
         )
 
     def update(self, done: int, steps_per_second: float) -> None:
-        rate, now = f"{steps_per_second:,.0f} steps/s", time.monotonic()
+        rate = f"{steps_per_second:,.0f} steps/s" if steps_per_second else ""  # not yet measured
+        now = time.monotonic()
         if not self.began:
             self.began = self.printed = now
             self.bar.unpause()
@@ -44,6 +45,7 @@ class Progress:
                 prefix=self.label,
                 bar_format=LINE,
                 postfix=rate,
+                unit=self.unit,
                 initial=self.first,
             )
             print(line, file=sys.stderr, flush=True)

@@ -19,11 +19,12 @@ class Recorder:
 
     def __init__(self, run: RunFolder, index: int, population: Population) -> None:
         self.folder, self.population = run.batch(index), population
-        self.speed = np.full(population.episodes, np.nan, np.float32)
+        self.speed = np.zeros(0, np.float32)  # at each episode that all agents have finished
+        self.random_play = np.array([_summary(play.returns) for play in population.random_plays])
         if self.folder.checkpoint.exists():
             self._restore()
         self.last_reading: tuple[float, int] | None = None  # the time, and the steps until then
-        self.rate, self.reached = 0.0, self._episodes_of_the_slowest()
+        self.rate = 0.0
 
         # A point that spans batches is drawn live by its first; the summary redraws it whole.
         points, self.seeds = map(np.array, run.plan.agents(index))
@@ -37,8 +38,8 @@ class Recorder:
 
     def _restore(self) -> None:
         state = checkpoint.load(self.folder.checkpoint, self.folder.owner)
-        self.speed[:] = state["speed"]
         self.population.restore(state)
+        self.speed = state["speed"].numpy()[: self._episodes_of_the_slowest()].copy()
         if lost := int(self.population.task.interrupted_episodes().sum()):
             print(
                 f"The environment did not repeat itself, so {lost} episodes in progress begin "
@@ -48,7 +49,8 @@ class Recorder:
 
     def _episodes_of_the_slowest(self) -> int:
         record = self.population.record
-        return int(torch.where(record.active, record.episode, self.population.episodes).min())
+        playing = record.by_agent(record.active).any(1).cpu().numpy()
+        return int(record.played.min(where=playing, initial=record.played.max()))
 
     def measure_speed(self) -> float:
         """Agent-steps per second, over about the last second. Only real steps count."""
@@ -58,24 +60,23 @@ class Recorder:
         elif now - self.last_reading[0] > 1 or not self.rate:
             self.rate = (steps - self.last_reading[1]) / (now - self.last_reading[0])
             self.last_reading = now, steps
-        reached = self._episodes_of_the_slowest()
-        self.speed[self.reached : reached], self.reached = self.rate, reached
+        if new := self._episodes_of_the_slowest() - len(self.speed):
+            self.speed = np.append(self.speed, np.full(new, self.rate, np.float32))
         return self.rate
 
     def outcome(self) -> Outcome:
         population, record = self.population, self.population.record
-        returns, lengths, td_sums = (
-            each.cpu().numpy() for each in (record.returns, record.lengths, record.td_sums)
-        )
-        played = np.arange(population.episodes) < record.episode.cpu().numpy()[:, None]
-        diverged = population.learner.diverged(record.largest_reward) & (record.fault == 0)
+        returns, lengths, td_sums = map(record.episodes, ("returns", "lengths", "td_sums"))
+        played, speed = lengths > 0, np.full(lengths.shape[1], self.rate, np.float32)
+        speed[: len(self.speed)] = self.speed
         return Outcome(
             returns=np.where(played, returns.astype(np.float32), np.nan),
-            lengths=np.where(played, lengths, 0),
+            lengths=lengths.copy(),
             td_error=np.where(played, td_sums / np.maximum(lengths, 1, dtype=np.float32), np.nan),
-            speed=np.broadcast_to(self.speed, played.shape),
-            diverged=diverged.cpu().numpy(),
+            speed=np.broadcast_to(speed, played.shape),
+            diverged=population.diverged().cpu().numpy(),
             failure=np.array(population.failures(), dtype=object),
+            random_play=self.random_play,
         )
 
     def update_curves(self) -> None:
@@ -98,3 +99,7 @@ class Recorder:
             writer.finish(outcome.take(rows))
         policy = self.population.policy()
         self.folder.write_policy({name: part.cpu().numpy() for name, part in policy.items()})
+
+
+def _summary(returns: np.ndarray) -> tuple[float, float, int]:
+    return (returns.mean(), returns.std(), len(returns)) if len(returns) else (np.nan, np.nan, 0)

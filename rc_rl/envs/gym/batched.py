@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from rc_rl import global_generators
 from rc_rl.config.run import CHUNK
-from rc_rl.envs.base import Environment, TaskSpec, TimeStep
+from rc_rl.envs.base import Environment, Interface, TaskSpec, TimeStep
 from rc_rl.envs.gym.inspection import Inspection, inspect
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, as_number, their_action
@@ -109,6 +109,10 @@ class GymnasiumTask(Environment):
         cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
     ) -> Environment:
         return cls(settings, seeds, render)
+
+    @classmethod
+    def interface(cls, settings: GymnasiumSettings) -> Interface:
+        return inspect(settings).interface
 
     @contextmanager
     def _users_code(self) -> Iterator[None]:

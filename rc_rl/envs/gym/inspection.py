@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,22 +14,23 @@ import torch
 from rc_rl import global_generators
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
-from rc_rl.envs.base import Criterion, TaskSpec
+from rc_rl.envs.actions import UNBOUNDED
+from rc_rl.envs.base import Criterion, Interface, TaskSpec
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
-from rc_rl.envs.gym.spaces import Observations, as_number, our_actions
+from rc_rl.envs.gym.spaces import Observations, as_number, our_actions, their_action
 from rc_rl.errors import UserError, one_line
 from rc_rl.output import note
 
 PROBE_STEPS = 2000  # the most that the scaling takes
 REPEAT_STEPS = 20
 ENDLESS_LIMIT = 1000  # for a task that never ends an episode
-UNBOUNDED = 1e30  # environments write "no bound" as inf, or as the largest float
 FILLED = 0.05  # bounds are believed once the values have spanned this share of them
 USUAL_INPUTS = 8
 
 
 class Inspection(NamedTuple):
     spec: TaskSpec
+    interface: Interface
     identity: str
     dtype: torch.dtype  # torch's default in the user's program
     uses_global_generators: bool
@@ -66,8 +68,10 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
                 f"env.id={settings.id} raised {one_line(error)} when played at random."
             ) from error
         used_in_play = global_generators.states() != untouched
-        name = type(env.unwrapped).__name__
-    return Inspection(spec, name, torch.get_default_dtype(), used_in_making or used_in_play)
+        name, flatten = type(env.unwrapped).__name__, Observations(env.observation_space).flatten
+        interface = Interface(flatten, partial(their_action, env.action_space))
+    uses_generators = used_in_making or used_in_play
+    return Inspection(spec, interface, name, torch.get_default_dtype(), uses_generators)
 
 
 def _check_interface(env: Any) -> None:

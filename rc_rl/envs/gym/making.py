@@ -24,6 +24,9 @@ class GymnasiumSettings(EnvConfig):
     wrappers: tuple[Any, ...] = structural(
         (), "Each module:Class, or {class:module:Class,KEYWORD:VALUE}; the innermost first."
     )
+    use_twin: bool = structural(
+        True, "Train on the environment's batched twin, if it has one; false plays the original."
+    )
     default_max_steps: int | None = structural(
         None,
         "Time limit if none is registered; null lets the task end its own episodes.",
@@ -55,6 +58,10 @@ def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
             warnings.filterwarnings("ignore", ".*out of date")  # the paper's CartPole-v0 is
             warnings.filterwarnings("ignore", ".*render_mode")  # a film is optional
             env = gymnasium.make(settings.id, disable_env_checker=True, **options)
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise UserError(
+            f"env.id={settings.id}: {error} The extra rc-rl[tasks] has Box2D."
+        ) from None
     except (gymnasium.error.Error, ImportError) as error:
         raise UserError(f"env.id={settings.id}: {error}") from None
     except Exception as error:

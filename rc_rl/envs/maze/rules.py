@@ -42,6 +42,11 @@ class Layout:
     def gate_is_open(self, time: int) -> bool:
         return self.schedule[time % len(self.schedule)] == "o"
 
+    def phases(self) -> list["Layout"]:
+        """The same maze with its schedule begun at each letter in turn."""
+        letters = self.schedule
+        return [replace(self, schedule=letters[n:] + letters[:n]) for n in range(len(letters))]
+
     def blocked(self, cell: Cell, time: int) -> bool:
         mark = self.mark(cell)
         return mark == "#" or (mark == "D" and not self.gate_is_open(time))

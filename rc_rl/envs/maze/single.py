@@ -31,8 +31,10 @@ class MazeEnv(gymnasium.Env[np.ndarray, int]):
         layout_file: str | None = None,
         schedule: str | None = None,
         render_mode: str | None = None,
+        random_phase: bool = False,
     ) -> None:
         self.layout, self.render_mode = load_layout(layout, layout_file, schedule), render_mode
+        self.variants = self.layout.phases() if random_phase else [self.layout]
         self.observation_space = gymnasium.spaces.MultiBinary(len(VIEW))
         self.action_space = gymnasium.spaces.Discrete(len(MOVES))  # type: ignore[assignment]
         self.cell, self.time = self.layout.start, 0
@@ -41,6 +43,7 @@ class MazeEnv(gymnasium.Env[np.ndarray, int]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
+        self.layout = self.variants[self.np_random.integers(len(self.variants))]
         self.cell, self.time = self.layout.start, 0
         return self._view(), {}
 

@@ -25,3 +25,6 @@ class Purpose(IntEnum):
     OBSERVATION_NOISE = 9
     LOOPS = 10
     TASK_NOISE = 11
+    COPIES = 12
+    NOVELTY = 13
+    RANDOM_PLAY = 14

@@ -27,6 +27,19 @@ def stream_keys(seeds: Sequence[int], purpose: Purpose) -> Tensor:
     return bits(bits(torch.tensor(0), torch.tensor(seeds, dtype=torch.int64)), int(purpose))
 
 
+def copy_seeds(seeds: Sequence[int], copies: int) -> list[int]:
+    """A seed for each copy of each agent's task. The first copy has the agent's own."""
+    drawn = bits(stream_keys(seeds, Purpose.COPIES)[:, None], torch.arange(1, copies)) & (2**62 - 1)
+    return [
+        each for seed, more in zip(seeds, drawn.tolist(), strict=True) for each in (seed, *more)
+    ]
+
+
+def standard_normal(level: Tensor, turn: Tensor) -> Tensor:
+    """From two uniform numbers on [0, 1), by the Box–Muller transform."""
+    return (1 - level).log().mul(-2).sqrt() * (turn * math.tau).cos()
+
+
 def uniform(keys: Tensor, counters: Tensor) -> Tensor:
     """float32 on [0, 1)."""
     return _high(bits(keys, counters), 40) * 2.0**-24

@@ -9,12 +9,14 @@ from rc_rl.kernels.simd import REORDERED, f32, on_tensors
 @njit(**REORDERED)
 def _population(weights: np.ndarray, features: np.ndarray, values: np.ndarray) -> None:
     agents, actions, nodes = weights.shape
-    for b in range(agents):
+    copies = len(features) // agents
+    for row in range(len(features)):
+        b = row // copies
         for a in range(actions):
             value = f32(0)
             for i in range(nodes):
-                value += weights[b, a, i] * features[b, i]
-            values[b, a] = value
+                value += weights[b, a, i] * features[row, i]
+            values[row, a] = value
 
 
 run = on_tensors(_population)

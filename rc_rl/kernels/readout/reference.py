@@ -6,7 +6,8 @@ from torch import Tensor
 
 def run(
     weights: Tensor,  # [B, A, N]
-    features: Tensor,  # [B, N]
-    values: Tensor,  # [B, A], written
+    features: Tensor,  # [B · C, N]: C rows in turn for each agent
+    values: Tensor,  # [B · C, A], written
 ) -> None:
+    weights = weights.repeat_interleave(len(features) // len(weights), 0)
     torch.sum(weights * features[:, None], 2, out=values)  # Eq. 3

@@ -1,8 +1,10 @@
-"""Enter one step in each agent's record, and retire the agents that have finished or failed.
+"""Enter one step in the record of each row, and retire the rows that have finished or failed.
 
-An agent fails when its task gives it a value that is not finite. Its `fault` then says which.
+A row is one copy of one agent's task. It fails when the task gives it a value that is not finite,
+and its `fault` then says which. Episode n is summed in slot n mod `SLOTS` of a ring.
 """
 
 NO_FAULT = 0
 BAD_REWARD = 1
 BAD_INPUT = 2  # plus the index of the first input that is not finite
+SLOTS = 32  # more episodes than can end in one chunk

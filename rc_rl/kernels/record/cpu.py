@@ -14,6 +14,7 @@ def _population(
     td_error: np.ndarray,
     time: np.ndarray,
     last: np.ndarray,
+    budget: np.ndarray,
     returns: np.ndarray,
     td_sums: np.ndarray,
     lengths: np.ndarray,
@@ -34,13 +35,16 @@ def _population(
         if fault[b]:
             active[b] = False
             continue
-        returns[b, episode[b]] += reward[b]
-        td_sums[b, episode[b]] += td_error[b]
-        lengths[b, episode[b]] = time[b]
+        slot = episode[b] % returns.shape[1]
+        if time[b] == 0:
+            returns[b, slot], td_sums[b, slot] = 0, 0
+        returns[b, slot] += reward[b]
+        td_sums[b, slot] += td_error[b]
+        lengths[b, slot] = time[b]
         largest_reward[b] = max(largest_reward[b], abs(reward[b]))
         steps[b] += time[b] > 0
         episode[b] += last[b]
-        active[b] = episode[b] < returns.shape[1]
+        active[b] = episode[b] < budget[b, 0] and steps[b] < budget[b, 1]
 
 
 run = on_tensors(_population)

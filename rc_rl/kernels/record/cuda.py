@@ -1,4 +1,4 @@
-"""The record's book-keeping in Triton: one thread per agent."""
+"""The record's book-keeping in Triton: one thread per row."""
 
 import triton
 import triton.language as tl
@@ -12,10 +12,10 @@ BLOCK = 128
 
 
 def run(*tensors: Tensor) -> None:
-    inputs, _, _, _, _, returns, *_ = tensors
-    agents, episodes = returns.shape
-    record_kernel[(triton.cdiv(agents, BLOCK),)](
-        *tensors, agents, episodes, INPUTS=inputs.shape[1], BLOCK=BLOCK, num_warps=4
+    inputs, _, _, _, _, _, returns, *_ = tensors
+    rows, slots = returns.shape
+    record_kernel[(triton.cdiv(rows, BLOCK),)](
+        *tensors, rows, SLOTS=slots, INPUTS=inputs.shape[1], BLOCK=BLOCK, num_warps=4
     )
 
 
@@ -24,13 +24,14 @@ def _is_finite(value: tl.tensor) -> tl.tensor:
     return tl.abs(value) < float("inf")
 
 
-@triton.jit(do_not_specialize=["agents", "episodes"])
+@triton.jit(do_not_specialize=["rows"])
 def record_kernel(
     inputs: tl.tensor,
     reward: tl.tensor,
     td_error: tl.tensor,
     time: tl.tensor,
     last: tl.tensor,
+    budget: tl.tensor,
     returns: tl.tensor,
     td_sums: tl.tensor,
     lengths: tl.tensor,
@@ -39,13 +40,13 @@ def record_kernel(
     episode: tl.tensor,
     fault: tl.tensor,
     active: tl.tensor,
-    agents: tl.tensor,
-    episodes: tl.tensor,
+    rows: tl.tensor,
+    SLOTS: tl.constexpr,
     INPUTS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     b = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    playing = tl.load(active + b, b < agents, 0) != 0
+    playing = tl.load(active + b, b < rows, 0) != 0
     code = tl.zeros((BLOCK,), tl.int32)
     for i in range(INPUTS):
         fine = _is_finite(tl.load(inputs + b * INPUTS + i, playing, 0.0))
@@ -56,14 +57,18 @@ def record_kernel(
 
     sound = playing & (code == 0)
     taken, finished = tl.load(time + b, sound, 0), tl.load(episode + b, sound, 0)
-    slot = b * episodes + finished
-    tl.store(returns + slot, tl.load(returns + slot, sound, 0.0) + earned.to(tl.float64), sound)
-    td_sum = tl.load(td_sums + slot, sound, 0.0) + tl.load(td_error + b, sound, 0.0)
+    slot, continuing = b * SLOTS + finished % SLOTS, sound & (taken > 0)
+    score = tl.load(returns + slot, continuing, 0.0) + earned.to(tl.float64)
+    tl.store(returns + slot, score, sound)
+    td_sum = tl.load(td_sums + slot, continuing, 0.0) + tl.load(td_error + b, sound, 0.0)
     tl.store(td_sums + slot, td_sum, sound)
     tl.store(lengths + slot, taken, sound)
     largest = tl.maximum(tl.load(largest_reward + b, sound, 0.0), tl.abs(earned))
     tl.store(largest_reward + b, largest, sound)
-    tl.store(steps + b, tl.load(steps + b, sound, 0) + (taken > 0).to(tl.int64), sound)
+    total = tl.load(steps + b, sound, 0) + continuing.to(tl.int64)
+    tl.store(steps + b, total, sound)
     finished += (tl.load(last + b, sound, 0) != 0).to(tl.int64)
     tl.store(episode + b, finished, sound)
-    tl.store(active + b, sound & (finished < episodes), playing)
+    most_episodes = tl.load(budget + 2 * b, sound, 0)
+    most_steps = tl.load(budget + 2 * b + 1, sound, 0)
+    tl.store(active + b, sound & (finished < most_episodes) & (total < most_steps), playing)

@@ -12,25 +12,27 @@ def run(
     td_error: Tensor,  # [B]
     time: Tensor,  # [B] int64
     last: Tensor,  # [B] bool
-    returns: Tensor,  # [B, E] float64, advanced
-    td_sums: Tensor,  # [B, E], advanced
-    lengths: Tensor,  # [B, E] int32, advanced
+    budget: Tensor,  # [B, 2] int64: the most episodes, and the most steps
+    returns: Tensor,  # [B, SLOTS] float64, advanced
+    td_sums: Tensor,  # [B, SLOTS], advanced
+    lengths: Tensor,  # [B, SLOTS] int32, advanced
     largest_reward: Tensor,  # [B], advanced: the greatest |reward| so far
     steps: Tensor,  # [B] int64, advanced: actions taken in all
     episode: Tensor,  # [B] int64, advanced: episodes finished
     fault: Tensor,  # [B] int64, written on a failure
-    active: Tensor,  # [B] bool, advanced: false skips the agent
+    active: Tensor,  # [B] bool, advanced: false skips the row
 ) -> None:
     bad_input = active[:, None] & ~inputs.isfinite()
     fault.copy_(torch.where(bad_input.any(1), BAD_INPUT + bad_input.byte().argmax(1), fault))
     fault.masked_fill_(active & ~reward.isfinite(), BAD_REWARD)
     active &= fault == 0
 
-    (agents,) = torch.where(active)
-    returns[agents, episode[agents]] += reward[agents]
-    td_sums[agents, episode[agents]] += td_error[agents]
-    lengths[agents, episode[agents]] = time[agents].int()
-    largest_reward[agents] = torch.maximum(largest_reward, reward.abs())[agents]
+    (rows,) = torch.where(active)
+    slot, continuing = (rows, episode[rows] % returns.shape[1]), time[rows] > 0
+    returns[slot] = torch.where(continuing, returns[slot], 0) + reward[rows]
+    td_sums[slot] = torch.where(continuing, td_sums[slot], 0) + td_error[rows]
+    lengths[slot] = time[rows].int()
+    largest_reward[rows] = torch.maximum(largest_reward, reward.abs())[rows]
     steps += active & (time > 0)
     episode += active & last
-    active &= episode < returns.shape[1]
+    active &= (episode < budget[:, 0]) & (steps < budget[:, 1])

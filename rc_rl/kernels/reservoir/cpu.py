@@ -29,11 +29,15 @@ def _population(
     states: np.ndarray,
     delay: int,
 ) -> None:
-    for b in prange(len(inputs)):
-        if active[b]:
+    copies = len(inputs) // len(mask)
+    for agent in prange(len(mask)):
+        phase, scratch = np.empty(mask.shape[2], f32), np.empty((4, BLOCK + 1), f32)
+        for b in range(np.int64(agent) * copies, np.int64(agent + 1) * copies):
+            if not active[b]:
+                continue
             if resets[b] and not continuing[b]:
                 _rest(history[b], filters[b])
-            phase = _phase(inputs[b], mask[b], coefficients[b])
+            _fill_phase(inputs[b], mask[agent], coefficients[b], phase)
             ring = history[b, : delay * substeps[b] + 1]
             for _ in range(1 if continuing[b] else 1 + washout[b]):
                 _period(
@@ -45,6 +49,7 @@ def _population(
                     ring,
                     filters[b],
                     states[b],
+                    scratch,
                 )
                 elapsed[b] += len(phase) * substeps[b]
 
@@ -64,17 +69,19 @@ def quantize(signal: Any, step: Any, limit: Any) -> Any:
 
 
 @njit(**FUSED)
-def _phase(inputs: np.ndarray, mask: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def _fill_phase(
+    inputs: np.ndarray, mask: np.ndarray, coefficients: np.ndarray, u: np.ndarray
+) -> None:
     """πu/4 for each node."""
     mu, bias, step, limit = coefficients[:4]
-    u = np.zeros(mask.shape[1], f32)
+    u[:] = 0
     for k in range(len(mask)):
         value = inputs[k] if k < len(inputs) else bias
-        for i in range(len(u)):
-            u[i] += value * mask[k, i]  # Eq. 1
+        if value != 0:  # most of a one-hot code is 0
+            for i in range(len(u)):
+                u[i] += value * mask[k, i]  # Eq. 1
     for i in range(len(u)):
         u[i] = f32(math.pi / 4) * quantize(mu * u[i], step, limit)
-    return u
 
 
 @njit(inline="always")
@@ -92,12 +99,12 @@ def _period(
     ring: np.ndarray,
     filters: np.ndarray,
     states: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     kappa, two_phi, gain, low_rate, low_slope, high_rate, high_slope = coefficients[4:11]
     low_noise, shared_noise, high_noise = coefficients[11:]
     low, high = filters
     low_keep, high_keep = 1.0 - low_rate, 1.0 - high_rate
-    scratch = np.empty((4, BLOCK + 1), f32)
     delayed, fine_phase, low_push, high_push = scratch[0], scratch[1], scratch[2], scratch[3]
     done, total = 0, len(phase) * substeps
     while done < total:

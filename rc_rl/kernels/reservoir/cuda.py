@@ -12,9 +12,10 @@ def run(*arguments: Any) -> None:
     *tensors, delay = arguments
     *_, mask, coefficients, _, _, _, history, _, _ = tensors
     agents, rows, nodes = mask.shape
-    period_kernel[(agents,)](
+    period_kernel[(len(history),)](
         *tensors,
         history.shape[1],
+        COPIES=len(history) // agents,
         COLUMNS=coefficients.shape[1],
         INPUTS=rows - 1,
         NODES=nodes,
@@ -72,6 +73,7 @@ def period_kernel(
     filters: tl.tensor,
     states: tl.tensor,
     history_width: tl.tensor,
+    COPIES: tl.constexpr,
     COLUMNS: tl.constexpr,
     INPUTS: tl.constexpr,
     NODES: tl.constexpr,
@@ -89,7 +91,7 @@ def period_kernel(
     key, now = tl.load(keys + b), tl.load(elapsed + b)
     low, high = tl.load(filters + 2 * b), tl.load(filters + 2 * b + 1)
     ring, length = history + b * history_width, DELAY * per_node + 1
-    own_mask = mask + b * (INPUTS + 1) * NODES
+    own_mask = mask + b // COPIES * (INPUTS + 1) * NODES
     lane = tl.arange(0, BLOCK)
 
     playing, beginning = tl.load(active + b), tl.load(continuing + b) == 0

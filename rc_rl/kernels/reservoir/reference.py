@@ -15,7 +15,7 @@ def run(
     continuing: Tensor,  # [B] bool: false for an episode's first input, to which the next two apply
     resets: Tensor,  # [B] bool: return to rest first
     washout: Tensor,  # [B] int64: extra mask periods
-    mask: Tensor,  # [B, I + 1, N]
+    mask: Tensor,  # [B / C, I + 1, N]: C rows in turn share one
     coefficients: Tensor,  # [B, 14]
     substeps: Tensor,  # [B] int64
     keys: Tensor,  # [B] int64
@@ -45,6 +45,7 @@ def run(
 def drive(inputs: Tensor, mask: Tensor, coefficients: Tensor) -> Tensor:
     """The level u [B, N] of each node, as the DAC puts it out."""
     c = Coefficients(*coefficients.T[..., None])
+    mask = mask.repeat_interleave(len(inputs) // len(mask), 0)
     u = c.mu * (torch.cat([inputs, c.bias], 1)[..., None] * mask).sum(1)  # Eq. 1
     return quantize(u, c.dac_step, c.dac_range)
 

@@ -1,0 +1,26 @@
+# @package _global_
+# One setting for any task. The learner's constants are its defaults; docs/model.md gives the reasons.
+steps: 1000000
+reservoir:
+  kind: parallel
+  loops: [memory, slow, nonlinear, direct]
+  without_last_action: [nonlinear, direct]
+  nodes: 256 # if another reservoir.kind replaces these loops
+  reset: true
+  tau_low: 3.0e-11 # with so wide a band, one sub-step per node is accurate
+  tau_high: 1.0e-2
+  # Nearly linear: it holds the last few inputs.
+  memory: { nodes: 32, kappa: 0.85, mu: 0.035, bias: 0 }
+  # Each node feeds itself, so it averages the inputs, over a time that its bias sets.
+  slow: { nodes: 64, delay_nodes: 64, kappa: 0.97, mu: 0.03, bias: 3 }
+  # Driven hard: functions of the last two or three observations.
+  nonlinear: { nodes: 160, kappa: 0.5, mu: 1, bias: 2 }
+  # No loop: the learner also gets the observation itself.
+  direct: { enabled: false }
+agent:
+  learner: natural_actor_critic
+env:
+  id: CartPole-v1
+  scaling: random_play
+  compress: true
+  last_action: true

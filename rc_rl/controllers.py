@@ -1,0 +1,68 @@
+"""The agents' side of a step: inputs → reservoir → learner."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rc_rl.envs import TimeStep
+from rc_rl.errors import UserError
+from rc_rl.kernels.random.reference import copy_seeds
+from rc_rl.pipeline import Config
+from rc_rl.state import Stateful, constant
+
+
+class Controllers(Stateful):
+    """B agents. Each has a row, in the inputs and the reservoir, for each copy of its task."""
+
+    def __init__(self, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__()
+        first = configs[0]
+        self.agents, self.copies = len(seeds), first.copies
+        self.action_space = first.spec.action_space
+        self.input_names, self.features = first.input_names, first.features
+        rows = [config for config in configs for _ in range(self.copies)]
+        self.inputs = first.inputs.component(
+            [c.inputs.settings for c in rows],
+            copy_seeds(seeds, self.copies),
+            [c.spec for c in rows],
+        )
+        self.reservoir = first.reservoir.component(
+            [seed for seed in seeds for _ in range(self.copies)],
+            first.input_names,
+            configs=[c.reservoir.settings for c in rows],
+            copies=self.copies,
+        )
+        self.learner = first.learner.component(
+            [c.learner.settings for c in configs], seeds, first.features, first.spec
+        )
+        self.action = self.action_space.idle(len(rows))
+        self.ones = constant(torch.ones(len(rows), 1))
+
+    def perceive(self, now: TimeStep, active: Tensor, input_draw: Tensor) -> tuple[Tensor, Tensor]:
+        """The reservoir's inputs; and its states, with the learner's constant if it has one."""
+        inputs = self.inputs.step(now, self.action, input_draw)
+        states = self.reservoir.step(inputs, active, now.continuing)
+        shape = (len(self.action), self.reservoir.nodes)
+        if states.shape != shape:
+            raise UserError(
+                f"{type(self.reservoir).__name__}.step gives the shape {tuple(states.shape)}; it "
+                f"needs {shape}: a row for each agent, and a column for each node."
+            )
+        if self.features > self.reservoir.nodes:
+            states = torch.cat([states, self.ones], 1)
+        return inputs, states.float().contiguous()
+
+    def policy(self) -> dict[str, Tensor]:
+        """Views of the buffers, each [B, ...], that fix the trained behaviour."""
+        policy = self.learner.policy()
+        for title, part in ("inputs", self.inputs), ("reservoir", self.reservoir):
+            for name, value in part.policy().items():
+                one_each = value[:: self.copies] if len(value) == len(self.action) else value
+                policy = policy | {f"{title}.{name}" if name in policy else name: one_each}
+        return policy
+
+    def load_policy(self, saved: Mapping[str, np.ndarray]) -> None:
+        for name, buffer in self.policy().items():
+            buffer.copy_(torch.from_numpy(saved[name]))

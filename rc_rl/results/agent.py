@@ -1,0 +1,77 @@
+"""One trained agent, for a loop of the user's own."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from rc_rl.agents import Experience
+from rc_rl.controllers import Controllers
+from rc_rl.envs import TimeStep
+from rc_rl.errors import UserError, one_line
+from rc_rl.pipeline import Config
+from rc_rl.state import default_dtype
+
+
+class TrainedAgent:
+    """`agent(observation)` gives the best known action, on the CPU and with no learning.
+
+    Both are in the form of the task's own environment, hidden observations included. Call
+    `reset()` before each episode. The reservoir keeps its noise, but none is added to what the
+    caller observes.
+    """
+
+    def __init__(self, config: Config, seed: int, policy: Mapping[str, np.ndarray]) -> None:
+        config = config.for_playing({"reservoir.reset": True, "env.observation_noise": 0})
+        self._spec, self._interface = (
+            config.spec,
+            config.task.component.interface(config.task.settings),
+        )
+        with _playing():
+            self._controller = Controllers([config], [seed])
+            self._controller.load_policy(policy)
+        self.reset()
+
+    def reset(self) -> None:
+        """Begin an episode: the reservoir returns to rest, and the last action is forgotten."""
+        self._time = 0
+
+    def __call__(self, observation: Any) -> Any:
+        numbers, controller = self._flatten(observation), self._controller
+        with _playing():
+            yes, no = torch.tensor([[True], [False]])
+            now = TimeStep(
+                observation=torch.tensor(numbers, dtype=self._spec.dtype)[None],
+                reward=torch.zeros(1),
+                time=torch.tensor([self._time]),
+                continuing=yes if self._time else no,
+                terminated=no,
+                last=no,
+            )
+            _, features = controller.perceive(now, yes, torch.empty(1, 0))
+            seen = Experience(features, controller.action, now, torch.tensor([0]), yes)
+            controller.action.copy_(controller.learner.greedy(seen))
+        self._time = min(self._time + 1, self._spec.max_steps)
+        return self._interface.their_action(controller.action[0].tolist())
+
+    def _flatten(self, observation: Any) -> np.ndarray:
+        size = len(self._spec.names)
+        remedy = "Give one observation as the environment returns it, without its info."
+        try:
+            numbers = self._interface.flatten(observation)
+        except (ValueError, TypeError, LookupError) as error:
+            raise UserError(f"The agent cannot read this: {one_line(error)}. {remedy}") from None
+        if len(numbers) != size:
+            raise UserError(f"The agent takes {size} numbers, and got {len(numbers)}. {remedy}")
+        if not self._controller.inputs.visible(torch.tensor(numbers)[None]).isfinite().all():
+            raise UserError("The observation is not finite. Mend it, and call the agent again.")
+        return numbers
+
+
+@contextmanager
+def _playing() -> Iterator[None]:
+    """Whatever defaults the program around it has chosen."""
+    with torch.inference_mode(), default_dtype(torch.float32), torch.device("cpu"):
+        yield
