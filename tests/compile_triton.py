@@ -67,5 +67,6 @@ if __name__ == "__main__":
     ):
         compile_a_step({"reservoir.adc_bits": 8})
         compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
+        compile_a_step({"agent.learner": "natural_actor_critic"})  # copies that share constants
         for shape in REPLAY_SHAPES:
             compile_the_replay(*shape)

@@ -10,7 +10,9 @@ import torch
 from gymnasium import spaces
 
 from rc_rl.agents import Learner
-from rc_rl.envs import Continuous, Task, TaskSpec
+from rc_rl.config import per_agent
+from rc_rl.envs import Continuous, MultiDiscrete, Task, TaskSpec
+from rc_rl.state import column, constant
 
 
 class Probe(Task):
@@ -268,3 +270,47 @@ class Tally(Probe, ids=["Tally-v0"]):
     def move(self, state, action):
         self.tally.add_(action * ~self.last)
         return state.abs(), self.tally.clone(), torch.zeros_like(action, dtype=torch.bool)
+
+
+class Switches(Task, ids=["Switches-v0"]):
+    """Set the first switch to the sign of the observation, and the second to its third."""
+
+    spec = TaskSpec(("place",), (0,), (1,), MultiDiscrete([2, 3]), max_steps=10)
+    state_size = noise_size = 1
+
+    def start(self, draws):
+        return draws
+
+    def move(self, state, action, noise):
+        right = action == torch.cat([2 * state, 3 * state], 1).long()
+        return noise, right.sum(1) / 20, torch.zeros_like(self.last)
+
+
+class Aim(Task, ids=["Aim-v0"]):
+    """Steer a point to 0, with an action from 10 to 14. Units and offsets are settings."""
+
+    class Settings(Task.Settings):
+        unit: float = per_agent(1.0, "Of the observation and the reward.")
+        shift: float = per_agent(0.0, "Of both, in that unit.")
+        fails_beyond: float = per_agent(9.0, "The reward is NaN beyond this place.")
+
+    spec = TaskSpec(("place",), (0,), (1,), Continuous([10], [14]), max_steps=10)
+    state_size = 1
+
+    def __init__(self, settings, seeds):
+        super().__init__(settings, seeds)
+        self.unit, self.shift, self.fails_beyond = (
+            constant(column(settings, name, torch.float64))
+            for name in ("unit", "shift", "fails_beyond")
+        )
+
+    def start(self, draws):
+        return 2 * draws - 1
+
+    def move(self, state, action):
+        state = state + (action - 12) / 8
+        reward = torch.where(state[:, 0] > self.fails_beyond, torch.nan, -state[:, 0].abs())
+        return state, (reward + self.shift) * self.unit, torch.zeros_like(self.last)
+
+    def observe(self, state):
+        return (state + self.shift[:, None]) * self.unit[:, None]

@@ -13,6 +13,7 @@ import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from rc_rl import cli
+from rc_rl.envs.random_play import random_play
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.overrides import Word, read_word
 from rc_rl.training.population import Population
@@ -22,6 +23,8 @@ from rc_rl.training.stepper import chunks, computing_on
 ROOT = Path(__file__).parents[1]
 SMALL = {"reservoir.nodes": 24, "agent.memory_size": 150, "episodes": 8}
 SMALL_ARGS = [f"{key}={value}" for key, value in SMALL.items()]
+
+BRIEF = {"steps": 700, "agent.copies": 3, "agent.rollout": 50, "reservoir.nodes": 8}  # of `general`
 
 _composer = Composer()
 
@@ -38,6 +41,8 @@ def trained(configs, seeds, device="cpu"):
     with computing_on(device, len(seeds)):
         with device:
             population = Population(configs, seeds)
+        if configs[0].values.get("env.scaling") == "random_play":
+            population.adapt(random_play([config.task for config in configs], "auto"))
         for _ in chunks(population):
             pass
     return population
@@ -49,8 +54,10 @@ def step_once(population):
 
 def fingerprint(population, agent):
     """Every bit of one agent's record and policy."""
-    parts = [population.record.returns, population.record.lengths, *population.policy().values()]
-    return b"".join(part[agent].cpu().numpy().tobytes() for part in parts)
+    record, played = population.record, population.record.played[agent]
+    parts = [record.episodes(name)[agent, :played] for name in ("returns", "lengths")]
+    parts += [part[agent].cpu().numpy() for part in population.policy().values()]
+    return b"".join(part.tobytes() for part in parts)
 
 
 def assert_same_run(one, other):

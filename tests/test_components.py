@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import SMALL, assert_same_run, fingerprint, preset, stop_after, trained
+from support import BRIEF, SMALL, assert_same_run, fingerprint, preset, stop_after, trained
 
 import rc_rl
 from rc_rl.agents import LEARNERS
@@ -28,6 +28,10 @@ CASES = {  # each component, in a small run: its preset, and the changes to that
     "inputs": ("cartpole", READOUT | {"env.observation_noise": 0.01, "env.last_action": True}),
     "q_learning": ("cartpole", READOUT),
     "least_squares": ("cartpole_no_velocity", READOUT | {"agent.fit_interval": 50}),
+    "natural_actor_critic": ("general", BRIEF | NOISY),
+    "continuous": ("general", BRIEF | {"env.id": "Pendulum-v1", "env.max_steps": 40}),
+    "multi-discrete": ("general", BRIEF | {"env.id": "probes:Switches-v0"}),
+    "cards": ("long_memory", BRIEF | {"env.id": "popgym-RepeatPreviousEasy-v0"}),
     "actor_critic": ("maze", {"episodes": 16, "env.layout": "easy"}),
     "paper_actor_critic": ("maze_paper", {"episodes": 16, "env.layout": "easy"}),
     "mountain_car": ("mountain_car", SMALL | SHORT),
@@ -41,7 +45,10 @@ NEIGHBOUR = {  # per-agent settings that another agent of the batch has
     "reservoir.washout": 2,
     "reservoir.reset": True,
     "agent.gamma": 0.3,
+    "agent.novelty_until": 1,
+    "agent.deviation_start": 0.2,
     "env.layout": "room",
+    "env.random_phase": True,
     "env.observation_noise": 0.1,
 }
 
@@ -84,7 +91,7 @@ def peak_bytes(config, agents):
         with torch.profiler.profile(profile_memory=True) as profile:
             running = chunks(population)
             next(running)  # a tape now holds every temporary of a step
-            population.learner.diverged(population.record.largest_reward)
+            population.diverged()
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
     held = np.cumsum([event.nbytes() for event in sorted(events, key=lambda e: e.start_ns())])
     return sum(buffer.nbytes for buffer in population.buffers()) + held.max()
@@ -95,10 +102,11 @@ def test_the_memory_estimate_covers_what_an_agent_takes(name):
     """With a small replay memory, so that it does not hide an error in the rest."""
     config = case(name, {"reservoir.nodes": 100, "env.max_steps": 60, "agent.fit_interval": 100})
     each = (peak_bytes(config, 12) - peak_bytes(config, 4)) / 8
-    unseen = 2**17 if name == "gymnasium" else 0  # Python's objects
+    unseen = 2**17 * config.copies * (not config.task.component.on_device)  # Python's objects
     assert each <= bytes_per_agent(config) < 1.25 * each + 25_000 + unseen
 
 
+CONTINUOUS = {"env.id": "Pendulum-v1"}
 CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.kind": ["frame_stack"],
     "reservoir.enabled": [False],
@@ -133,7 +141,20 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.frame_gain": [2],
     "reservoir.fade": [0.5],
     "reservoir.loops": [["first", "second", "third"]],
+    "reservoir.without_last_action": [["first"], {"env.last_action": True}],
     "agent.learner": ["least_squares"],
+    "agent.copies": [2],
+    "agent.rollout": [100],
+    "agent.kl_start": [0.1],
+    "agent.kl_final": [0.1],
+    "agent.actor_damping": [1],
+    "agent.critic_damping": [1],
+    "agent.novelty": [0],
+    "agent.novelty_until": [1],
+    "agent.entropy_start": [1, {"agent.entropy_final": 1}],
+    "agent.entropy_final": [1, {"agent.entropy_start": 1}],
+    "agent.deviation_start": [0.3, CONTINUOUS],
+    "agent.deviation_final": [0.3, CONTINUOUS],
     "agent.alpha": [0.1],
     "agent.gamma": [0.7],
     "agent.normalized": [False],
@@ -166,6 +187,10 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "env.wrappers": [[{"class": "gymnasium.wrappers:FrameStackObservation", "stack_size": 2}]],
     "env.default_max_steps": [5],
     "env.solved_return": [1],
+    "env.use_twin": [False, {"env.id": "CartPole-v1", "env.solved_return": 7}],
+    "env.scaling": ["random_play"],
+    "env.compress": [True],
+    "env.random_phase": [True],
     "env.hide": [["position"]],
     "env.offset": [0.1],
     "env.scale": [3],
@@ -177,12 +202,13 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
 }
 PREFIXES = {"inputs": "env.", "gymnasium": "env.", "actor_critic": ("agent.", "env.")}
 PREFIXES |= dict.fromkeys(KINDS, "reservoir.")
-PREFIXES |= dict.fromkeys(["q_learning", "least_squares", "paper_actor_critic"], "agent.")
+PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
     "gymnasium": ["env.hide", "env.last_action"],
     "actor_critic": ["env.id", "agent.learner"],
     "least_squares": ["agent.learner"],
+    "natural_actor_critic": ["agent.learner"],
     "paper_actor_critic": ["agent.learner"],
 }
 
@@ -194,7 +220,7 @@ def before(name, key):
 def has(name, key):
     if not key.startswith(PREFIXES[name]) or key in ELSEWHERE.get(name, ()):
         return False
-    if key == "env.kwargs":
+    if key in ("env.kwargs", "env.use_twin"):
         return name == "gymnasium"
     return not before(name, key).why_unused(key)
 
@@ -226,7 +252,7 @@ def test_each_setting_has_an_effect(name, key):
 
 LOOP = "elapsed history filters states"
 MEMORY = "td_error weights features transitions written oldest total"
-STATE = {  # format 2. Changing a name needs a migration, or stopped runs would not resume.
+STATE = {  # format 3. Changing a name needs a migration, or stopped runs would not resume.
     "electro_optic": {"reservoir": LOOP, "learner": f"{MEMORY} paused", "task": "time last state"},
     "esn": {"reservoir": "states", "inputs": ""},
     "frame_stack": {"reservoir": "states"},
@@ -234,6 +260,11 @@ STATE = {  # format 2. Changing a name needs a migration, or stopped runs would 
         "reservoir": "states elapsed history filters members.first.states members.second.states"
     },
     "least_squares": {"learner": f"{MEMORY} score last_score"},
+    "continuous": {
+        "learner": "td_error actor weights direction critic novelty_critic deviation features "
+        "notes slot updates overall_mean overall_covariance recent_covariance",
+        "inputs": "offset scale",
+    },
     "actor_critic": {
         "learner": "td_error prediction actor_weights critic_weights trace critic_places "
         "actor_places",
@@ -246,7 +277,8 @@ STATE = {  # format 2. Changing a name needs a migration, or stopped runs would 
     "gymnasium": {
         "task": "time last observation begun actions failures",
         "inputs": "offset scale",
-        "record": "returns td_sums lengths largest_reward steps episode fault active",
+        "record": "returns td_sums lengths recent_returns recent_td_sums recent_lengths "
+        "largest_reward steps episode fault active",
     },
 }
 

@@ -66,7 +66,7 @@ def test_values_far_beyond_the_rewards_are_diverged_and_large_rewards_are_not():
     population = trained(preset(changes=SMALL), [0, 1, 2])
     with torch.inference_mode():
         population.learner.weights *= torch.tensor([1, 1e7, -1e7])[:, None, None]
-        diverged = population.learner.diverged(population.record.largest_reward)
+        diverged = population.diverged()
     assert diverged.tolist() == [False, True, True]
     rich = {"env.wrappers": ["probes:Rich"], "env.id": "probes:Matching-v0"}
     results = rc_rl.train(folder="rich", **SMALL | rich)

@@ -1,11 +1,13 @@
 """The readout learners: known Q-values, what the memory holds, and real learning."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from support import SMALL, preset, step_once, trained
 
-from rc_rl.agents import least_squares
+from rc_rl.agents import tiles
 from rc_rl.results.measures import solved_at
 from rc_rl.training.population import Population
 
@@ -30,7 +32,7 @@ def q_values(population, observations):
             inputs = torch.tensor(observation).view(1, -1)
             states = population.reservoir.step(inputs, yes, yes & (time > 0))
             features = torch.cat([states, torch.ones(1, 1)], 1)[:, : population.features]
-            values.append(population.learner.action_values(features)[0].tolist())
+            values.append(population.learner.outputs(features)[0].tolist())
     return np.array(values)
 
 
@@ -81,7 +83,7 @@ def test_least_squares_sums_several_rewards_on_a_wrapped_ring(steps):
     memory = population.learner.memory
     assert memory.written[0] > 2 * 23
     with torch.inference_mode():
-        population.learner.between_chunks(10**6, torch.tensor([True]))
+        population.learner.between_chunks(10**6, torch.tensor([True]), torch.zeros(1))
     values, rewards = q_values(population, np.eye(5, dtype=np.float32)[:4]), np.arange(1, 5)
     rows = []
     for n in range(memory.oldest[0], memory.total[0]):
@@ -131,7 +133,7 @@ def test_one_least_squares_iteration_is_ridge_regression():
     population = trained(preset(changes=changes), [0])
     agent, memory = population.learner, population.learner.memory
     with torch.inference_mode():
-        agent.between_chunks(10**6, torch.tensor([True]))
+        agent.between_chunks(10**6, torch.tensor([True]), torch.zeros(1))
     entries = memory.transitions[0, : memory.total[0]].numpy()
     for action in range(2):
         own = entries[entries[:, 1] == action]
@@ -146,19 +148,20 @@ def test_a_singular_system_fails_no_one():
     population = trained(
         [preset("cartpole_no_velocity", SMALL | silent | {"episodes": 30}), healthy], [0, 1]
     )
-    assert not population.learner.diverged(population.record.largest_reward).any()
+    assert not population.diverged().any()
     assert torch.equal(population.learner.weights[1], trained(healthy, [1]).learner.weights[0])
 
 
 def test_a_tile_gives_an_agent_the_same_fit_in_any_slot(device, monkeypatch):
     """This is how a GPU fits. The sizes are odd, so that unpadded slots would be misaligned."""
-    monkeypatch.setattr(least_squares, "MAX_TILE", 7)
+    monkeypatch.setattr(tiles, "MAX_TILE", 7)
     changes = {"agent.memory_size": 200, "reservoir.nodes": 22, "episodes": 30}
     agent = trained(preset("cartpole_no_velocity", changes), range(3), device).learner
     order = torch.tensor([0, 1, 1, 0, 2, 0, 0, 1, 0], device=device)
     with torch.inference_mode():
-        weights, errors = map(torch.cat, zip(*agent.fit_in_tiles(order, 201), strict=True))
-        ((alone, alone_error),) = agent.fit_in_threads(order[:1], 201)
+        fits = tiles.in_tiles(partial(agent._fit, 201), order, 1)
+        weights, errors = map(torch.cat, zip(*fits, strict=True))
+        alone, alone_error = agent._fit(201, order[:1], 1)
     for slot in 3, 5, 6, 8:
         assert torch.equal(weights[slot], weights[0])
         assert errors[slot] == errors[0]
@@ -170,7 +173,7 @@ def test_updates_pause_only_while_the_memory_is_all_full_marks():
     changes = SMALL | {"env.id": "probes:Endless-v0", "agent.memory_size": 20, "episodes": 40}
     never = {"agent.pause_at_full_marks": False}
     population = trained([preset(changes=changes), preset(changes=changes | never)], [0, 0])
-    assert (population.record.td_sums[:, -1] > 0).tolist() == [False, True]
+    assert (population.record.episodes("td_sums")[:, -1] > 0).tolist() == [False, True]
     agent = population.learner
     with torch.inference_mode():
         for reward, discount, rows, paused in [
@@ -181,14 +184,15 @@ def test_updates_pause_only_while_the_memory_is_all_full_marks():
         ]:
             agent.memory.transitions[0, :, 2:] = torch.tensor([1, 0.995])
             agent.memory.transitions[0, :rows, 2:] = torch.tensor([reward, discount])
-            agent.between_chunks(0, population.record.active)
+            agent.between_chunks(0, population.record.active, torch.zeros(2))
             assert agent.paused.tolist() == [paused, False]
 
 
 def test_cartpole_is_solved_and_stays_solved(device):
     population = trained(preset(), range(500, 508), device)
     returns, lengths = (
-        each.cpu().numpy() for each in (population.record.returns, population.record.lengths)
+        each.cpu().numpy()
+        for each in (population.record.episodes("returns"), population.record.episodes("lengths"))
     )
     at = solved_at(returns, lengths, preset().spec.criterion)
     assert np.count_nonzero(at) >= 7
@@ -199,6 +203,6 @@ def test_hidden_velocities_need_the_loop():
     configs = [
         preset("cartpole_no_velocity", {"episodes": 80, "reservoir.kappa": k}) for k in (0.9, 0)
     ]
-    with_loop, without = trained(configs, [500, 500]).record.returns[:, 60:80].mean(1)
+    with_loop, without = trained(configs, [500, 500]).record.episodes("returns")[:, 60:80].mean(1)
     assert with_loop > 150
     assert without < 60

@@ -229,7 +229,7 @@ def test_a_readout_learner_does_not_bootstrap_through_step_50():
     }
     population = trained(preset("maze", changes), [0])
     assert population.learner.alpha == 0.02  # and not the clocks' α
-    assert population.record.lengths[0, 0] == 50
+    assert population.record.episodes("lengths")[0, 0] == 50
     discounts = population.learner.memory.transitions[0, :50, 3]
     assert discounts.tolist() == pytest.approx([0.995] * 49 + [0])
 
@@ -257,6 +257,33 @@ def test_the_shortest_path_is_found_only_with_clocks(device):
         config = preset("maze", {"agent.clocks": clocks, "episodes": 1500})
         population = trained(config, range(500, 506), device)
         record = (
-            each.cpu().numpy() for each in (population.record.returns, population.record.lengths)
+            each.cpu().numpy()
+            for each in (
+                population.record.episodes("returns"),
+                population.record.episodes("lengths"),
+            )
         )
         assert abs(np.count_nonzero(solved_at(*record, config.spec.criterion)) - expected) <= 1
+
+
+def test_a_random_phase_is_uniform_and_the_twin_follows_gymnasiums_gate():
+    config = preset("maze", {"env.layout": "stair", "env.random_phase": True})
+    ours = config.task.component([config.task.settings] * 2000, range(2000))
+    theirs = gymnasium.make("rc_rl/Maze-v0", layout="stair", random_phase=True)
+    walk = [2, 1, 2, 2, 1, 1, 1, 1]  # to the gate, and against it
+    active, found, expected = torch.tensor([True]), [], []
+    for action, draw in zip([0, *walk], ours.draw(torch.tensor([0])), strict=False):
+        found.append(ours.step(torch.full((2000,), action), active, draw).reward)
+    for seed in range(2000):
+        theirs.reset(seed=seed)
+        expected.append([theirs.step(action)[1] for action in walk])
+    kinds, counts = zip(
+        *(
+            np.unique(each, axis=0, return_counts=True)
+            for each in (torch.stack(found[1:], 1), expected)
+        ),
+        strict=True,
+    )
+    np.testing.assert_array_equal(*kinds)
+    assert len(kinds[0]) == 3
+    np.testing.assert_allclose(*counts, atol=100)

@@ -37,8 +37,8 @@ CASES = {
 def test_a_diverging_agent_finishes_and_harms_no_other(experiment, wild, device):
     calm = preset(experiment, CASES[experiment])
     population = trained([preset(experiment, CASES[experiment] | wild), calm], [0, 1], device)
-    assert population.learner.diverged(population.record.largest_reward).tolist() == [True, False]
-    assert population.record.returns.isfinite().all()
+    assert population.diverged().tolist() == [True, False]
+    assert population.record.episodes("returns").isfinite().all()
     assert fingerprint(population, 1) == fingerprint(trained(calm, [1], device), 0)
 
 
@@ -163,7 +163,7 @@ def test_the_tuner_settles_on_the_fastest_thread_count(seconds, best):
 def test_looking_for_divergence_copies_no_weights():
     population = Population([preset("maze")] * 8, range(8))
     with torch.profiler.profile(profile_memory=True) as profile:
-        population.learner.diverged(population.record.largest_reward)
+        population.diverged()
     assert max(event.cpu_memory_usage for event in profile.events()) < 1000
 
 

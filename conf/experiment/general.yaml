@@ -5,7 +5,6 @@ reservoir:
   kind: parallel
   loops: [memory, slow, nonlinear, direct]
   without_last_action: [nonlinear, direct]
-  nodes: 256 # if another reservoir.kind replaces these loops
   reset: true
   tau_low: 3.0e-11 # with so wide a band, one sub-step per node is accurate
   tau_high: 1.0e-2
@@ -17,6 +16,11 @@ reservoir:
   nonlinear: { nodes: 160, kappa: 0.5, mu: 1, bias: 2 }
   # No loop: the learner also gets the observation itself.
   direct: { enabled: false }
+  # For a baseline in place of these loops. The last three are the best found for reservoir.kind=esn.
+  nodes: 256
+  spectral_radius: 0.9
+  input_gain: 0.9
+  leak: 0.25
 agent:
   learner: natural_actor_critic
 env:

@@ -4,7 +4,6 @@ steps: 1000000
 reservoir:
   kind: parallel
   loops: [memory, first]
-  nodes: 400 # if another reservoir.kind replaces these loops
   reset: true
   tau_low: 1.0e-11
   tau_high: 1.0e-1
@@ -12,6 +11,10 @@ reservoir:
   memory: { nodes: 384, kappa: 0.98, mu: 0.02, bias: 0 }
   # Each node sums its input, and the wash-out makes the first one count a hundredfold.
   first: { nodes: 15, delay_nodes: 15, kappa: 0.998, mu: 0.0005, bias: 0, washout: 100 }
+  # For a baseline in place of these loops. The last two are the best found for reservoir.kind=esn.
+  nodes: 400
+  spectral_radius: 1
+  input_gain: 0.003
 agent:
   learner: natural_actor_critic
   gamma: 0.5

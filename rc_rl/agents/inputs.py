@@ -18,7 +18,7 @@ from rc_rl.kernels.random.reference import standard_normal, stream_keys
 from rc_rl.reservoirs.base import LAST_ACTION
 from rc_rl.state import Stateful, constant
 
-USUAL_VARIANCE = 2.0  # summed over the inputs: that of eight, each with a deviation of ½
+USUAL_VARIANCE = 0.5  # summed over the inputs: that of two, each with a deviation of ½
 
 
 class RawInputs(Stateful):
@@ -42,7 +42,7 @@ class RawInputs(Stateful):
         return 0
 
     def adapt(self, plays: Sequence[RandomPlay]) -> None:
-        """Before training, take what is needed from each row's task as played at random."""
+        """Before training, take what is needed from each agent's task as played at random."""
 
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, B, ...] for the chunk that begins at `step` [1]."""
@@ -124,11 +124,12 @@ class Inputs(RawInputs):
     def adapt(self, plays: Sequence[RandomPlay]) -> None:
         if self._given[0][0].scaling == "task":
             return
-        rows: dict[object, list[list[float]]] = {}
-        for given, play in zip(self._given, plays, strict=True):
-            if given not in rows:
-                rows[given] = _rows(given[0], _standardised(*given, play))
-        table = torch.tensor([rows[given] for given in self._given], dtype=torch.float64)
+        copies = len(self._given) // len(plays)
+        rows = [
+            _rows(own, _standardised(own, spec, play))
+            for (own, spec), play in zip(self._given[::copies], plays, strict=True)
+        ]
+        table = torch.tensor(rows, dtype=torch.float64).repeat_interleave(copies, 0)
         self.offset.copy_(table[:, 0])
         self.scale.copy_(table[:, 1])
 
@@ -167,7 +168,7 @@ def _standardised(settings: InputSettings, spec: TaskSpec, play: RandomPlay) -> 
 
     One that took just two values, as a flag or a one-hot code does, becomes 0 or 1. One that never
     changed becomes 0, at the task's own scale. Many inputs are all made smaller, so that they
-    drive a reservoir no harder than eight.
+    drive a reservoir no harder than two.
     """
     varies = play.most > play.least
     spread = (play.mean - play.least) * (play.most - play.mean)  # the variance, if of two values

@@ -51,7 +51,7 @@ def comparable_groups(runs: Sequence[Results]) -> list[Group]:
 
 
 def compare(group: Group, baseline: Group) -> list[str]:
-    """Its row under `HEADINGS`: final returns after as many episodes, or steps, as both have had."""
+    """Its row under `HEADINGS`: final returns after as many episodes or steps as both have had."""
     ours, theirs = group.task, baseline.task
     if keys := sorted(key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)):
         return [group.label, "–", "–", "–", f"not compared: the task differs in {', '.join(keys)}"]

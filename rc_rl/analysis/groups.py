@@ -11,7 +11,7 @@ import pandas as pd
 from rc_rl.agents.inputs import InputSettings
 from rc_rl.analysis.statistics import Estimate, binned, iqm_estimate
 from rc_rl.results import Point, Results
-from rc_rl.results.measures import by_steps, final_count, iqm
+from rc_rl.results.measures import above_random, by_steps, final_count, iqm
 from rc_rl.results.table import COMPLETE
 
 BOOKKEEPING = ("device", "backend", "memory_gb", "checkpoint_seconds")
@@ -25,7 +25,6 @@ _COLUMNS = (
     "status",
     "played",
 )
-LEAST_LEAD = 0.25  # over random play, in deviations of its returns, to be clearly above it
 
 
 @dataclass
@@ -97,16 +96,12 @@ class Group:
 
     @property
     def near_random(self) -> bool:
-        """Whether it has finished, and its score is not clearly above that of random play.
-
-        Clearly is by two standard errors, and by `LEAST_LEAD` however many episodes there are.
-        """
-        if not (self.complete & self.counted).any() or not self.random_play[2] > 0:
+        """Whether it has finished, with a score that is not clearly above random play's."""
+        if not (self.complete & self.counted).any():
             return False
-        played, (mean, deviation, count) = self.of_counted("played"), self.random_play
-        finals = np.minimum(played, final_count(played, bool(self.point.steps))).sum()
-        lead = max(LEAST_LEAD, 2 * np.sqrt(1 / count + 1 / finals))
-        return bool(self.score <= mean + lead * deviation + 1e-6 * abs(mean))
+        played = self.of_counted("played")
+        episodes = np.minimum(played, final_count(played, bool(self.point.steps))).sum()
+        return bool(self.score <= above_random(self.random_play, episodes))
 
     @property
     def others(self) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rc_rl.cli.folders import dated, output_folder
 
-PARTS = ["kanno", "obayashi", "tasks", "maze"]
+PARTS = ["kanno", "obayashi", "tasks", "maze", "general", "long_memory", "held_out", "gates"]
 
 
 def main(arguments: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Tasks: batched torch twins of Gymnasium's classics and POPGym's, the maze, and any Gymnasium id."""
+"""Tasks: batched twins of Gymnasium's classics and POPGym's, the maze, and any Gymnasium id."""
 
 from collections.abc import Mapping
 from typing import Any

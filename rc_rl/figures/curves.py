@@ -1,4 +1,4 @@
-"""Figures by episode or step: learning curves, and the share of agents that have solved the task."""
+"""Learning curves and the share of agents that have solved the task, by episode or by step."""
 
 from collections.abc import Sequence
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rc_rl.reproduce import kanno, obayashi, ours
+from rc_rl.reproduce import gates, kanno, obayashi, ours, untuned
 from rc_rl.reproduce.study import Study
 
 PARTS = {
@@ -10,6 +10,10 @@ PARTS = {
     "obayashi": obayashi.run,
     "tasks": ours.tasks,
     "maze": ours.maze,
+    "general": untuned.general,
+    "long_memory": untuned.long_memory,
+    "held_out": untuned.held_out,
+    "gates": gates.run,
 }
 
 

@@ -50,6 +50,15 @@ class Study:
     def claim(self, source: str, claim: str, measured: str, holds: bool) -> None:
         self.claims.append([source, claim, measured, "yes" if holds else "no"])
 
+    def table(self, name: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """On the page, and as a CSV file."""
+        self.page.table(headings, rows)
+        self._write_csv(name, headings, rows)
+
+    def _write_csv(self, name: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        columns = zip(headings, zip(*rows, strict=True), strict=True)
+        write_csv(self.folder / f"{name}.csv", dict(columns))
+
     def finish(self) -> str:
         whole = Page(self.folder, self.page.title)  # the table leads, and is known only now
         if self.quick:
@@ -57,10 +66,7 @@ class Study:
         whole.table(HEADINGS, self.claims)
         whole.parts += self.page.parts
         whole.save("report.html")
-        write_csv(
-            self.folder / "claims.csv",
-            dict(zip(HEADINGS, zip(*self.claims, strict=True), strict=True)),
-        )
+        self._write_csv("claims", HEADINGS, self.claims)
         return text_table(HEADINGS, self.claims)
 
 

@@ -1,4 +1,4 @@
-"""What 0.1.0 stored, in the terms of format 2. The names here are frozen, whatever the code becomes."""
+"""What 0.1.0 stored, in format 2's terms. The names here are frozen, whatever the code does."""
 
 import re
 from collections import Counter

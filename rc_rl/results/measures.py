@@ -6,6 +6,7 @@ import numpy as np
 
 from rc_rl.envs import Criterion
 
+LEAST_LEAD = 0.25  # over random play, in deviations of its returns
 FINAL_EPISODES = 50
 FINAL_SHARE = 20  # under a budget of steps, the last twentieth of the episodes if that is more
 
@@ -61,6 +62,16 @@ def recent_mean(values: np.ndarray, played: np.ndarray, count: Any) -> np.ndarra
 def final_count(played: np.ndarray, in_steps: Any) -> np.ndarray:
     """[B]: how many episodes make an agent's final return."""
     return np.maximum(FINAL_EPISODES, played // FINAL_SHARE * in_steps)
+
+
+def above_random(random_play: np.ndarray, episodes: int) -> float:
+    """The mean return of `episodes` beyond which play is clearly better than random; or NaN.
+
+    Clearly is by two standard errors, and by `LEAST_LEAD` however many episodes there are.
+    """
+    mean, deviation, count = random_play
+    lead = max(LEAST_LEAD, 2 * np.sqrt(1 / max(count, 1) + 1 / episodes))
+    return float(mean + lead * deviation + 1e-6 * abs(mean))  # returns are float32
 
 
 def by_steps(values: np.ndarray, lengths: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -76,8 +76,8 @@ def _capacity(configs: Sequence[Config], placement: Placement) -> int:
         raise UserError(
             f"One agent needs {each / 1e9:.3g} GB and its learner {shared / 1e9:.3g} GB to work "
             f"in, but a batch may take {room / 1e9:.3g} GB (memory_gb, or most of what is free). "
-            "Lower reservoir.nodes, agent.memory_size or agent.copies; on a GPU, device=cpu may need "
-            "less."
+            "Lower reservoir.nodes, agent.memory_size or agent.copies; on a GPU, device=cpu may "
+            "need less."
         )
     return int((room - shared) // each)
 

@@ -50,7 +50,7 @@ class Population(Controllers):
     def adapt(self, plays: Sequence[RandomPlay]) -> None:
         """Before training, tell it how each agent's task goes when played at random."""
         self.random_plays.extend(plays)
-        self.inputs.adapt([play for play in plays for _ in range(self.copies)])
+        self.inputs.adapt(plays)
 
     def step(
         self, task_draw: Tensor, input_draw: Tensor, learner_draw: Tensor

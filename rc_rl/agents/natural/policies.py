@@ -1,4 +1,4 @@
-"""From the actor's linear outputs to actions: a softmax for choices, a Gaussian for real numbers."""
+"""From the actor's outputs to actions: a softmax for choices, a Gaussian for real numbers."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,8 +15,7 @@ from rc_rl.state import Stateful, constant
 
 LOGIT_COST = 0.01  # of a logit's squared change, in the KL: it is bounded even where π is certain
 MAX_SHRINK = 0.1  # of the logits, in one update
-MARGIN = 1.2  # in half ranges from the middle: a mean beyond this is pulled back
-PULL = 0.5
+MARGIN = 1.6  # in half ranges from the middle: a mean beyond this is pulled back
 
 
 class Policy(Stateful, ABC):
@@ -161,7 +160,7 @@ class Gaussian(Policy):
         """Far beyond a bound all samples are clipped alike, and no reward would lead back."""
         place = (outputs - self.first_outputs[:, None]) / self.half_range[:, None]
         excess = (place - place.clamp(-MARGIN, MARGIN)) * self.bounded[:, None]
-        return advantage[:, None] * choices - PULL * excess
+        return advantage[:, None] * choices - excess
 
     def divergence(self, outputs: Tensor, change: Tensor) -> Tensor:
         return change.square().sum(1) / 2

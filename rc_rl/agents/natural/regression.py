@@ -72,7 +72,7 @@ class Regression:
         return factor
 
     def fit(self, factor: Tensor, targets: Tensor) -> Tensor:
-        """The weights whose outputs best match `targets` [T, K, n], which are 0 where not played."""
+        """The weights whose outputs best match `targets` [T, K, n], which are 0 if not played."""
         gradient = (targets.float() @ self.centred).double() / self.count
         weights = torch.cholesky_solve(gradient.mT, factor).mT.contiguous()
         level = targets.sum(2, True) / self.count - weights @ self.mean.mT

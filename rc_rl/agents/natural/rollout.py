@@ -38,7 +38,7 @@ class Samples(NamedTuple):
         return total / self.begins.sum(1, True).clamp(min=1)
 
     def discounted_sums(self, errors: Tensor, decay: Tensor) -> Tensor:
-        """A_t = δ_t + decay · A_t+1 within each episode, in log₂(steps) passes. `decay` is [T, 1]."""
+        """A_t = δ_t + decay · A_t+1 within each episode, in log₂(steps) passes."""
         sums, keep, shift = errors.clone(), decay * self.begins, self.copies
         while shift < sums.shape[1]:
             sums[:, :-shift] += keep[:, :-shift] * sums[:, shift:]

@@ -23,21 +23,21 @@ class NaturalSettings(LearnerSettings):
         0.9, "λ of the advantage estimate.", within=(0, 1), search="interval(0.5, 0.98)"
     )
     kl_start: float = per_agent(
-        0.02,
+        0.013,
         "The policy's change in one update, as a KL divergence.",
         within=(1e-9, 10),
         search="tag(log, interval(0.003, 0.1))",
     )
-    kl_final: float = per_agent(3e-4, "The same at the end of the budget.", within=(1e-9, 10))
+    kl_final: float = per_agent(4e-4, "The same at the end of the budget.", within=(1e-9, 10))
     actor_damping: float = per_agent(
-        0.01,
+        0.006,
         "Ridge of the actor's fit, as a share of each node's variance.",
         within=(1e-5, 1e3),
         search="tag(log, interval(0.0001, 0.3))",
     )
     critic_damping: float = per_agent(2e-4, "The same for the critic.", within=(1e-5, 1e3))
     novelty: float = per_agent(
-        0.5, "Weight of seeking rare states, beside that of reward.", within=(0, 100)
+        0.4, "Weight of seeking rare states, beside that of reward.", within=(0, 100)
     )
     novelty_until: float = per_agent(
         0.4, "The share of the budget by which that weight has fallen to 0.", within=(1e-6, 1)
