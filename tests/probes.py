@@ -168,7 +168,7 @@ class Hanging(Cue):
     def pay(self, action):
         self.steps += 1
         print("step", self.steps, flush=True)
-        if self.hangs and self.steps == 400:
+        if self.hangs and self.steps == 2400:  # random play takes fewer
             Path("stuck").touch()
             time.sleep(600)
         return super().pay(action)

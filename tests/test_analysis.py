@@ -178,7 +178,7 @@ def rewrite_plan(**changes):
         (lambda: Path("run/run.json").unlink(), "no run.json"),
         (lambda: Path("run/run.json").write_text("{"), "run.json is damaged"),
         (lambda: Path("run/run.json").write_text('{"name": 1}'), "not written by rc_rl"),
-        (lambda: rewrite_plan(format=3), "Upgrade rc_rl"),
+        (lambda: rewrite_plan(format=4), "Upgrade rc_rl"),
         (lambda: rewrite_plan(batches=[[[7, 0, 3]]]), "run.json is damaged"),
         (lambda: rewrite_plan(id="other"), "another run"),
         (lambda: Path("run/batches/0000/outcome.npz").write_bytes(b"PK"), "outcome.npz is damaged"),

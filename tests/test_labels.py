@@ -52,9 +52,9 @@ def test_agents_that_did_not_play_are_shown_apart():
     played = int((results.batch != last).sum())
     shutil.rmtree(results.run.batch(last).path)
     (group,) = groups(rc_rl.load("run"))
-    _, solved, median, final, _, notes = cells(group)
+    _, solved, median, final, _, _, notes = cells(group)
     assert solved.startswith(f"{played}/{played} ")
-    assert (median, final, notes) == ("1", "5.00", f"{8 - played} unfinished")
+    assert (median, final, notes) == ("1", "5.00", f"{8 - played} unfinished, near random")
 
 
 def test_the_solved_curve_ends_where_the_last_window_can_begin():
@@ -104,7 +104,7 @@ def test_a_barely_started_run_does_not_cut_the_curve_of_a_finished_one(command):
     command(*words, "hydra.run.dir=whole")
     stop_after(1, *words, "seed=2", "hydra.run.dir=begun")
     (group,) = comparison.comparable_groups([rc_rl.load("whole"), rc_rl.load("begun")])
-    assert group.curves("returns").shape == (2, 30)
+    assert group.curves("returns", 100, in_steps=False)[1].shape == (2, 30)
     assert "2 unfinished" in cells(group)[-1]
 
 

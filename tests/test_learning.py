@@ -190,10 +190,7 @@ def test_updates_pause_only_while_the_memory_is_all_full_marks():
 
 def test_cartpole_is_solved_and_stays_solved(device):
     population = trained(preset(), range(500, 508), device)
-    returns, lengths = (
-        each.cpu().numpy()
-        for each in (population.record.episodes("returns"), population.record.episodes("lengths"))
-    )
+    returns, lengths = map(population.record.episodes, ("returns", "lengths"))
     at = solved_at(returns, lengths, preset().spec.criterion)
     assert np.count_nonzero(at) >= 7
     assert np.sort((lengths[:, 60:] < 200).sum(1))[-2] <= 2

@@ -52,7 +52,7 @@ def test_ctrl_c_after_the_pipe_has_closed_still_gives_a_checkpoint():
 
 
 def test_a_second_sigterm_ends_a_task_that_hangs():
-    process = start("episodes=100", "env.kwargs.hangs=true", "checkpoint_seconds=0")
+    process = start("episodes=200", "env.kwargs.hangs=true", "checkpoint_seconds=0")
     wait_for(process, "stuck")
     process.terminate()
     with pytest.raises(subprocess.TimeoutExpired):

@@ -256,13 +256,7 @@ def test_the_shortest_path_is_found_only_with_clocks(device):
     for clocks, expected in (24, 6), (0, 0):
         config = preset("maze", {"agent.clocks": clocks, "episodes": 1500})
         population = trained(config, range(500, 506), device)
-        record = (
-            each.cpu().numpy()
-            for each in (
-                population.record.episodes("returns"),
-                population.record.episodes("lengths"),
-            )
-        )
+        record = map(population.record.episodes, ("returns", "lengths"))
         assert abs(np.count_nonzero(solved_at(*record, config.spec.criterion)) - expected) <= 1
 
 

@@ -257,7 +257,11 @@ def test_every_action_space_reaches_the_task_and_comes_back_as_an_input(task, ac
 
 @pytest.mark.parametrize(
     ("task", "action", "each_step"),
-    [("probes:Dials-v0", "[1,2]", 14), ("probes:Thrust-v0", "[3,0.5]", 3.5), ("Pendulum-v1", 9, 0)],
+    [
+        ("probes:Dials-v0", "[1,2]", 14),
+        ("probes:Thrust-v0", "[3,0.5]", 3.5),
+        ("LunarLanderContinuous-v3", "[9,0]", 0),
+    ],
 )
 def test_a_learner_of_ones_own_acts_in_any_space_and_resumes(task, action, each_step, command):
     words = ["train", f"env.id={task}", "agent.learner=probes:Steady", f"agent.action={action}"]

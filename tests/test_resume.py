@@ -130,7 +130,7 @@ def borrow_a_checkpoint():
         (flip_a_byte, "truncated or damaged"),
         (lambda: torch.save(torch.zeros(3), CHECKPOINT), "not written by rc_rl"),
         (lambda: torch.save({"format": 1, "state": Payload()}, CHECKPOINT), "not written by rc_rl"),
-        (lambda: torch.save({"format": 3}, CHECKPOINT), "Upgrade rc_rl"),
+        (lambda: torch.save({"format": 4}, CHECKPOINT), "Upgrade rc_rl"),
         (borrow_a_checkpoint, "another run"),
     ],
 )
