@@ -15,6 +15,8 @@ STOPPED = [
     *(("format-1", name) for name in ("cartpole", "least_squares", "maze", "maze_paper")),
     *(("format-1-own-tasks", name) for name in ("gymnasium", "own_task")),
     *(("format-2", name) for name in ("loops", "least_squares", "maze", "maze_paper", "gymnasium")),
+    *(("format-3", name) for name in ("natural", "natural_gymnasium")),
+    ("format-1-popgym", "popgym_before_its_twin"),
 ]
 
 
@@ -37,7 +39,7 @@ def test_a_stopped_sweep_opens_and_resumes(command, archive, name):
     assert "begin again" not in command("resume", name)
     after, played = rc_rl.load(name), ~np.isnan(stored)
     assert after.finished
-    np.testing.assert_array_equal(after.returns[played], stored[played])
+    np.testing.assert_array_equal(after.returns[played.nonzero()], stored[played])
     command("evaluate", name, "episodes=1")
     command("report", name)
     assert len(read_csv(f"{name}/evaluation/evaluation.csv")) == 2

@@ -30,9 +30,9 @@ def first_episode(population: Population) -> Iterator[tuple[Tensor, Experience]]
                 return
 
 
-def greedy_actions(results: Results, row: int) -> list[Any]:
+def greedy_actions(results: Results, row: int, changes: Mapping[str, Any]) -> list[Any]:
     """Those of the first episode that `evaluate` plays with this agent."""
-    with trained_agents(results, [row], {}) as population:
+    with trained_agents(results, [row], changes) as population:
         return [population.action[0].tolist() for _ in first_episode(population)][:-1]
 
 

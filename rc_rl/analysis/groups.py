@@ -75,12 +75,12 @@ class Group:
         return int(min(lengths.sum(1) if in_steps else self.of_counted("played"), default=0))
 
     def curves(self, name: str, bins: int, in_steps: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Places up to its `reach`, and the counted agents' mean `returns` or `lengths` there."""
-        values, reach = getattr(self, name)[self.counted], self.reach(in_steps)
+        """Places, and the counted agents' mean `returns` or `lengths` there, as far as all have."""
+        values, lengths = getattr(self, name)[self.counted], self.lengths[self.counted]
         if not in_steps:
-            return binned(values[:, :reach], bins)
-        edges = np.linspace(0, reach, bins + 1)
-        return (edges[:-1] + edges[1:]) / 2, by_steps(values, self.lengths[self.counted], edges)
+            return binned(values[:, : self.reach(in_steps)], bins)
+        edges = np.linspace(0, lengths.sum(1).min(), bins + 1)
+        return (edges[:-1] + edges[1:]) / 2, by_steps(values, lengths, edges)
 
     def typical(self, column: str) -> float:
         """The IQM alone."""

@@ -42,9 +42,12 @@ def _is_playable(point: Point) -> bool:
 
 
 def path(results: Results, row: int) -> Figure:
-    """Fig. 9: each cell lists the steps that end in it, and a cross marks a collision."""
+    """Fig. 9: each cell lists the steps that end in it, and a cross marks a collision.
+
+    The gate starts at its schedule's first letter, even if its phase was random in training.
+    """
     layout = results.run.config(results.point[row]).task.settings.load()
-    actions = greedy_actions(results, row)
+    actions = greedy_actions(results, row, {"env.random_phase": False})
     height, width = len(layout.rows), len(layout.rows[0])
     figure, (panel,) = style.new_figure(
         size=(4.6, float(np.clip(4.6 * height / width, 2, 8)) + 0.3)

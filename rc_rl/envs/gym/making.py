@@ -58,6 +58,10 @@ def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
             warnings.filterwarnings("ignore", ".*out of date")  # the paper's CartPole-v0 is
             warnings.filterwarnings("ignore", ".*render_mode")  # a film is optional
             env = gymnasium.make(settings.id, disable_env_checker=True, **options)
+    except gymnasium.error.NameNotFound as error:
+        raise UserError(
+            f"env.id={settings.id}: {error} If a package registers it, write PACKAGE:NAME."
+        ) from None
     except gymnasium.error.DependencyNotInstalled as error:
         raise UserError(
             f"env.id={settings.id}: {error} The extra rc-rl[tasks] has Box2D."
