@@ -39,8 +39,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "reservoir.adc_bits": 8,
     },
     "echo state network": {"reservoir.kind": "esn", "reservoir.nodes": 100},
+    "continuous actions": {
+        "env.id": "Pendulum-v1",
+        "agent.learner": "natural_actor_critic",
+        "reservoir.nodes": 100,
+    },
 }
-TRIAL_CHUNKS = 20  # enough for every preset's first least-squares fit
+TRIAL_CHUNKS = 20  # enough for every preset's first fit or update
 SPEED_SECONDS = 2
 
 

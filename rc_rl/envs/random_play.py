@@ -9,14 +9,15 @@ import torch
 
 from rc_rl.config.run import CHUNK
 from rc_rl.config.settings import Part
-from rc_rl.envs.base import Environment
+from rc_rl.envs.base import Environment, TaskSpec
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
 
 EPISODES = 100  # of a batched task, side by side
-STEPS = 2000  # of any other, and then the rest of the episode
-TASKS_AT_ONCE = 64
+# Any other plays whole episodes, until it has had both of the first two, or the third.
+LEAST_STEPS, LEAST_EPISODES, ENOUGH_STEPS = 2000, 5, 10_000
+OBSERVATIONS_AT_ONCE = 320  # of all the tasks that are played together
 FIRST_SEED = 2**62 + 2**60  # no agent has these, in training or in evaluation
 
 
@@ -33,44 +34,42 @@ class RandomPlay(NamedTuple):
 def random_play(tasks: Sequence[Part[Environment]], backend: str) -> list[RandomPlay]:
     """Of each of a batch's `tasks`, on the CPU. It depends on a task's settings alone."""
     distinct, found = list(dict.fromkeys(tasks)), []
+    spec = tasks[0].component.describe(tasks[0].settings)
+    at_once = max(OBSERVATIONS_AT_ONCE // len(spec.names), 1)
     with torch.device("cpu"):
-        for first in range(0, len(distinct), TASKS_AT_ONCE):
-            found += _play(distinct[first : first + TASKS_AT_ONCE], backend)
+        for first in range(0, len(distinct), at_once):
+            found += _play(distinct[first : first + at_once], spec, backend)
     plays = dict(zip(distinct, found, strict=True))
     return [plays[task] for task in tasks]
 
 
-def _play(tasks: Sequence[Part[Environment]], backend: str) -> list[RandomPlay]:
-    component = tasks[0].component
-    spec = component.describe(tasks[0].settings)
-    copies, least_steps = (EPISODES, 1) if component.on_device else (1, STEPS)
+def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> list[RandomPlay]:
+    component, space = tasks[0].component, spec.action_space
+    copies = EPISODES if component.on_device else 1
     seeds = list(range(FIRST_SEED, FIRST_SEED + copies)) * len(tasks)
     keys = stream_keys(seeds, Purpose.RANDOM_PLAY)[:, None]
-    counters = torch.arange(CHUNK * spec.action_space.width).view(CHUNK, 1, -1)
-    playing, score = np.ones(len(seeds), bool), np.zeros(len(seeds))
+    counters = torch.arange(CHUNK * space.width).view(CHUNK, 1, -1)
+    playing, (score, episodes) = np.ones(len(seeds), bool), np.zeros((2, len(seeds)))
     returns: list[list[float]] = [[] for _ in tasks]
-    ranges = [_Range(len(spec.names)) for _ in tasks]
+    ranges, step = [_Range(len(spec.names)) for _ in tasks], 0
 
     settings = [task.settings for task in tasks for _ in range(copies)]
     with closing(component(settings, seeds)) as task:
         task.use_launcher(Launcher("reference" if backend == "reference" else "auto"))
-        step = 0
         while playing.any():
-            choices = uniform(keys, counters + step * spec.action_space.width)
+            draws = task.draw(torch.tensor([step]))
+            choices = uniform(keys, counters + step * space.width)
             seen = np.full((CHUNK, len(seeds), len(spec.names)), np.nan)
-            for draw, choice, row in zip(
-                task.draw(torch.tensor([step])), choices, seen, strict=True
-            ):
-                now = task.step(spec.action_space.at_random(choice), torch.tensor(playing), draw)
+            for draw, choice, row in zip(draws, choices, seen, strict=True):
+                now = task.step(space.at_random(choice), torch.tensor(playing), draw)
                 row[playing] = now.observation.numpy()[playing]
-                score, step = (
-                    np.where(now.continuing.numpy(), score, 0) + now.reward.numpy(),
-                    step + 1,
-                )
+                score = np.where(now.continuing.numpy(), score, 0) + now.reward.numpy()
                 ended = playing & now.last.numpy()
                 for b in np.flatnonzero(ended & np.isfinite(score)):
                     returns[b // copies].append(score[b])
-                playing &= ~ended | (step < least_steps)
+                step, episodes = step + 1, episodes + ended
+                too_few = (step < LEAST_STEPS) | (episodes < LEAST_EPISODES)
+                playing &= ~ended | (too_few & (step < ENOUGH_STEPS and not component.on_device))
             for own, part in zip(ranges, np.split(seen, len(tasks), 1), strict=True):
                 own.add(part.reshape(-1, len(spec.names)))
     return [own.with_returns(scores) for own, scores in zip(ranges, returns, strict=True)]

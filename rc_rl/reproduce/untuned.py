@@ -13,7 +13,7 @@ from rc_rl.reproduce.ours import SOURCE
 from rc_rl.reproduce.study import Study, labelled
 from rc_rl.results.measures import above_random
 
-SEEDS, CONTROL_SEEDS = 16, 4
+SEEDS = 16
 STACK_NODES = {"general": 128, "long_memory": 400}
 ZOO, MORAD, LU = "RL Zoo", "Morad et al.", "Lu et al."
 
@@ -24,6 +24,7 @@ class Row(NamedTuple):
     target: float | None = None  # the least that we claim
     published: str = "–"  # the best that we know of; docs/untuned.md gives the sources
     stack_nodes: int | None = None  # for a task whose frames are too wide for `STACK_NODES`
+    control_seeds: int = 4
 
     @property
     def name(self) -> str:
@@ -39,8 +40,8 @@ GENERAL = [
     Row("Acrobot-v1", 500_000, -90, f"−69 ({ZOO})"),
     Row("MountainCar-v0", 1_000_000, -120, f"−101 ({ZOO})"),
     Row("Pendulum-v1", 1_000_000, -165, f"−151 ({ZOO})"),
-    Row("LunarLander-v3", 1_000_000, 200, f"242 ({ZOO}, v2)"),
-    Row("LunarLanderContinuous-v3", 1_000_000, 200, f"278 ({ZOO}, v2)"),
+    Row("LunarLander-v3", 1_000_000, 200, f"242 ({ZOO}, v2)", control_seeds=2),
+    Row("LunarLanderContinuous-v3", 1_000_000, 200, f"278 ({ZOO}, v2)", control_seeds=2),
     Row("MountainCarContinuous-v0", 500_000, 90, f"96.7 ({ZOO})"),
     Row("Taxi-v4", 500_000, 0, stack_nodes=1012),
     Row(_popgym("PositionOnlyCartPoleHard"), 500_000, 0.99, f"1.00 ({MORAD})"),
@@ -89,7 +90,7 @@ def score(study: Study, preset: str, row: Row, control: str | None = None) -> Sc
     results = study.train(
         f"{row.name}-{folder}",
         preset,
-        study.size(CONTROL_SEEDS if control else SEEDS, 2),
+        study.size(row.control_seeds if control else SEEDS, 2),
         steps=study.size(row.steps, 20_000),
         env={"id": row.task},
         **{f"reservoir.{key}": value for key, value in reservoir.items()},
@@ -111,7 +112,16 @@ def held_out(study: Study) -> None:
 
 
 def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list[str]) -> None:
-    headings = ["task", "steps", "random play", "IQM [95%]", "worst seed", *controls, "published"]
+    of_controls = [*controls, "seeds of each"] if controls else []
+    headings = [
+        "task",
+        "steps",
+        "random play",
+        "IQM [95%]",
+        "worst seed",
+        *of_controls,
+        "published",
+    ]
     lines, figures = [], {}
     for row in rows[: study.size(len(rows), 1)]:
         own, others = score(study, preset, row), [score(study, preset, row, c) for c in controls]
@@ -120,6 +130,8 @@ def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list
         numbers = [chance[0], own.returns.min(), *(each.estimate.value for each in others)]
         random, worst, *controlled = (f"{number:.{digits}f}" for number in numbers)
         steps, measured = f"{own.group.point.budget:,}", own.estimate.text(digits)
+        if others:
+            controlled.append(str(len(others[0].returns)))
         lines.append([row.name, steps, random, measured, worst, *controlled, row.published])
         figures[row.name] = learning_curves([each.group for each in (own, *others)])
 
@@ -131,10 +143,7 @@ def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list
         study.claim(SOURCE, claim, f"{poor} of {len(own.returns)}", poor <= 1)
 
     study.page.heading(f"rc_rl: experiment={preset}" + ("" if controls else ", on held-out tasks"))
-    study.page.text(
-        "Mean returns of greedy play in each task's own environment. "
-        + (f"Each control is the IQM of {study.size(CONTROL_SEEDS, 2)} seeds." if controls else "")
-    )
+    study.page.text("Mean returns of greedy play in each task's own environment.")
     study.table(name, headings, lines)
     for task, figure in figures.items():
         study.page.figure(figure, f"{name}-{task}", f"{task}: returns in training.")

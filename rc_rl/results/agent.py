@@ -25,10 +25,8 @@ class TrainedAgent:
 
     def __init__(self, config: Config, seed: int, policy: Mapping[str, np.ndarray]) -> None:
         config = config.for_playing({"reservoir.reset": True, "env.observation_noise": 0})
-        self._spec, self._interface = (
-            config.spec,
-            config.task.component.interface(config.task.settings),
-        )
+        self._spec = config.spec
+        self._interface = config.task.component.interface(config.task.settings)
         with _playing():
             self._controller = Controllers([config], [seed])
             self._controller.load_policy(policy)

@@ -101,9 +101,8 @@ class CurveWriter:
             "train/td_error": iqm(at_marks(sound.td_error)),
             "train/steps_per_second": at_marks(sound.speed[:1], first_lengths)[0],
         }
-        episodes = iqm(
-            at_marks(np.broadcast_to(np.arange(sound.lengths.shape[1]), sound.lengths.shape))
-        )
+        numbers = np.broadcast_to(np.arange(sound.lengths.shape[1]), sound.lengths.shape)
+        episodes = iqm(at_marks(numbers))
         schedules = self.learner.component.schedules(self.learner.settings, episodes)
         curves |= {f"train/{name}": values for name, values in schedules.items()}
         singles = at_marks(outcome.returns[:SINGLE_SEEDS], outcome.lengths[:SINGLE_SEEDS])

@@ -56,6 +56,7 @@ def train(
     jobs = grid.checked_jobs(composer, every)
     swept = [axis.key for axis in every if axis.swept]
 
+    grid.check_one_launch(composer, every, jobs[0])
     hydra = grid.hydra_settings(composer, every, jobs[0])
     launcher = unresolved(hydra.launcher)
     placement = Placement(

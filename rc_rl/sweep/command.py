@@ -45,7 +45,7 @@ class Command:
         proposed = [each for each in wanted if is_search(hydra) and _is_numeric_sweep(each)]
         axes = grid.axes_of([each for each in wanted if each not in proposed])
         self.jobs = grid.checked_jobs(self.composer, axes, [each.key_or_group for each in proposed])
-        grid.hydra_settings(self.composer, [*axes, *own], self.jobs[0])  # for its check
+        grid.check_one_launch(self.composer, [*axes, *own], self.jobs[0])
         self._typed_keys = {
             key for axis in axes for word in axis.words for key in word.values or ()
         }

@@ -67,21 +67,30 @@ def column_keys(swept: Sequence[str], jobs: Sequence[Job]) -> list[str]:
 
 def hydra_settings(composer: Composer, axes: Sequence[Axis], job: Job | None = None) -> DictConfig:
     """The `hydra` section: folder, launcher, sweeper. A ${…} there may name a setting of `job`."""
-    choices = [axis for axis in axes if axis.words and axis.words[0].values is None]
-    fixed = [axis.words[0].text for axis in choices if not axis.swept]
-    settings = seeded_values(job) if job else {}
-    common = composer.compose(fixed, settings).hydra
-    swept = [axis.words for axis in choices if axis.swept]
-    for words in combinations(swept) if swept and job else ():
+    fixed = [axis.words[0].text for axis in _of_files(axes) if not axis.swept]
+    return composer.compose(fixed, seeded_values(job) if job else {}).hydra
+
+
+def check_one_launch(composer: Composer, axes: Sequence[Axis], job: Job) -> None:
+    """Refuse a sweep over config files that differ in their folder, launcher or sweeper."""
+    if not (swept := [axis.words for axis in _of_files(axes) if axis.swept]):
+        return
+    common = unresolved(hydra_settings(composer, axes, job))
+    fixed = [axis.words[0].text for axis in _of_files(axes) if not axis.swept]
+    for words in combinations(swept):
         texts = [word.text for word in words]
-        own = unresolved(composer.compose([*fixed, *texts], settings).hydra)
+        own = unresolved(composer.compose([*fixed, *texts], seeded_values(job)).hydra)
         for key in "launcher", "sweeper", "run", "sweep":
-            if own[key] != unresolved(common[key]):
+            if own[key] != common[key]:
                 raise UserError(
                     f"{' '.join(texts)} sets hydra.{key}, which must be one for a whole sweep. "
                     "Give that on the command line, or train each on its own."
                 )
-    return common
+
+
+def _of_files(axes: Sequence[Axis]) -> list[Axis]:
+    """Those that choose config files, as `experiment` does."""
+    return [axis for axis in axes if axis.words and axis.words[0].values is None]
 
 
 def seeded_values(job: Job) -> dict[str, object]:

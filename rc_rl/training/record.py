@@ -33,9 +33,8 @@ class Record(Stateful):
         rows, self.copies = agents * copies, copies
         self.in_steps, self.limit = run.steps is not None, run.steps or run.episodes
         budget = torch.full((rows, 2), NO_LIMIT)
-        budget[:, int(self.in_steps)] = (
-            self.limit + copies - 1 - torch.arange(rows) % copies
-        ) // copies
+        shares = (self.limit + copies - 1 - torch.arange(copies)) // copies
+        budget[:, int(self.in_steps)] = shares.repeat(agents)
         self.budget = constant(budget)
         self.recent_returns = torch.zeros(rows, SLOTS, dtype=torch.float64)
         self.recent_td_sums = torch.zeros(rows, SLOTS)

@@ -19,7 +19,7 @@ class Recorder:
 
     def __init__(self, run: RunFolder, index: int, population: Population) -> None:
         self.folder, self.population = run.batch(index), population
-        self.speed = np.zeros(0, np.float32)  # at each episode that all agents have finished
+        self.speed: list[float] = []  # at each episode that all agents have finished
         self.random_play = np.array([_summary(play.returns) for play in population.random_plays])
         if self.folder.checkpoint.exists():
             self._restore()
@@ -39,7 +39,7 @@ class Recorder:
     def _restore(self) -> None:
         state = checkpoint.load(self.folder.checkpoint, self.folder.owner)
         self.population.restore(state)
-        self.speed = state["speed"].numpy()[: self._episodes_of_the_slowest()].copy()
+        self.speed = state["speed"][: self._episodes_of_the_slowest()].tolist()
         if lost := int(self.population.task.interrupted_episodes().sum()):
             print(
                 f"The environment did not repeat itself, so {lost} episodes in progress begin "
@@ -60,8 +60,7 @@ class Recorder:
         elif now - self.last_reading[0] > 1 or not self.rate:
             self.rate = (steps - self.last_reading[1]) / (now - self.last_reading[0])
             self.last_reading = now, steps
-        if new := self._episodes_of_the_slowest() - len(self.speed):
-            self.speed = np.append(self.speed, np.full(new, self.rate, np.float32))
+        self.speed += [self.rate] * (self._episodes_of_the_slowest() - len(self.speed))
         return self.rate
 
     def outcome(self) -> Outcome:
@@ -85,7 +84,7 @@ class Recorder:
             writer.extend(outcome.take(rows))
 
     def save_checkpoint(self) -> None:
-        state = self.population.checkpoint() | {"speed": torch.from_numpy(self.speed)}
+        state = self.population.checkpoint() | {"speed": torch.tensor(self.speed)}
         checkpoint.save(self.folder.checkpoint, self.folder.owner, state)
         self.folder.write_outcome(self.outcome())
 
