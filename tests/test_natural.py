@@ -122,12 +122,16 @@ def test_rewards_and_observations_of_any_scale_or_offset_learn_alike(device):
 
 
 def test_novelty_finds_a_goal_that_the_rewards_lead_away_from():
-    changes = {"env.id": "MountainCarContinuous-v0", "env.max_steps": 250, "steps": 100_000}
-    changes |= {"agent.rollout": 100, "agent.novelty_until": 0.7, "reservoir.nodes": 32}
-    configs = [preset("general", changes), preset("general", changes | {"agent.novelty": 0})]
-    curious, plain = final_returns(trained(configs, [0, 0]), 20)
-    assert curious > 80
-    assert plain < 1
+    """The budget is short, so the steps are long and the novelty strong."""
+    changes = {"env.id": "MountainCarContinuous-v0", "env.max_steps": 400, "steps": 60_000}
+    changes |= {"agent.rollout": 100, "agent.kl_start": 0.03, "agent.novelty_until": 0.7}
+    changes |= {"reservoir.nodes": 16}
+    configs = [
+        preset("general", changes | {"agent.novelty": weight}) for weight in [2] * 5 + [0] * 3
+    ]
+    scores = final_returns(trained(configs, range(8)), 16)
+    assert np.median(scores[:5]) > 80
+    assert np.median(scores[5:]) < 1
 
 
 def test_an_agent_fails_with_any_of_its_copies_and_harms_no_other():

@@ -50,7 +50,7 @@ def test_resume_gives_the_bits_of_an_uninterrupted_run(command, arguments, numbe
     for point in resumed.points:
         curve = read_board(f"run/tensorboard/{point.name}")["return/iqm"]
         assert curve == read_board(f"whole/tensorboard/{point.name}")["return/iqm"]
-        assert [step for step, _ in curve] == list(range(1, point.episodes + 1))
+        assert [step for step, _ in curve] == list(range(1, point.budget + 1))
 
 
 def test_sigkill_at_random_moments_loses_nothing(command):

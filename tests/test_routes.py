@@ -84,6 +84,8 @@ def test_the_three_routes_give_the_same_config(seed, planned):
 
     shipped = {} if is_own else yaml.safe_load((CONF / f"experiment/{name}.yaml").read_text())
     ((config, seeds),), wanted = plain, dict(leaves(own if is_own else shipped)) | typed
+    wanted |= {each: typed[key] for key in typed for each in config.reached_by(key)}
+    wanted |= {"steps": None} if "episodes" in typed else {}
     assert config.run.experiment == name
     assert (seeds.start, len(seeds)) == (wanted.pop("seed", 0), wanted.pop("num_seeds", 1))
     for key in wanted.keys() & config.values.keys():

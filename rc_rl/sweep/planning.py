@@ -76,7 +76,7 @@ def _capacity(configs: Sequence[Config], placement: Placement) -> int:
         raise UserError(
             f"One agent needs {each / 1e9:.3g} GB and its learner {shared / 1e9:.3g} GB to work "
             f"in, but a batch may take {room / 1e9:.3g} GB (memory_gb, or most of what is free). "
-            "Lower reservoir.nodes, agent.memory_size or agent.copies; on a GPU, device=cpu may "
+            "Lower agent.memory_size, agent.copies or reservoir.nodes; on a GPU, device=cpu may "
             "need less."
         )
     return int((room - shared) // each)
@@ -87,8 +87,8 @@ def _check_summary_fits(agents: int, episodes: int) -> None:
     if needed > memory:
         raise UserError(
             f"The results of {agents:,} agents × {episodes:,} episodes need {needed / 1e9:.3g} GB, "
-            f"and this machine's memory is {memory / 1e9:.3g} GB. Lower num_seeds, or the episodes "
-            "or steps."
+            f"and this machine's memory is {memory / 1e9:.3g} GB. Lower num_seeds or episodes, "
+            "or steps if that is the budget."
         )
 
 
