@@ -60,7 +60,7 @@ LONG_MEMORY = [
 HELD_OUT = [  # no setting was chosen with these
     Row("FrozenLake-v1", 250_000),
     Row("Blackjack-v1", 100_000),
-    Row(_popgym("VelocityOnlyCartPoleHard"), 250_000),
+    Row(_popgym("VelocityOnlyCartpoleHard"), 250_000),
     Row(_popgym("NoisyPositionOnlyPendulumHard"), 250_000, published=f"0.61 ({LU})"),
     Row(_popgym("HigherLowerEasy"), 250_000, published=f"0.53 ({MORAD})"),
     Row(_popgym("MineSweeperEasy"), 250_000),
