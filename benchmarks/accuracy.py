@@ -11,7 +11,7 @@ import torch
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.reservoirs.electro_optic import LoopSettings
-from rc_rl.reservoirs.scheme import MAX_SUBSTEPS
+from rc_rl.reservoirs.delay.settings import MAX_SUBSTEPS
 
 TRIALS = 2000
 TAU_LOW = LoopSettings().tau_low

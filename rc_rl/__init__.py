@@ -4,15 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rc_rl.reservoirs import ElectroOpticReservoir
+    from rc_rl.reservoirs import ElectroOpticReservoir, MackeyGlassReservoir
     from rc_rl.results import Results, load
     from rc_rl.sweep.api import train
 
-__all__ = ["ElectroOpticReservoir", "Results", "load", "train"]
+__all__ = ["ElectroOpticReservoir", "MackeyGlassReservoir", "Results", "load", "train"]
 
 # Imported on first use: `rc-rl --help` and Hydra's plugin scan must not wait for torch.
 _HOMES = {
     "ElectroOpticReservoir": "reservoirs",
+    "MackeyGlassReservoir": "reservoirs",
     "Results": "results",
     "load": "results",
     "train": "sweep.api",

@@ -8,6 +8,10 @@ class UserError(ValueError):
     """Bad input, or a fault of the machine that the user can mend. The message says how."""
 
 
+class HardwareError(UserError):
+    """A bench failed in the middle of a step."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training: at a checkpoint if `saved`, and otherwise at once."""
 

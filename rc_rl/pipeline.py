@@ -87,6 +87,14 @@ class Config:
         task_is_shipped = self.task.component.__module__.startswith("rc_rl.")
         return not task_is_shipped or any(":" in str(name) for name in chosen)
 
+    @property
+    def on_hardware(self) -> bool:
+        return self.reservoir.component.is_hardware
+
+    def without_hardware(self) -> Self:
+        """For trials of the other components, with the default loop in the place of a bench."""
+        return self.changed({"reservoir.kind": Reservoir.Settings.kind} if self.on_hardware else {})
+
     def reached_by(self, key: str) -> list[str]:
         """The keys that `key` stands for here: itself, or a reservoir's setting in each loop."""
         section, _, name = key.partition(".")
@@ -133,6 +141,12 @@ class Config:
 
     def check(self) -> None:
         """Raise a UserError if these components cannot be trained together."""
+        if not (self.run.learning or self.run.init):
+            raise UserError("learning=false would play untrained agents. Give init=DIR.")
+        if self.on_hardware and self.copies > 1:
+            raise UserError(
+                f"One bench serves one copy of the task, and not {self.copies}. Set agent.copies=1."
+            )
         self.learner.component.check(self.learner.settings, self.spec)
         self.reservoir.component.check(self.reservoir.settings, self.input_names)
 

@@ -15,6 +15,7 @@ LAYERS = [
     "doctor",
     "reproduce",
     "sweep",
+    "calibrate",
     "characterize",
     "figures",
     "analysis",
@@ -30,6 +31,7 @@ LAYERS = [
     "config",
     "global_generators",
     "output",
+    "files",
     "errors",
 ]
 

@@ -16,7 +16,7 @@ import torch
 from support import SMALL_ARGS, assert_same_run, read_board, read_csv, stop_after
 
 import rc_rl
-from rc_rl.results.files import locked
+from rc_rl.files import locked
 from rc_rl.training import batch
 
 RUN = ["train", *SMALL_ARGS, "episodes=25", "num_seeds=3", "reservoir.noise=0.01"]

@@ -1,7 +1,7 @@
 """What the step loop needs of a population of learners."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -92,6 +92,16 @@ class Learner(Stateful, ABC):
     def schedules(cls, settings: Any, episodes: np.ndarray) -> dict[str, np.ndarray]:
         """Settings that change with the episode, for TensorBoard."""
         return {}
+
+    @classmethod
+    def left_off(cls, settings: Any, episodes: float) -> dict[str, Any]:
+        """The settings with which a new run goes on from agents that have played `episodes`."""
+        return {}
+
+    def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
+        """Before training, take over the `policy` of earlier agents."""
+        for name, buffer in self.policy().items():
+            buffer.copy_(torch.from_numpy(trained[name]))
 
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""

@@ -86,7 +86,9 @@ class LeastSquares(ReadoutLearner):
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
         if steps % self.settings.fit_interval:
             return
-        (due,) = torch.where(active & ~(self.last_score >= self.target_return))
+        (due,) = torch.where(
+            active & (self.learning_starts <= steps) & ~(self.last_score >= self.target_return)
+        )
         if not len(due):
             return
         rows = min(steps, self.settings.memory_size + 1)

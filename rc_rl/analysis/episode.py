@@ -13,7 +13,7 @@ from rc_rl.agents import Experience
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.errors import one_line
 from rc_rl.results import Results
-from rc_rl.results.files import atomic
+from rc_rl.files import atomic
 from rc_rl.training.population import Population
 
 MAX_FRAMES = 500
@@ -38,6 +38,8 @@ def greedy_actions(results: Results, row: int, changes: Mapping[str, Any]) -> li
 
 def save_film(results: Results, row: int, changes: Mapping[str, Any], path: Path) -> str | None:
     """Write that episode as a GIF. Returns why there is none, if there is none."""
+    if results.run.config(results.point[row]).on_hardware:
+        return "it would play the bench again"
     frames: list[Image.Image] = []
     try:
         with trained_agents(results, [row], changes, render=True) as population:

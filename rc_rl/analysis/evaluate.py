@@ -166,4 +166,6 @@ def trained_agents(
         with closing(task):
             population = Population(configs, seeds.tolist(), task, learning=False)
             population.load_policy(results.policy(rows))
-            yield population
+            population.reservoir.record_into(results.run.recordings("evaluation"))
+            with closing(population.reservoir):
+                yield population

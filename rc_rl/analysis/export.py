@@ -14,7 +14,7 @@ from rc_rl.errors import UserError
 from rc_rl.output import note
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
-from rc_rl.results.files import write_arrays
+from rc_rl.files import write_arrays
 from rc_rl.results.summary import write_csv
 
 MAX_SAMPLES = 20_000_000
@@ -26,13 +26,14 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
         raise UserError(
             f"Seed {results.seed[row]} {status}, so its weights are useless. Choose another."
         )
-    episode, sheets = _play(results, row)
+    config = results.run.config(results.point[row])
+    episode, sheets = ({}, {}) if config.on_hardware else _play(results, row)
     if not sheets:
         raise UserError(
-            "This agent has no reservoir to put on a bench, which takes a delay loop. "
+            "This agent has no reservoir to put on a bench, which takes a simulated delay loop. "
             "`rc_rl.load(DIR).policy(row)` has its weights."
         )
-    policy, config = results.policy(row), results.run.config(results.point[row])
+    policy = results.policy(row)
     observed = list(config.input_names[: len(policy["scale"])])
     arrays = policy | episode | {"input_names": np.array(config.input_names)}
     tables: dict[str, dict[str, Any]] = {}
@@ -82,6 +83,8 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
                     episode[name].append(values[0].numpy().copy())
             for loop, sheet in population.reservoir.bench_sheets(inputs).items():
                 sheets[loop].append(sheet)
+        if cause := population.failures()[0]:
+            raise UserError(f"Seed {results.seed[row]} failed in the episode to export: {cause}.")
     return {name: np.array(values) for name, values in episode.items()}, sheets
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from scipy.optimize import brentq
 
-from rc_rl.reservoirs import ElectroOpticReservoir, scheme
+from rc_rl.reservoirs import ElectroOpticReservoir
+from rc_rl.reservoirs.delay import scheme
 from rc_rl.reservoirs.electro_optic import LoopSettings
-from rc_rl.reservoirs.scheme import MAX_SUBSTEPS
+from rc_rl.reservoirs.delay.settings import MAX_SUBSTEPS
 
 TRIPS = 200  # round the loop
 MAX_GAIN = 50

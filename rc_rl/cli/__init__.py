@@ -14,6 +14,7 @@ COMMANDS = {
     "evaluate": "play the trained agents in Gymnasium's own environment",
     "report": "write an HTML report and figures of one or more runs",
     "export": "write one agent's arrays and drive waveform for a lab bench",
+    "calibrate": "fit a simulated loop to a bench's recording",
     "characterize": "measure a reservoir: memory, NARMA10, kernel rank, bifurcations",
     "reproduce": "regenerate the papers' figures and our own",
     "doctor": "check this machine's fast path, for a bug report or a new GPU",

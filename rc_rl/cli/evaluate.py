@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
     from rc_rl.analysis.episode import save_film
     from rc_rl.analysis.evaluate import evaluate
     from rc_rl.results import load
-    from rc_rl.results.files import write_text
+    from rc_rl.files import write_text
 
     results = load(options.folder)
     evaluation = evaluate(results, changes)

@@ -11,10 +11,18 @@ from rc_rl.sweep.overrides import parse
 def settings_help() -> str:
     from rc_rl.pipeline import shipped
 
-    lines = []
+    lines: list[str] = []
+    listed: set[tuple[object, ...]] = set()
     for section in shipped():
         lines.append(f"\nFor {section.title}:")
+        own = {key: (key, each, section.defaults[key]) for key, each in section.declarations.items()}
+        if repeated := [key.partition(".")[2] for key in own if own[key] in listed]:
+            text = f"As above: {', '.join(repeated)}."
+            lines.append(textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  "))
         for key, declared in section.declarations.items():
+            if own[key] in listed:
+                continue
+            listed.add(own[key])
             value = section.defaults[key]
             shown = f"{value:.6g}" if isinstance(value, float) else json.dumps(value).strip('"')
             text = declared.help + (f" ({declared.range_text})" if declared.range_text else "")

@@ -37,6 +37,7 @@ class Declaration:
     Attributes:
         shape: Maps a value to whatever the agents of one batch must share; None if nothing.
         is_file: A run keeps its own copy of the file.
+        is_code: It is `module:name`. A component used on its own also takes the object itself.
         in_evaluation: `rc-rl evaluate` may change it under the trained weights.
         search: Its range in the default space of `search=optuna`, in Hydra's grammar.
         kind: Its type, which is read from its annotation.
@@ -48,6 +49,7 @@ class Declaration:
     choices: tuple[str, ...] = ()
     needs: Need | None = None
     is_file: bool = False
+    is_code: bool = False
     in_evaluation: bool = False
     search: str = ""
     kind: Any = None
@@ -57,6 +59,8 @@ class Declaration:
         kind, may_be_null, is_a_list = self._form
         if value is None and may_be_null:
             return None
+        if self.is_code and callable(value):
+            return value
         if is_a_list:
             items = value if isinstance(value, list | tuple) else [value]
             return tuple(self._convert_one(key, item, kind) for item in items)

@@ -24,6 +24,18 @@ class RunSettings(Settings):
         "Steps per agent, in all its copies of the task, as the budget in place of episodes.",
         within=(1, 10**9),
     )
+    init: str | None = per_agent(
+        None,
+        "A run's folder: start from its trained agents, matched by seed.",
+        shape=lambda folder: folder is None,
+    )
+    init_point: int | None = per_agent(
+        None,
+        "Which point of that run, from 0; null is the one with these settings.",
+        within=(0, MAX_AGENTS),
+        needs=Need("init", lambda run: run.init is not None),
+    )
+    learning: bool = structural(True, "false plays the agents of init greedily, and unchanged.")
     device: str = structural("auto", "auto, cpu, cuda or cuda:N.")
     backend: str = structural(
         "auto",

@@ -100,6 +100,18 @@ def choose(key: str, name: object, shipped: Mapping[str, str], base: Any) -> Any
     return found
 
 
+def named_code(key: str, name: Any, example: str) -> Any:
+    """The function or class that a setting with `is_code` stands for."""
+    if callable(name):
+        return name
+    module, _, attribute = (name or "").partition(":")
+    if not attribute:
+        raise UserError(f"{key}={name or 'null'} must be module:name, such as {example}.")
+    if not callable(found := getattr(import_for(f"{key}={name}", module), attribute, None)):
+        raise UserError(f"{key}={name}: {module} has no function or class by that name.")
+    return found
+
+
 def import_for(setting: str, module: str) -> ModuleType:
     """Import the module that `setting` names, or say in a line why not."""
     try:

@@ -36,8 +36,8 @@ def _is_playable(point: Point) -> bool:
     """In the maze, and with no module:Class of a user's, since a report imports none."""
     settings = point.used
     in_the_maze = settings.pop("env.id") in (MAZE_ID, f"rc_rl.envs:{MAZE_ID}")
-    chosen = [value for key, value in settings.items() if key.endswith((".kind", ".learner"))]
-    names_a_module = any(":" in str(name) for name in chosen) or settings.get("env.wrappers")
+    texts = [str(value) for key, value in settings.items() if not key.endswith(("file", "init"))]
+    names_a_module = any(":" in text for text in texts)
     return in_the_maze and not names_a_module
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from rc_rl.figures import style
-from rc_rl.results.files import write_text
+from rc_rl.files import write_text
 
 CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330 }

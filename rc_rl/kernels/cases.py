@@ -53,14 +53,19 @@ def _reservoir(*real: Any) -> list[Any]:
     *_, states, delay = real
     inputs, nodes = min(real[0].shape[1], MAX_INPUTS), min(states.shape[1], MAX_NODES)
     delay = min(max(delay, nodes // 3), 2 * nodes)  # the reference is slow for a short delay
-    full = Coefficients(0.5, 1, 0.25, 0.75, 0.5, -1.5, 1, 0.75, 0.1, 0.01, 0.005, 0.02, 1e-3, 1e-3)
+    drive, filters = (0.5, 1, 0.25, 0.75), (0.75, 0.1, 0.01, 0.005)
+    full = Coefficients(*drive, 0.5, -1.5, 1, *filters, 0.02, 1e-3, 1e-3, 0.75, 0.125, 0.25)
     plain = full._replace(dac_step=0, low_slope=0, high_slope=0, low_noise=0)
     plain = plain._replace(shared_noise=0, high_noise=0)
+    # Each segment differs from the next by little, so a value at their border may go to either.
+    rows = torch.arange(real[7].shape[1])
+    table = torch.stack([rows // 2 / 2**15, 0.25 + rows % 2 / 4], 1)
     return [
         _eighths(AGENTS, inputs),
         *(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),
         _eighths(_owners(real[5], states), inputs + 1, nodes),
-        _floats(plain, full, plain, full),
+        _floats(plain, full, plain._replace(high_rate=0), full),
+        *(torch.stack([table, -table]), torch.tensor([0, 1, 1, 0])),
         *(torch.tensor([1, 3, 1, 1]), _keys(), torch.tensor([5, 2**33, 0, 0])),
         _eighths(AGENTS, 3 * delay + 1) / 4,
         _eighths(AGENTS, 2).double() / 4,

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -58,6 +59,7 @@ class Reservoir(Stateful, ABC):
 
     Settings: ClassVar[type[Any]] = ReservoirSettings
     needs_constant: ClassVar[bool] = False  # its states have no offset, so a readout needs a 1
+    is_hardware: ClassVar[bool] = False  # one agent at a time, and a step that cannot be replayed
     _output_dtype = torch.float32
 
     def __init__(
@@ -85,6 +87,7 @@ class Reservoir(Stateful, ABC):
             keys = [key for key in shared if len({each.values()[key] for each in distinct}) > 1]
             raise UserError(f"Reservoirs in one batch must share {' and '.join(keys)}.")
         self.nodes = self.size(configs[0], self.input_names)
+        self._made_from = configs, seeds
         with default_dtype(torch.float32):
             self.build(configs, seeds)
         self.use_launcher(Launcher(backend))
@@ -108,10 +111,6 @@ class Reservoir(Stateful, ABC):
         """The part of `bytes_per_agent` that is kept once for all of an agent's copies."""
         return 0
 
-    @classmethod
-    def delay_loop(cls, settings: Any) -> Any:
-        """The settings of the one delay loop that this is, for a study of its dynamics; or None."""
-
     @abstractmethod
     def build(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
         """Make the constants and the state. `self.inputs` and `self.nodes` are set."""
@@ -132,19 +131,53 @@ class Reservoir(Stateful, ABC):
         """Of the first agent's delay loops, by name, for the `inputs` of the latest step."""
         return {}
 
+    def failed(self) -> Tensor | None:
+        """[B] bool: whose latest step went beyond what its model covers. None if none can."""
+
+    def failure_of(self, row: int) -> str | None:
+        """Why a reservoir has `failed`, if it has."""
+
+    def record_into(self, folder: Path) -> None:
+        """Where hardware should keep all that it plays and receives."""
+
+    def close(self) -> None:
+        """Release what is not a tensor."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         """[B, inputs] → [B, nodes]: one period."""
-        device = next((buffer.device for buffer in self.buffers()), None)
-        inputs = torch.as_tensor(inputs, dtype=torch.float32, device=device)
-        if inputs.shape != (self.agents, self.inputs):
-            raise UserError(
-                f"The input has shape {tuple(inputs.shape)}; this reservoir takes "
-                f"{(self.agents, self.inputs)}, a row for each seed."
-            )
+        inputs = self._as_inputs(inputs, (self.agents, self.inputs), "a row for each seed")
+        return self.run(inputs[:, None])[:, 0]
+
+    def run(self, inputs: Tensor) -> Tensor:
+        """[B, T, inputs] → [B, T, nodes]: T periods, going on from the present state."""
+        shape = (self.agents, "T", self.inputs)
+        inputs = self._as_inputs(inputs, shape, "a sequence of T inputs for each seed")
+        states = inputs.new_empty((*inputs.shape[:2], self.nodes))
         always = inputs.new_ones(self.agents, dtype=torch.bool)
         with default_dtype(torch.float32):
-            states = self.step(inputs.detach().contiguous(), always, always)
-        return states.clone().to(dtype=self._output_dtype)
+            for period, each in enumerate(inputs.transpose(0, 1).contiguous()):
+                states[:, period] = self.step(each, always, always)
+        if (failed := self.failed()) is not None and failed.any():
+            row = int(failed.byte().argmax())
+            raise UserError(f"In row {row}, {self.failure_of(row)}.")
+        return states.to(dtype=self._output_dtype)
+
+    def _as_inputs(self, inputs: Any, shape: tuple[int | str, ...], meaning: str) -> Tensor:
+        device = next((buffer.device for buffer in self.buffers()), None)
+        inputs = torch.as_tensor(inputs, dtype=torch.float32, device=device).detach()
+        sizes = zip(inputs.shape, shape, strict=False)
+        if inputs.dim() != len(shape) or any(wanted not in (size, "T") for size, wanted in sizes):
+            raise UserError(
+                f"The input has shape {tuple(inputs.shape)}; this reservoir takes "
+                f"({', '.join(map(str, shape))}), {meaning}."
+            )
+        return inputs
+
+    def reset(self) -> None:
+        """Return to rest. Noise and drift run on, as they would on a bench."""
+        configs, seeds = self._made_from
+        fresh = type(self)(seeds, self.input_names, configs=configs, copies=self.copies)
+        self.restore(fresh.checkpoint())
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in declared_by(self.Settings) and "launch" in self.__dict__ and not self._loading:

@@ -28,6 +28,9 @@ class DiscreteReservoir(Reservoir):
     def after_loading(self) -> None:
         self._longest_washout = int(self.washout.max())
 
+    def reset(self) -> None:
+        self.states.zero_()
+
     @abstractmethod
     def update(self, states: Tensor, inputs: Tensor) -> Tensor:
         """The next node states [B, nodes]. It must leave its arguments as they are."""

@@ -9,6 +9,10 @@ from rc_rl.reservoirs.direct import Direct
 
 KINDS = {
     "electro_optic": "rc_rl.reservoirs.electro_optic:ElectroOpticReservoir",
+    "mackey_glass": "rc_rl.reservoirs.mackey_glass:MackeyGlassReservoir",
+    "function": "rc_rl.reservoirs.function:FunctionReservoir",
+    "measured": "rc_rl.reservoirs.measured:MeasuredReservoir",
+    "bench": "rc_rl.reservoirs.bench.reservoir:BenchReservoir",
     "esn": "rc_rl.reservoirs.esn:EchoStateNetwork",
     "frame_stack": "rc_rl.reservoirs.frame_stack:FrameStack",
     "parallel": "rc_rl.reservoirs.loops:ParallelLoops",

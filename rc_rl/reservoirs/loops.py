@@ -64,6 +64,10 @@ class LoopsSettings(ReservoirSettings):
         for name in names:
             inner = f"{prefix}{name}."
             parts.append(reservoir_part(prefixed(inner, common) | dict(values), inner))
+            if parts[-1].component.is_hardware:
+                raise UserError(
+                    f"{inner}kind: a bench cannot be one of several loops. Use {prefix}kind=bench."
+                )
             taken = parts[-1].settings.values()
             shared |= {
                 key: taken[key] for key in common if key in taken and inner + key not in values
@@ -139,7 +143,7 @@ class Loops(Reservoir):
             try:
                 part.component.check(part.settings, names)
             except UserError as error:
-                raise UserError(str(error).replace("reservoir.", f"reservoir.{name}.")) from None
+                raise UserError(_of_loop(name, str(error))) from None
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
@@ -168,6 +172,20 @@ class Loops(Reservoir):
             states.append(loop.step(own, active, continuing))
         return torch.cat(states, 1, out=self.states)
 
+    def reset(self) -> None:
+        for loop in self._each.values():
+            loop.reset()
+
+    def failed(self) -> Tensor | None:
+        flags = [each for loop in self._each.values() if (each := loop.failed()) is not None]
+        return torch.stack(flags, 1).any(1) if flags else None
+
+    def failure_of(self, row: int) -> str | None:
+        for name, loop in self._each.items():
+            if cause := loop.failure_of(row):
+                return _of_loop(name, cause)
+        return None
+
     def policy(self) -> dict[str, Tensor]:
         return {
             f"{name}.{key}": value
@@ -181,6 +199,10 @@ class Loops(Reservoir):
         for (name, loop), before in zip(self._each.items(), (None, *states[:-1]), strict=True):
             sheets |= prefixed(f"{name}.", loop.bench_sheets(self.inputs_for(loop, inputs, before)))
         return sheets
+
+
+def _of_loop(name: str, message: str) -> str:
+    return message.replace("reservoir.", f"reservoir.{name}.")
 
 
 class ParallelLoops(Loops):

@@ -1,7 +1,9 @@
 """One trained agent, for a loop of the user's own."""
 
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,16 +22,20 @@ class TrainedAgent:
 
     Both are in the form of the task's own environment, hidden observations included. Call
     `reset()` before each episode. The reservoir keeps its noise, but none is added to what the
-    caller observes.
+    caller observes. If it plays on a bench, `close()` releases that.
     """
 
-    def __init__(self, config: Config, seed: int, policy: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, config: Config, seed: int, policy: Mapping[str, np.ndarray], recordings: Path
+    ) -> None:
         config = config.for_playing({"reservoir.reset": True, "env.observation_noise": 0})
         self._spec = config.spec
         self._interface = config.task.component.interface(config.task.settings)
         with _playing():
             self._controller = Controllers([config], [seed])
             self._controller.load_policy(policy)
+        self._controller.reservoir.record_into(recordings)
+        self.close = weakref.finalize(self, self._controller.reservoir.close)
         self.reset()
 
     def reset(self) -> None:
@@ -49,6 +55,8 @@ class TrainedAgent:
                 last=no,
             )
             _, features = controller.perceive(now, yes, torch.empty(1, 0))
+            if cause := controller.reservoir.failure_of(0):
+                raise UserError(f"With this observation, {cause}.")
             seen = Experience(features, controller.action, now, torch.tensor([0]), yes)
             controller.action.copy_(controller.learner.greedy(seen))
         self._time = min(self._time + 1, self._spec.max_steps)

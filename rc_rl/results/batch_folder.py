@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from rc_rl.errors import UserError
-from rc_rl.results.files import read_arrays, write_arrays, write_text
+from rc_rl.files import read_arrays, write_arrays, write_text
 
 
 @dataclass
@@ -53,6 +53,7 @@ class BatchFolder:
         self.checkpoint = path / "checkpoint.pt"
         self.outcome = path / "outcome.npz"
         self.policy = path / "policy.npz"
+        self.start = path / "start.npz"
         self.error = path / "error.txt"
         self.provenance = path / "provenance.json"
         self.settings = path / "settings.json"
@@ -82,6 +83,15 @@ class BatchFolder:
 
     def read_policy(self) -> dict[str, np.ndarray]:
         return self._read_own(self.policy)
+
+    def write_start(self, weights: dict[str, np.ndarray]) -> None:
+        write_arrays(self.start, {**weights, "owner": self.owner})
+
+    def read_start(self) -> dict[str, np.ndarray]:
+        """What the learners begin with, under `init`."""
+        if not self.start.exists():
+            raise UserError(f"{self.start} is missing. Restore it, or train anew with init.")
+        return self._read_own(self.start)
 
     def _read_own(self, path: Path) -> dict[str, np.ndarray]:
         arrays = read_arrays(path)

@@ -10,7 +10,8 @@ from typing import Any, Self
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.results.batch_folder import BatchFolder
-from rc_rl.results.files import atomic, check_format, write_text
+from rc_rl.files import atomic, write_text
+from rc_rl.results.version import check_format
 from rc_rl.results.plan import Plan, as_differences, from_differences
 
 OUTPUTS = (
@@ -21,6 +22,7 @@ OUTPUTS = (
     "rewards.png",
     "batches",
     "tensorboard",
+    "recordings",
 )
 SITTING_KEYS = ("device", "backend", "checkpoint_seconds")  # `resume` may change these
 
@@ -129,6 +131,10 @@ class RunFolder:
 
     def batch(self, index: int) -> BatchFolder:
         return BatchFolder(self.path / "batches" / f"{index:04d}", f"{self.plan.id}/{index}")
+
+    def recordings(self, occasion: str) -> Path:
+        """Where a bench's traffic goes."""
+        return self.path / "recordings" / occasion
 
     def unfinished(self) -> list[int]:
         return [index for index in range(len(self.plan.batches)) if not self.batch(index).finished]

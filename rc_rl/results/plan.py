@@ -12,7 +12,7 @@ from rc_rl.config import RunSettings
 from rc_rl.config.keys import FrozenDict, freeze
 from rc_rl.envs import Criterion
 from rc_rl.results import format_1
-from rc_rl.results.files import FORMAT
+from rc_rl.results.version import FORMAT
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Results:
     components have no such setting.
 
     Attributes:
-        seed, point, batch: [B]. `point` indexes `points`.
+        seed, point, batch, place: [B]. `point` indexes `points`, and `place` its batch's arrays.
         returns, lengths: [B, episodes]. Episodes not played are NaN and 0.
         solved_at: [B], counted from 1; 0 if the agent did not solve the task.
         solved_at_step: [B]: the step with which that episode began.
@@ -46,7 +46,7 @@ class Results:
         ]
         agents = pd.DataFrame(members, columns=["batch", "place", "point", "seed"])
         agents = agents.sort_values(["point", "seed"], ignore_index=True)
-        self.batch, self._place, self.point, self.seed = agents.to_numpy().T.copy()
+        self.batch, self.place, self.point, self.seed = agents.to_numpy().T.copy()
         self.rows: dict[Any, Any] = agents.groupby("point").indices  # of each point
 
         outcomes = [self._outcome_of(index) for index in range(len(run.plan.batches))]
@@ -164,7 +164,7 @@ class Results:
             raise UserError(
                 f"That agent has not finished training. Run `rc-rl resume {self.run.name}`."
             )
-        return {name: array[self._place[rows]] for name, array in batch.read_policy().items()}
+        return {name: array[self.place[rows]] for name, array in batch.read_policy().items()}
 
     def agent(self, row: int) -> TrainedAgent:
         """One trained agent, to call with observations. This imports what the run names."""
@@ -173,7 +173,8 @@ class Results:
         if self.status[row] == "failed":
             raise UserError(f"Seed {self.seed[row]} failed: {self.failure[row]}. Choose another.")
         policy = self.policy(np.array([row]))
-        return TrainedAgent(self.run.config(self.point[row]), int(self.seed[row]), policy)
+        config, recordings = self.run.config(self.point[row]), self.run.recordings("agent")
+        return TrainedAgent(config, int(self.seed[row]), policy, recordings)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

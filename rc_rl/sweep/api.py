@@ -1,6 +1,7 @@
 """`rc_rl.train`: the command line's training, for a notebook."""
 
 import os
+import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -82,9 +83,15 @@ def _swept(key: str, values: Any) -> grid.Axis:
 
 
 def _plain(value: Any) -> Any:
-    """Arrays, tensors and Hydra's containers as Python's own, and a class by its name."""
-    if isinstance(value, type):
-        return f"{value.__module__}:{value.__qualname__}"
+    """Arrays, tensors and Hydra's containers as Python's own, and code by its name."""
+    if callable(value):
+        module, name = (getattr(value, each, "") for each in ("__module__", "__qualname__"))
+        if getattr(sys.modules.get(module), name, None) is not value:
+            raise UserError(
+                f"A run cannot store {value!r} by name. Define it with def or class, at the top "
+                "level of a module or a notebook."
+            )
+        return f"{module}:{name}"
     if isinstance(value, Mapping):
         return {key: _plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple | ListConfig):

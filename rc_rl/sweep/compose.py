@@ -21,6 +21,7 @@ from rc_rl.errors import UserError
 from rc_rl.pipeline import Config, shipped_keys
 from rc_rl.sweep.jobs import SEED_KEYS, Job
 from rc_rl.sweep.overrides import Word, short_errors, unresolved
+from rc_rl.sweep.starts import Sources
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ inside the package; a checkout has it at the top.
@@ -38,6 +39,7 @@ class Composer:
         self.search_path = list(search_path)
         self._presets: dict[tuple[str, ...], dict[str, Any]] = {}
         self._points: dict[tuple[str, ...], Job] = {}
+        self._sources = Sources()
 
     @classmethod
     def with_folder(cls, folder: str | os.PathLike[str] | None, more: Sequence[str] = ()) -> Self:
@@ -82,6 +84,9 @@ class Composer:
         seeds = RunSettings.read({key: values[key] for key in SEED_KEYS if key in values}).seeds
         if name not in self._points:
             point = Config.read(values).without_seeds()
+            if point.run.init:
+                carried = self._sources.carried(point)
+                point = point.changed({k: v for k, v in carried.items() if k not in typed})
             ignored = {key: value for key, value in values.items() if key not in point.values}
             if (ignored.keys() - typed.keys()) - shipped_keys():
                 # The preset may set up a component of the user's that the words have replaced.

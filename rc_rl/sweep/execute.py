@@ -13,10 +13,10 @@ from rc_rl.errors import Interrupted, UserError
 from rc_rl.output import forgiving_output, note
 from rc_rl.pipeline import Config
 from rc_rl.results import Plan, Results, RunFolder
-from rc_rl.results.files import locked
+from rc_rl.files import locked
 from rc_rl.results.folder import SITTING_KEYS
 from rc_rl.results.summary import would_lose_episodes, write_summary
-from rc_rl.sweep import planning
+from rc_rl.sweep import planning, starts
 from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.placement import Placement
 from rc_rl.training.signals import StopRequest
@@ -53,6 +53,7 @@ class Experiment:
         self.placement = placement
         self.numbers: dict[Config, int] = {}  # of the points in the plan
         self._noted: set[str] = set()
+        self._sources = starts.Sources()
 
     def train(self, jobs: Sequence[Job]) -> Trained:
         run, earlier = self.run, len(self.run.plan.batches)
@@ -61,14 +62,26 @@ class Experiment:
                 run.check_unused()
             planning.extend(run.plan, self.numbers, jobs, self.placement)
             self.placement.check(run, list(self.numbers))
-            for text in {text for point in self.numbers for text in point.spec.notes} - self._noted:
+            batches, configs = range(earlier, len(run.plan.batches)), list(self.numbers)
+            weights = [starts.of_batch(self._sources, run, index, configs) for index in batches]
+            for text in self._notes(configs) - self._noted:
                 note(text)
                 self._noted.add(text)
             with locked(run.path):
                 if not earlier:
                     run.check_unused()  # another process may have been quicker
-                run.save_plan(file for point in self.numbers for file in point.files())
-                return _train(run, range(earlier, len(run.plan.batches)), self.placement, {})
+                run.save_plan(file for point in configs for file in point.files())
+                for index, start in zip(batches, weights, strict=True):
+                    if start:
+                        run.batch(index).write_start(start)
+                return _train(run, batches, self.placement, {})
+
+    def _notes(self, configs: Sequence[Config]) -> set[str]:
+        notes = {text for config in configs for text in config.spec.notes}
+        changes = (self._sources.changes(config) for config in configs if config.run.init)
+        if changed := dict.fromkeys(text for each in changes for text in each):
+            notes.add(f"The agents of init meet another {', '.join(changed)}.")
+        return notes
 
 
 def resume(

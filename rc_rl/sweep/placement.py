@@ -13,7 +13,7 @@ import torch
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.pipeline import Config
 from rc_rl.results import RunFolder
-from rc_rl.results.files import write_text
+from rc_rl.files import write_text
 from rc_rl.sweep.reachable import check_reachable, registrations
 from rc_rl.sweep.shard import Shard, train_batches
 from rc_rl.sweep.slurm import SlurmWorkers
@@ -48,6 +48,11 @@ class Placement:
         """Refuse what would fail only once the workers had started."""
         if self.in_process:
             return
+        if any(config.on_hardware for config in configs):
+            raise UserError(
+                "One bench serves one agent at a time, from this process. Leave out "
+                "hydra.launcher.workers and Slurm."
+            )
         if "%" in str(run.path):
             raise UserError(
                 f"The folder {run.path} has a % in its name, which workers would take for a "

@@ -79,7 +79,7 @@ def _capacity(configs: Sequence[Config], placement: Placement) -> int:
             "Lower agent.memory_size, agent.copies or reservoir.nodes; on a GPU, device=cpu may "
             "need less."
         )
-    return int((room - shared) // each)
+    return 1 if configs[0].on_hardware else int((room - shared) // each)
 
 
 def _check_summary_fits(agents: int, episodes: int) -> None:

@@ -24,7 +24,9 @@ def check_reachable(configs: Sequence[Config]) -> None:
     asked = {
         str(_meaning(each)): each
         for each in configs
-        if each.has_own_components or not each.task.component.on_device
+        if any(":" in name for name in _meaning(each)[2:])
+        or each.has_own_components
+        or not each.task.component.on_device
     }
     if not asked:
         return

@@ -15,9 +15,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from rc_rl.errors import Interrupted, UserError
+from rc_rl.errors import HardwareError, Interrupted, UserError
 from rc_rl.results import RunFolder
-from rc_rl.results.files import locked, write_text
+from rc_rl.files import locked, write_text
 from rc_rl.training.batch import train_batch
 from rc_rl.training.signals import StopRequest
 
@@ -44,6 +44,8 @@ def train_batches(
                 with suppress(UserError):  # a full disk may be the cause itself
                     details = "" if expected else f"\n{traceback.format_exc()}"
                     write_text(folder.error, f"{failures[index]}\n{details}")
+                if isinstance(error, HardwareError):
+                    break  # the next batch would use the same bench
                 if index != batches[-1]:
                     print(f"batch {index + 1} failed: {failures[index]}", file=sys.stderr)
     return failures

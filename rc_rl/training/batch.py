@@ -11,13 +11,13 @@ import torch
 
 from rc_rl.envs.random_play import random_play
 from rc_rl.envs.stand_in import stand_in
-from rc_rl.errors import Interrupted, UserError
+from rc_rl.errors import HardwareError, Interrupted, UserError
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.pipeline import Config
 from rc_rl.results.folder import RunFolder
 from rc_rl.training import machine
 from rc_rl.training.audit import audit
-from rc_rl.training.population import Population, bytes_per_agent
+from rc_rl.training.population import Population, bytes_per_agent, is_replayable
 from rc_rl.training.progress import Progress
 from rc_rl.training.recorder import Recorder
 from rc_rl.training.selfcheck import ProvingLauncher, check_replay
@@ -48,11 +48,22 @@ def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: St
     )
     with computing_on(device, len(seeds)):
         population = checked_population([by_point[point] for point in points], seeds, device)
-        with closing(population.task):
+        with closing(population):
+            if first.run.init:
+                population.learner.start_from(folder.read_start())
+            population.reservoir.record_into(run.recordings(folder.path.name))
             recorder = Recorder(run, index, population)
             run.note_settings(index)
             folder.note_environment(environment)
-            _train(population, recorder, label, first.run.checkpoint_seconds, stop)
+            try:
+                _train(population, recorder, label, first.run.checkpoint_seconds, stop)
+            except HardwareError as error:
+                with stop.saving():
+                    recorder.save_checkpoint()
+                raise HardwareError(
+                    f"{error} The run has stopped at a checkpoint. Mend the bench, and continue "
+                    f"with `rc-rl resume {run.name}`."
+                ) from error
             with stop.saving():
                 recorder.finish()
 
@@ -67,15 +78,17 @@ def checked_population(
     def build(places: Sequence[int], for_a_trial: bool = True) -> Population:
         own_seeds = [seeds[place] for place in places]
         rows = copy_seeds(own_seeds, first.copies)
+        own = [configs[place] for place in places]
+        own = [config.without_hardware() for config in own] if for_a_trial else own
         with device:
             task = stand_in(first.spec, rows) if for_a_trial and not on_device else None
-            population = Population([configs[place] for place in places], own_seeds, task)
+            population = Population(own, own_seeds, task)
         population.use_launcher(launcher)
         return population
 
     if first.has_own_components:
         audit(build)
-    if on_device and first.run.backend != "reference":
+    if is_replayable(first):
         check_replay(partial(build, range(min(len(seeds), TRIAL_AGENTS))))
     plays = random_play([config.task for config in configs], first.run.backend)
     population = build(range(len(seeds)), for_a_trial=False)
@@ -102,6 +115,7 @@ def _train(
     with closing(Progress(label, int(used.sum()), total, unit)) as progress:
         failed = int(record.fault.count_nonzero())
         for _ in chunks(population):
+            recorder.note_chunk()
             progress.update(int(used.sum()), recorder.measure_speed())
             failed_before, failed = failed, int(record.fault.count_nonzero())
             if failed > failed_before and stop.signal_number:

@@ -9,7 +9,8 @@ import torch
 
 from rc_rl.errors import UserError
 from rc_rl.results import format_1, format_2
-from rc_rl.results.files import FORMAT, atomic, check_format
+from rc_rl.files import atomic
+from rc_rl.results.version import FORMAT, check_format
 
 
 def save(path: Path, owner: str, state: dict[str, Any]) -> None:

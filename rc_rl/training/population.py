@@ -1,6 +1,7 @@
 """The step loop, for every task, reservoir and learner."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -24,10 +25,16 @@ def bytes_per_agent(config: Config) -> int:
     return config.bytes_per_agent() + Record.bytes_per_agent(config.copies, config.run)
 
 
+def is_replayable(config: Config) -> bool:
+    on_device = config.task.component.on_device and not config.on_hardware
+    return on_device and config.run.backend != "reference"
+
+
 class Population(Controllers):
     """Agents and their tasks, in lockstep by step, each in its own episode.
 
-    `task` replaces the configs' own. Unless `learning`, the agents play their best actions.
+    `task` replaces the configs' own. Unless `learning`, the agents play their best actions,
+    whatever their configs say.
     """
 
     def __init__(
@@ -38,11 +45,12 @@ class Population(Controllers):
         learning: bool = True,
     ) -> None:
         super().__init__(configs, seeds)
-        first, self.learning = configs[0], learning
+        first = configs[0]
+        self.learning = learning and first.run.learning
         tasks = [config.task.settings for config in configs for _ in range(self.copies)]
         self.task = task or first.task.component(tasks, copy_seeds(seeds, self.copies))
         self.record = Record(self.agents, self.copies, first.run)
-        self.replayable = self.task.on_device and first.run.backend != "reference"
+        self.replayable = is_replayable(first) and self.task.on_device
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.random_plays: list[RandomPlay] = []
         self.use_launcher(Launcher(first.run.backend))
@@ -67,7 +75,10 @@ class Population(Controllers):
             self.action.copy_(self.learner.step(seen, learner_draw))
         else:
             self.action.copy_(self.learner.greedy(seen))
-        self.record.enter(now, inputs, self.learner.td_error)
+        checked = inputs
+        if (failed := self.reservoir.failed()) is not None:  # the record takes it as one more input
+            checked = torch.cat([inputs, torch.where(failed, torch.nan, 0)[:, None]], 1)
+        self.record.enter(now, checked, self.learner.td_error)
         return inputs, seen
 
     def next_draws(self) -> list[Tensor]:
@@ -97,13 +108,21 @@ class Population(Controllers):
         """Why each agent has failed, or an empty text."""
         causes = [""] * self.agents
         for row in self.record.fault.nonzero().flatten().tolist():
-            agent, fault = row // self.copies, int(self.record.fault[row])
-            what = "the reward"
-            if fault >= BAD_INPUT:
-                what = f"the observation {self.input_names[fault - BAD_INPUT]}"
-            cause = self.task.failure_of(row) or f"{what} was not finite"
+            agent, column = row // self.copies, int(self.record.fault[row]) - BAD_INPUT
+            if column == len(self.input_names):
+                cause = self.reservoir.failure_of(row)
+            else:
+                what = f"the observation {self.input_names[column]}" if column >= 0 else "the reward"
+                cause = self.task.failure_of(row) or f"{what} was not finite"
             causes[agent] = f"{cause} in episode {self.record.played[agent] + 1}"
         return causes
+
+    def failed_in_the_reservoir(self) -> bool:
+        return bool((self.record.fault == BAD_INPUT + len(self.input_names)).any())
+
+    def close(self) -> None:
+        with closing(self.task):
+            self.reservoir.close()
 
     def _components(self) -> dict[str, Stateful]:
         names = ("task", "inputs", "reservoir", "learner", "record")

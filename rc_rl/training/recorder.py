@@ -1,7 +1,9 @@
 """What a batch in training puts on disk: checkpoints, live curves, outcome and policy."""
 
+import copy
 import sys
 import time
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +27,8 @@ class Recorder:
             self._restore()
         self.last_reading: tuple[float, int] | None = None  # the time, and the steps until then
         self.rate = 0.0
+        self._between_chunks: dict[str, Any] = {}
+        self.note_chunk()
 
         # A point that spans batches is drawn live by its first; the summary redraws it whole.
         points, self.seeds = map(np.array, run.plan.agents(index))
@@ -83,8 +87,14 @@ class Recorder:
         for writer, rows in self.writers:
             writer.extend(outcome.take(rows))
 
+    def note_chunk(self) -> None:
+        """Hardware can fail inside a step, so the state that a checkpoint needs is copied now."""
+        if self.population.reservoir.is_hardware:
+            self._between_chunks = copy.deepcopy(self.population.checkpoint())
+
     def save_checkpoint(self) -> None:
-        state = self.population.checkpoint() | {"speed": torch.tensor(self.speed)}
+        state = self._between_chunks or self.population.checkpoint()
+        state = state | {"speed": torch.tensor(self.speed)}
         checkpoint.save(self.folder.checkpoint, self.folder.owner, state)
         self.folder.write_outcome(self.outcome())
 
@@ -93,6 +103,8 @@ class Recorder:
         outcome = self.outcome()
         self.folder.write_outcome(outcome)
         if outcome.failed.all():
+            if self.population.failed_in_the_reservoir():  # which another try would repeat
+                self.save_checkpoint()
             raise UserError(f"Every agent failed. Seed {self.seeds[0]}: {outcome.failure[0]}.")
         for writer, rows in self.writers:
             writer.finish(outcome.take(rows))

@@ -1,9 +1,10 @@
 """The learner: it plays a rollout with a fixed policy, and then takes one natural-gradient step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -97,6 +98,18 @@ class NaturalActorCritic(Learner):
     @classmethod
     def for_playing(cls, settings: NaturalSettings) -> NaturalSettings:
         return replace(settings, copies=1, rollout=CHUNK)
+
+    @classmethod
+    def left_off(cls, settings: NaturalSettings, episodes: float) -> dict[str, Any]:
+        return {
+            "entropy_start": settings.entropy_final,
+            "deviation_start": settings.deviation_final,
+            "novelty": 0.0,
+        }
+
+    def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
+        super().start_from(trained)
+        self.actor.copy_(self.weights)
 
     def draw(self, step: Tensor) -> Tensor:
         return self.distribution.noise(self.chunk_draws(self.keys, step, self.distribution.draws))

@@ -28,3 +28,4 @@ class Purpose(IntEnum):
     COPIES = 12
     NOVELTY = 13
     RANDOM_PLAY = 14
+    DRIFT = 15

@@ -1,14 +1,16 @@
-"""One mask period of the delay equation, Eqs. 1–2 and 7–8 of Kanno & Uchida.
+"""One mask period of a delay equation, such as Eqs. 1–2 and 7–8 of Kanno & Uchida.
 
-With f = β cos²(κ x(t−τ) + πu/4 + φ) + ξ, the linear part has the poles 1/τ_L and 1/τ_H, so
+With f = β F(κ x(t−τ) + g u + φ) + ξ, the linear part has the poles 1/τ_L and 1/τ_H, so
 
     x = τ_H / (τ_H − τ_L) · (low − high),
 
-where `low` and `high` are first-order low-passes of f. Each is advanced exactly for an f that
-is linear over a sub-step: second order, and stable at any step. The filters hold their
-distance from rest, which keeps small signals exact in float32:
+where `low` and `high` are first-order low-passes of f. With no high-pass, `high` stays 0. Each is
+advanced exactly for an f that is linear over a sub-step: second order, and stable at any step.
 
-    cos²(φ + d) − cos²φ = −sin(2φ + d) sin d.
+The kernels work with G(d) = F(φ + d) − F(φ), which keeps small signals exact in float32. For cos²
+that is −sin(2φ + d) sin d. Any other node comes as a table of straight segments. Their ends are
+evenly spaced within each octave of |d| + `FINEST`, so the bits of that float give the segment, and
+one table serves a drive of any size. A segment of NaN marks where the node has no value.
 
 The cost is O(nodes · substeps) per agent and period.
 """
@@ -16,6 +18,10 @@ The cost is O(nodes · substeps) per agent and period.
 from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
+
+FINEST, OCTAVES, PER_OCTAVE = 2.0**-6, 16, 256
+LAST_SEGMENT = OCTAVES * PER_OCTAVE  # on each side; it takes all of |d| beyond 1,024
+FINEST_BITS, SEGMENT_SHIFT = 0x3C80_0000, 15  # a float32 has 23 − 8 bits within one segment
 
 
 class Coefficients(NamedTuple, Generic[T]):
@@ -35,3 +41,6 @@ class Coefficients(NamedTuple, Generic[T]):
     low_noise: T  # these three are the Cholesky factor of ξ's effect over one sub-step
     shared_noise: T
     high_noise: T
+    drive_gain: T  # g
+    phase_shift: T  # how far φ has drifted
+    level: T  # the part of f that is not gain · G; the filters of a new loop are 0

@@ -5,18 +5,23 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from rc_rl.kernels import reservoir
 from rc_rl.kernels.random.cuda import normal_pair
+
+FINEST, FINEST_BITS = tl.constexpr(reservoir.FINEST), tl.constexpr(reservoir.FINEST_BITS)
+SEGMENT_SHIFT = tl.constexpr(reservoir.SEGMENT_SHIFT)
 
 
 def run(*arguments: Any) -> None:
     *tensors, delay = arguments
-    *_, mask, coefficients, _, _, _, history, _, _ = tensors
+    *_, mask, coefficients, tables, _, _, _, _, history, _, _ = tensors
     agents, rows, nodes = mask.shape
     period_kernel[(len(history),)](
         *tensors,
         history.shape[1],
         COPIES=len(history) // agents,
         COLUMNS=coefficients.shape[1],
+        TABLE_ROWS=tables.shape[1],
         INPUTS=rows - 1,
         NODES=nodes,
         DELAY=delay,
@@ -52,8 +57,22 @@ def quantize(signal: tl.tensor, step: tl.tensor, limit: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _forcing(shift: tl.tensor, two_phi: tl.tensor, gain: tl.tensor) -> tl.tensor:
-    return -gain * tl.sin(two_phi + shift) * tl.sin(shift)  # Eq. 7
+def _node(
+    shift: tl.tensor,
+    two_phi: tl.tensor,
+    gain: tl.tensor,
+    table: tl.tensor,
+    TABLE_ROWS: tl.constexpr,
+) -> tl.tensor:
+    """gain · G(shift)."""
+    if TABLE_ROWS == 1:
+        value = -gain * tl.sin(two_phi + shift) * tl.sin(shift)  # Eq. 7
+    else:
+        pattern = (tl.abs(shift) + FINEST).to(tl.int32, bitcast=True) & 0x7FFF_FFFF  # even a NaN's
+        segment = tl.minimum((pattern - FINEST_BITS) >> SEGMENT_SHIFT, TABLE_ROWS // 2 - 1)
+        line = table + 4 * segment + tl.where(shift < 0, 2, 0)
+        value = gain * (tl.load(line) + tl.load(line + 1) * shift)
+    return value
 
 
 # The ring's width depends on the other agents, so it must not select different code.
@@ -66,6 +85,8 @@ def period_kernel(
     washout: tl.tensor,
     mask: tl.tensor,
     coefficients: tl.tensor,
+    tables: tl.tensor,
+    table_of: tl.tensor,
     substeps: tl.tensor,
     keys: tl.tensor,
     elapsed: tl.tensor,
@@ -75,6 +96,7 @@ def period_kernel(
     history_width: tl.tensor,
     COPIES: tl.constexpr,
     COLUMNS: tl.constexpr,
+    TABLE_ROWS: tl.constexpr,
     INPUTS: tl.constexpr,
     NODES: tl.constexpr,
     DELAY: tl.constexpr,
@@ -87,6 +109,8 @@ def period_kernel(
     low_rate, low_slope = tl.load(c + 7), tl.load(c + 8)
     high_rate, high_slope = tl.load(c + 9), tl.load(c + 10)
     low_noise, shared_noise, high_noise = tl.load(c + 11), tl.load(c + 12), tl.load(c + 13)
+    drive_gain, phase_shift, level = tl.load(c + 14), tl.load(c + 15), tl.load(c + 16)
+    table = tables + tl.load(table_of + b) * TABLE_ROWS * 2
     per_node = tl.load(substeps + b).to(tl.int32)
     key, now = tl.load(keys + b), tl.load(elapsed + b)
     low, high = tl.load(filters + 2 * b), tl.load(filters + 2 * b + 1)
@@ -96,13 +120,16 @@ def period_kernel(
 
     playing, beginning = tl.load(active + b), tl.load(continuing + b) == 0
     if playing & beginning & tl.load(resets + b):
-        low, high = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
+        idle = _node(phase_shift, two_phi, gain, table, TABLE_ROWS) + level
+        low = tl.where(high_rate > 0, idle, 0.0).to(tl.float64)
+        high = low
         start = tl.zeros((), tl.int32)
         while start < history_width:
             tl.store(ring + start + lane, 0.0, start + lane < history_width)
             start += BLOCK
     tl.debug_barrier()  # other lanes will read these zeros, and overwrite what was loaded above
 
+    low, high = low - level, high - level
     periods = tl.where(playing, 1 + tl.where(beginning, tl.load(washout + b), 0), 0)
     stop = now + periods * NODES * per_node
     head, done = (now % length).to(tl.int32), tl.zeros((), tl.int32)
@@ -114,14 +141,16 @@ def period_kernel(
         for k in tl.range(INPUTS, loop_unroll_factor=4):
             row = tl.load(own_mask + k * NODES + node, valid, 0.0)
             u += tl.load(inputs + b * INPUTS + k) * row  # Eq. 1
-        phase = 0.7853981633974483 * quantize(mu * u, dac_step, dac_range)
+        phase = drive_gain * quantize(mu * u, dac_step, dac_range) + phase_shift
 
         slot = tl.where(head + lane < length, head + lane, head + lane - length)
         following = tl.where(slot + 1 < length, slot + 1, 0)
-        end = _forcing(kappa * tl.load(ring + following, valid, 0.0) + phase, two_phi, gain)
+        shift = tl.where(valid, kappa * tl.load(ring + following, valid) + phase, 0.0)
+        end = _node(shift, two_phi, gain, table, TABLE_ROWS)
         low_push, high_push = low_rate * end, high_rate * end
         if low_slope != 0:
-            fall = _forcing(kappa * tl.load(ring + slot, valid, 0.0) + phase, two_phi, gain) - end
+            shift = tl.where(valid, kappa * tl.load(ring + slot, valid) + phase, 0.0)
+            fall = _node(shift, two_phi, gain, table, TABLE_ROWS) - end
             low_push += low_slope * fall
             high_push += high_slope * fall
         if low_noise > 0:
@@ -140,5 +169,5 @@ def period_kernel(
         head, done = (head + count) % length, (done + count) % (NODES * per_node)
 
     tl.store(elapsed + b, now)
-    tl.store(filters + 2 * b, low)
-    tl.store(filters + 2 * b + 1, high)
+    tl.store(filters + 2 * b, low + level, playing)
+    tl.store(filters + 2 * b + 1, high + level, playing)

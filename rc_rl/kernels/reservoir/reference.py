@@ -1,12 +1,13 @@
 """The reservoir step in plain torch."""
 
-import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from rc_rl.kernels.random.reference import normal_pair
-from rc_rl.kernels.reservoir import Coefficients
+from rc_rl.kernels.reservoir import FINEST, FINEST_BITS, LAST_SEGMENT, SEGMENT_SHIFT, Coefficients
 
 
 def run(
@@ -16,7 +17,9 @@ def run(
     resets: Tensor,  # [B] bool: return to rest first
     washout: Tensor,  # [B] int64: extra mask periods
     mask: Tensor,  # [B / C, I + 1, N]: C rows in turn share one
-    coefficients: Tensor,  # [B, 14]
+    coefficients: Tensor,  # [B, 17]
+    tables: Tensor,  # [T, 2 (LAST_SEGMENT + 1), 2]: G = [0] + [1] · d; or [1, 1, 2] for cos²
+    table_of: Tensor,  # [B] int64: each row's
     substeps: Tensor,  # [B] int64
     keys: Tensor,  # [B] int64
     elapsed: Tensor,  # [B] int64, advanced: sub-steps so far
@@ -26,16 +29,18 @@ def run(
     delay: int,
 ) -> None:
     resting = active & ~continuing & resets
-    history[resting], filters[resting] = 0, 0
+    history[resting], filters[resting] = 0, rest(coefficients, tables, table_of)[resting]
     periods = active * (1 + ~continuing * washout)
-    phase = math.pi / 4 * drive(inputs, mask, coefficients)
+    c = Coefficients(*coefficients.T[..., None])
+    phase = c.drive_gain * drive(inputs, mask, coefficients) + c.phase_shift
     for period in range(int(periods.max())):
         for count in substeps[periods > period].unique().tolist():
             (agents,) = torch.where((periods > period) & (substeps == count))
             ring, carried = history[agents, : delay * count + 1], filters[agents]
             fine_phase = phase[agents].repeat_interleave(count, 1)
+            node = partial(_node, coefficients[agents], tables, table_of[agents])
             x = _period(
-                fine_phase, coefficients[agents], keys[agents], elapsed[agents], ring, carried
+                node, fine_phase, coefficients[agents], keys[agents], elapsed[agents], ring, carried
             )
             history[agents, : ring.shape[1]], filters[agents] = ring, carried
             states[agents] = x[:, count - 1 :: count]
@@ -45,9 +50,30 @@ def run(
 def drive(inputs: Tensor, mask: Tensor, coefficients: Tensor) -> Tensor:
     """The level u [B, N] of each node, as the DAC puts it out."""
     c = Coefficients(*coefficients.T[..., None])
+    return quantize(c.mu * masked(inputs, c.bias, mask), c.dac_step, c.dac_range)
+
+
+def masked(inputs: Tensor, bias: Tensor, mask: Tensor) -> Tensor:
+    """M (s, b) of Eq. 1."""
     mask = mask.repeat_interleave(len(inputs) // len(mask), 0)
-    u = c.mu * (torch.cat([inputs, c.bias], 1)[..., None] * mask).sum(1)  # Eq. 1
-    return quantize(u, c.dac_step, c.dac_range)
+    return (torch.cat([inputs, bias], 1)[..., None] * mask).sum(1)
+
+
+def rest(coefficients: Tensor, tables: Tensor, table_of: Tensor) -> Tensor:
+    """The filters [B, 2] that give x = 0. A high-pass has then taken up all of the idle f."""
+    c = Coefficients(*coefficients.T[..., None])
+    idle = _node(coefficients, tables, table_of, c.phase_shift) + c.level
+    return torch.where(c.high_rate > 0, idle, 0).double().expand(-1, 2)
+
+
+def _node(coefficients: Tensor, tables: Tensor, table_of: Tensor, shift: Tensor) -> Tensor:
+    """gain · G(shift)."""
+    c = Coefficients(*coefficients.T[..., None])
+    if tables.shape[1] == 1:
+        return -c.gain * torch.sin(c.two_phi + shift) * torch.sin(shift)  # Eq. 7
+    segment = ((shift.abs() + FINEST).view(torch.int32) - FINEST_BITS) >> SEGMENT_SHIFT
+    line = tables[table_of[:, None], 2 * segment.clamp(0, LAST_SEGMENT) + (shift < 0)]
+    return c.gain * (line[..., 0] + line[..., 1] * shift)
 
 
 def quantize(signal: Tensor, step: Tensor, limit: Tensor) -> Tensor:
@@ -57,6 +83,7 @@ def quantize(signal: Tensor, step: Tensor, limit: Tensor) -> Tensor:
 
 
 def _period(
+    node: Callable[[Tensor], Tensor],
     phase: Tensor,
     coefficients: Tensor,
     keys: Tensor,
@@ -67,15 +94,11 @@ def _period(
     """x at every sub-step of one period. Within one delay, f depends on known history only."""
     c = Coefficients(*coefficients.T[..., None])
     length, pieces = ring.shape[1], []
-
-    def forcing(delayed: Tensor, phase: Tensor) -> Tensor:
-        shift = c.kappa * delayed + phase
-        return -c.gain * torch.sin(c.two_phi + shift) * torch.sin(shift)  # Eq. 7
-
+    filters -= c.level
     for block in phase.split(length - 1, 1):
         now = elapsed[:, None] + torch.arange(block.shape[1], device=elapsed.device)
-        start = forcing(ring.gather(1, now % length), block)
-        end = forcing(ring.gather(1, (now + 1) % length), block)
+        start = node(c.kappa * ring.gather(1, now % length) + block)
+        end = node(c.kappa * ring.gather(1, (now + 1) % length) + block)
         shared, own = normal_pair(keys[:, None], now)
         low_push = c.low_rate * end + c.low_slope * (start - end) + c.low_noise * shared
         high_push = c.high_rate * end + c.high_slope * (start - end) + c.shared_noise * shared
@@ -85,6 +108,7 @@ def _period(
         ring.scatter_(1, now % length, pieces[-1])
         filters[:, 0], filters[:, 1] = low[:, -1], high[:, -1]
         elapsed = elapsed + block.shape[1]
+    filters += c.level
     return torch.cat(pieces, 1)
 
 

@@ -13,8 +13,6 @@ import numpy as np
 
 from rc_rl.errors import UserError
 
-FORMAT = 3
-
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
@@ -59,15 +57,6 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             f"{path} is damaged ({error}). Restore it, or delete its folder and resume to "
             "train that batch again."
         ) from None
-
-
-def check_format(version: object, path: Path) -> None:
-    if isinstance(version, int) and version > FORMAT:
-        raise UserError(
-            f"{path} has format {version}, newer than this rc_rl's {FORMAT}. Upgrade rc_rl."
-        )
-    if version not in range(1, FORMAT + 1):
-        raise UserError(f"{path} was not written by rc_rl.")
 
 
 @contextmanager

@@ -1,0 +1,70 @@
+"""A recording as unbroken stretches of levels and samples, some to fit and some to check."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rc_rl.errors import UserError
+
+WANTED, LEAST = 120_000, 2000  # samples
+LONGEST = 30_000  # samples in one stretch
+WARM_UP = 30  # periods: a stretch that does not begin at rest is not compared until then
+
+
+class Stretch(NamedTuple):
+    levels: np.ndarray  # [periods, nodes]
+    samples: np.ndarray
+    skipped: int  # periods at its start that only bring the simulation to the bench's state
+
+
+def read_stretches(files: Sequence[Path]) -> tuple[list[Stretch], list[Stretch]]:
+    """From the recording's start, where drift has done least. Every third is kept for checking."""
+    stretches: list[Stretch] = []
+    for stretch in (each for file in files for each in _of_file(file)):
+        if not stretches or stretch.levels.shape[1] == stretches[0].levels.shape[1]:
+            stretches.append(stretch)
+        if size(stretches) >= WANTED:
+            break
+    if size(stretches) < LEAST:
+        raise UserError(
+            f"{files[0].parent if files[1:] else files[0]} is too short: it has {size(stretches):,} "
+            f"samples to fit, and needs {LEAST:,}. Record for longer. Unless the loop begins at "
+            f"rest, the first {WARM_UP} periods do not count."
+        )
+    if len(stretches) == 1:
+        levels, samples, skipped = stretches[0]
+        cut = skipped + 2 * (len(levels) - skipped) // 3
+        return [Stretch(levels[:cut], samples[:cut], skipped)], [Stretch(levels, samples, cut)]
+    return [each for n, each in enumerate(stretches) if n % 3 != 1], stretches[1::3]
+
+
+def size(stretches: Sequence[Stretch]) -> int:
+    return sum(each.samples[each.skipped :].size for each in stretches)
+
+
+def _of_file(file: Path) -> Iterator[Stretch]:
+    levels, samples, from_rest = _arrays(file)
+    sound = np.isfinite(levels).all(1) & np.isfinite(samples).all(1)
+    longest = max(LONGEST // levels.shape[1], 2 * WARM_UP)
+    starts = np.flatnonzero(from_rest | ~sound | np.append(True, ~sound[:-1]))
+    for first, end in zip(starts, [*starts[1:], len(levels)], strict=True):
+        for start in range(first, end if sound[first] else first, longest):
+            own, skipped = slice(start, min(start + longest, end)), 0 if from_rest[start] else WARM_UP
+            if own.stop - start > skipped:
+                yield Stretch(levels[own], samples[own], skipped)
+
+
+def _arrays(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    form = "It must be an .npz file with `levels` and `samples`, both [periods, nodes]."
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            levels, samples = (archive[name].astype(np.float32) for name in ("levels", "samples"))
+            from_rest = archive.get("from_rest", np.zeros(len(levels))).astype(bool)
+    except Exception as error:  # NumPy and zipfile have many ways to say so
+        raise UserError(f"{file} cannot be read ({error}). {form}") from None
+    fits = levels.shape == samples.shape and from_rest.shape == levels.shape[:1]
+    if levels.ndim != 2 or not levels.size or not fits:
+        raise UserError(f"{file} has the shapes {levels.shape} and {samples.shape}. {form}")
+    return levels, samples, from_rest

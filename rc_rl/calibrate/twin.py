@@ -1,0 +1,129 @@
+"""Fit a recording, show the fit, and give the settings of the bench's simulated twin."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from rc_rl.analysis.tables import text_table
+from rc_rl.calibrate.fit import WIDEST, Fit, fit, misfit
+from rc_rl.calibrate.stretches import Stretch, read_stretches, size
+from rc_rl.config.keys import prefixed, under, unknown_key
+from rc_rl.errors import UserError
+from rc_rl.figures import style
+from rc_rl.figures.page import Page
+from rc_rl.reservoirs.delay.loop import DelayLoop
+from rc_rl.reservoirs.kinds import reservoir_part
+from rc_rl.results.summary import write_csv
+from rc_rl.training.stepper import computing_on
+
+HEADINGS = ["setting", "value", "standard error"]
+POOR_FIT = 0.1  # the misfit's r.m.s., as a share of the samples'
+VAGUE = 0.1  # a standard error, as a share of its value
+NODES_SHOWN, DOTS_SHOWN = 60, 4000
+
+
+def calibrate(
+    files: Sequence[Path], of_the_bench: Mapping[str, Any], typed: Mapping[str, Any], folder: Path
+) -> tuple[dict[str, Any], str]:
+    """Returns the twin's `reservoir.` settings, and what to print. Typed settings are held fixed."""
+    to_fit, to_check = read_stretches(files)
+    nodes = {"reservoir.nodes": to_fit[0].levels.shape[1]}
+    part = reservoir_part({**of_the_bench, "reservoir.kind": "electro_optic", **typed, **nodes})
+    _check(part.component, part.settings, typed, to_fit)
+    with computing_on(torch.device("cpu"), 1):
+        found = fit(part, list(under("reservoir.", typed)), to_fit)
+        errors = misfit(part.component, [found.settings], to_check)[0] - found.offset
+    samples = np.concatenate([each.samples[each.skipped :].ravel() for each in to_check])
+    noise = math.sqrt(np.mean(errors**2))
+
+    loop = replace(found.settings, substeps=part.settings.substeps)
+    if "reservoir.detection_noise" not in typed:
+        loop = replace(loop, detection_noise=noise)
+    if loop.kind == "electro_optic":  # cos² repeats
+        loop = replace(loop, phi=math.remainder(loop.phi, math.pi))
+    if loop.dac_range and not loop.dac_bits:  # a bench clips even with no bits, and a loop does not
+        loop = replace(loop, dac_bits=24)
+
+    names = [*found.errors, "delay_nodes", "theta", "detection_noise"]
+    columns = {
+        "setting": [f"reservoir.{name}" for name in names],
+        "value": [getattr(loop, name) for name in names],
+        "standard_error": [found.errors.get(name) for name in names],
+    }
+    rows = [
+        [key, f"{value:.4g}", "" if error is None else f"{error:.1g}"]
+        for key, value, error in zip(*columns.values(), strict=True)
+    ]
+    summary = (
+        f"Fitted to {size(to_fit):,} samples. On {len(samples):,} others it misses by "
+        f"{noise / samples.std():.1%} of their deviation, which the twin takes as detection noise."
+    )
+    warnings = _warnings(found, noise / samples.std(), noise)
+    write_csv(folder / "calibration.csv", columns)
+    page = Page(folder, "rc_rl: calibration")
+    page.text(summary)
+    for text in warnings:
+        page.text(text, warning=True)
+    page.table(HEADINGS, rows)
+    page.figure(_figure(samples, samples - errors), "fit", "Samples that were not used in the fit.")
+    page.save("report.html")
+    used = {key: value for key, value in loop.values().items() if key not in loop.unmet_needs()}
+    return prefixed("reservoir.", used), "\n".join([text_table(HEADINGS, rows), summary, *warnings])
+
+
+def _check(component: Any, loop: Any, typed: Mapping[str, Any], to_fit: Sequence[Stretch]) -> None:
+    if not issubclass(component, DelayLoop):
+        raise UserError("Only one simulated delay loop can be fitted. Leave out reservoir.kind.")
+    known = prefixed("reservoir.", loop.values())
+    for key in typed.keys() - known.keys():
+        raise unknown_key(key, known)
+    if typed.get("reservoir.nodes", loop.nodes) != loop.nodes:
+        raise UserError(f"The recording has {loop.nodes} nodes. Leave out reservoir.nodes.")
+    for name in "levels", "samples":
+        if not np.ptp(np.concatenate([getattr(each, name) for each in to_fit])):
+            raise UserError(f"The recording's {name} never change. Check the bench, and record anew.")
+
+
+def _warnings(found: Fit, share: float, noise: float) -> list[str]:
+    loop, warnings = found.settings, []
+    if share > POOR_FIT:
+        warnings.append(
+            "The fit is poor. Check the node (reservoir.kind), reservoir.delay_nodes, the scope's "
+            "timing, and whether the loop keeps its state between calls (reservoir.forgets)."
+        )
+    vague = [
+        name
+        for name, error in found.errors.items()
+        if error > VAGUE * max(abs(getattr(loop, name)), 0.1 * (name in ("phi", "kappa")))
+        or (name == "tau_low" and loop.theta / loop.tau_low > WIDEST / 4)
+    ]
+    if vague:
+        warnings.append(
+            f"The samples say little of {' and '.join(vague)}, so do not take that for a "
+            "measurement. Give the value if you know it."
+        )
+    if abs(found.offset) > noise:
+        warnings.append(
+            f"The samples lie {found.offset:+.3g} from the twin's. Subtract that in your play()."
+        )
+    return warnings
+
+
+def _figure(recorded: np.ndarray, simulated: np.ndarray) -> Figure:
+    figure, (trace, dots) = style.new_figure(1, 2, (8, 3.4), width_ratios=(2, 1))
+    last = slice(-NODES_SHOWN, None)
+    trace.plot(recorded[last], "o", color=style.PALETTE[1], markersize=3.5, label="bench")
+    trace.plot(simulated[last], color=style.PALETTE[0], linewidth=1, label="twin")
+    trace.set(xlabel="Node", ylabel="Sample")
+    some = slice(None, None, -(-len(recorded) // DOTS_SHOWN))
+    misses = (recorded - simulated)[some]
+    dots.plot(simulated[some], misses, ".", color=style.PALETTE[0], markersize=1.5, alpha=0.4)
+    dots.set(xlabel="The twin's sample", ylabel="Bench − twin")
+    style.legend(figure)
+    return figure

@@ -1,0 +1,165 @@
+"""A bench as a reservoir: the mask and the episodes are ours, and the loop is real."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rc_rl.config import per_agent
+from rc_rl.config.keys import FrozenDict
+from rc_rl.config.settings import named_code
+from rc_rl.errors import HardwareError, UserError
+from rc_rl.kernels.reservoir.reference import masked, quantize
+from rc_rl.reservoirs.base import Reservoir
+from rc_rl.reservoirs.bench.connection import Connection
+from rc_rl.reservoirs.bench.recording import Recording
+from rc_rl.reservoirs.drive import DriveSettings, converter_step, hardware, make_masks
+from rc_rl.state import constant
+
+
+class BenchSettings(DriveSettings):
+    dac_range: float | None = hardware(
+        None, "No level goes beyond ± this; null is μ (inputs + |b|).", within=(1e-6, 1e6)
+    )
+    bench: str | None = hardware(None, "Your class, as module:Class.", is_code=True)
+    bench_kwargs: FrozenDict = hardware(FrozenDict(), "Keywords for it, such as an address.")
+    forgets: bool = hardware(False, "The loop is back at rest by the next call of play.")
+    fade_periods: int = per_agent(
+        50, "Periods after which the loop has forgotten an input.", within=(1, 10_000)
+    )
+    timeout: float = hardware(60.0, "Seconds that one call may take.", within=(1e-3, 1e6))
+
+    def opener(self) -> Callable[[], Any]:
+        """What makes an instance of the user's class."""
+        found = named_code("reservoir.bench", self.bench, "my_lab:MyBench")
+        if not hasattr(found, "play"):
+            raise UserError(f"reservoir.bench={self.bench} must be a class with play(levels).")
+        try:
+            inspect.signature(found).bind(**self.bench_kwargs)
+        except TypeError as error:
+            raise UserError(
+                f"reservoir.bench={self.bench}: {error}. Give its keywords as "
+                "reservoir.bench_kwargs.NAME=VALUE."
+            ) from None
+        return partial(found, **self.bench_kwargs)
+
+
+@dataclass
+class _Link:
+    """What belongs to this process, and to no checkpoint."""
+
+    connection: Connection | None = None
+    recording: Recording | None = None
+    holds_recent: bool = False  # the loop's state follows from the recent periods
+
+
+class BenchReservoir(Reservoir):
+    """One agent's loop. The bench is opened at the first step, and stays open until `close`.
+
+    A loop that holds its state gets each period once. One that `forgets` gets the last
+    `fade_periods` again before each, and so does any loop after it has been opened anew.
+    """
+
+    Settings: ClassVar[type[Any]] = BenchSettings
+    is_hardware = True
+
+    @classmethod
+    def check(cls, settings: BenchSettings, input_names: Sequence[str]) -> None:
+        settings.opener()
+        settings.check_mask(input_names)
+
+    def build(self, settings: Sequence[BenchSettings], seeds: Sequence[int]) -> None:
+        if len(seeds) > 1:
+            raise UserError("One bench serves one agent at a time. Give one seed.")
+        self.settings, self._link = settings[0], _Link()
+        self.mask_rows = constant(make_masks(settings, seeds, self.input_names))
+        self.recent = torch.zeros(self.settings.fade_periods, self.nodes)  # levels, oldest first
+        self.since_rest = torch.zeros(1, dtype=torch.int64)  # periods
+
+    @property
+    def mask(self) -> Tensor:
+        """[1, nodes, inputs + 1]; the last column multiplies the bias."""
+        return self.mask_rows.transpose(1, 2)
+
+    def drive(self, inputs: Tensor) -> Tensor:
+        """[1, inputs] → [1, nodes]: the level of u(t) during each node, within the DAC's range."""
+        own, limit = self.settings, self.settings.dac_limit(self.inputs)
+        step, bound = inputs.new_tensor([converter_step(own.dac_bits, limit), limit])
+        if float(bound) > limit:  # float32 has rounded it up
+            bound = torch.nextafter(bound, torch.zeros_like(bound))
+        levels = own.mu * masked(inputs, inputs.new_full((1, 1), own.bias), self.mask_rows)
+        return quantize(levels, step, bound).clamp(-bound, bound)
+
+    def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
+        levels = self.drive(inputs)
+        if not (active and inputs.isfinite().all() and levels.isfinite().all()):
+            return inputs.new_zeros(1, self.nodes)  # the agent has finished, or is about to fail
+        if not continuing:
+            levels = levels.expand(1 + self.settings.washout, -1)
+            if self.settings.reset:
+                self.reset()
+        known = self.recent[max(len(self.recent) - int(self.since_rest), 0) :]
+        if self._link.holds_recent:
+            samples = self._play(levels, from_rest=False)
+        else:
+            samples = self._play_from_rest(torch.cat([known, levels]))
+        self._link.holds_recent = not self.settings.forgets
+        self.recent.copy_(torch.cat([self.recent, levels])[-len(self.recent) :])
+        self.since_rest += len(levels)
+        return torch.tensor(samples[-1:], device=inputs.device)
+
+    def _play_from_rest(self, levels: Tensor) -> np.ndarray:
+        connection = self._connection()
+        if connection.can_reset and not (self.settings.forgets and self.since_rest):
+            connection.reset()
+        elif not self.settings.forgets:  # it has no reset(), so it is left to fade
+            return self._play(torch.cat([torch.zeros_like(self.recent), levels]), from_rest=False)
+        return self._play(levels, from_rest=True)
+
+    def _play(self, levels: Tensor, from_rest: bool) -> np.ndarray:
+        played, connection = np.array(levels.cpu().numpy()), self._connection()
+        samples = np.full(played.shape, np.nan, np.float32)
+        try:
+            samples = connection.play(played.astype(float))
+        finally:
+            if self._link.recording:
+                self._link.recording.add(played, samples, from_rest)
+        if len(faults := np.argwhere(~np.isfinite(samples))):
+            value, node = samples[tuple(faults[0])], faults[0, 1]
+            raise HardwareError(f"The bench's play() gave {value} for node {node}: not finite.")
+        return samples
+
+    def _connection(self) -> Connection:
+        if self._link.connection is None:
+            self._link.connection = Connection(self.settings.opener(), self.settings.timeout)
+        return self._link.connection
+
+    def reset(self) -> None:
+        self.since_rest.zero_()
+        self._link.holds_recent = False
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        super().restore(saved)
+        self._link.holds_recent = False
+
+    def policy(self) -> dict[str, Tensor]:
+        return {"mask": self.mask}
+
+    def record_into(self, folder: Path) -> None:
+        self._link.recording = Recording(folder)
+
+    def close(self) -> None:
+        link, connection = self._link, self._link.connection
+        link.connection, link.holds_recent = None, False
+        try:
+            if connection:
+                connection.close()
+        finally:
+            if link.recording:
+                link.recording.flush()

@@ -1,0 +1,86 @@
+"""The error model: how many sub-steps per node keep the node states within 0.5%."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rc_rl.reservoirs.delay.settings import DelaySettings
+
+ERROR_BUDGET = 0.004  # the promise is 0.5%
+SETTLED = 8  # over a sub-step longer than this many τ_L, f is a plateau and not a ramp
+USUAL_INPUTS = 4  # a node is judged over the range that so many inputs of ±1 would reach
+STEEP = 4  # no stable loop has more gain for long, however steep its node is in places
+
+
+class Gains(NamedTuple):
+    """Of a small signal, on one trip round the loop."""
+
+    greatest: float
+    typical: float  # a bound on the r.m.s. along a signal's path
+    curvature: float  # `Node.curvature`
+
+
+def substeps_needed(loop: DelaySettings, gains: Gains) -> int:
+    if gains.greatest == 0:
+        return 1  # f is constant over each node, so one step is exact
+    width, error = loop.theta / loop.tau_low, _plateau_error(loop, gains)
+    if loop.noise == 0 and width > SETTLED and error < ERROR_BUDGET:
+        return 1
+    # Interpolating f adds h²/6 to the τ_L² by which each trip round the loop spreads an edge.
+    # Noise must also meet the low-pass on each trip, or the loop would amplify it too much.
+    longest = math.sqrt(ERROR_BUDGET / (0.12 * error + 1e-12))
+    return math.ceil(width / min(longest, 2 if loop.noise > 0 else 4))
+
+
+def _plateau_error(loop: DelaySettings, gains: Gains) -> float:
+    """A bound on the relative error of treating f as flat over each node.
+
+    The terms are derived; their factors are an envelope of measured errors, which
+    `benchmarks/accuracy.py` checks on random parameters.
+    """
+    # A Poisson(θ/τ_L) number of trips fits in a node; longer echoes are still on their way.
+    width, margin = loop.theta / loop.tau_low, max(1 - gains.typical, 0)
+    error = 1.5 * math.exp(-width * margin)
+    if loop.tau_high:
+        # The high-pass integrates the edges too: they average out, unless F is curved at φ.
+        droop = loop.theta / loop.tau_high
+        error += (2.8 / math.sqrt(min(loop.nodes, 1 / droop)) + 0.7 * gains.curvature) / width
+        # It also tilts each plateau, and the loop amplifies the tilt.
+        error += 0.2 * droop * (1 + 10 * droop + 0.13 / max(margin, 0.01))
+    return gains.greatest * min(error, max(gains.greatest, 1))
+
+
+def worst_gains(loop: DelaySettings) -> Gains:
+    """Over all that the drift can reach. With no limit, that is up to the edge of stability."""
+    feedback, limit = abs(loop.kappa) * loop.beta, loop.drift_limit
+    if not loop.drift_rate:
+        return _gains(loop, feedback, loop.phi)
+    shares = np.linspace(0 if loop.drift == "ramp" else -1, 1, 9) * np.sign(loop.drift_rate)
+    if loop.drift_of == "phi":
+        every = [_gains(loop, feedback, loop.phi + d) for d in shares * (limit or math.pi)]
+        return Gains(*np.max(every, axis=0).tolist())
+    if limit is None:
+        greatest, _, curvature = _gains(loop, feedback, loop.phi)
+        return Gains(max(greatest, 1), 1, curvature)
+    own, other = (loop.kappa, loop.beta) if loop.drift_of == "kappa" else (loop.beta, loop.kappa)
+    return _gains(loop, float(np.abs((own + shares * limit) * other).max()), loop.phi)
+
+
+def _gains(loop: DelaySettings, feedback: float, phi: float) -> Gains:
+    """`feedback` is |κβ|."""
+    node = loop.node(phi)
+    reach = loop.drive_gain * loop.mu * (USUAL_INPUTS + abs(loop.bias)) + 1e-6
+    idle = 0 if loop.tau_high else abs(np.nan_to_num(node.value))
+    reach += 2 * feedback * (node.swing(reach) + idle)
+    greatest = feedback * node.steepest(reach)
+    if greatest > STEEP:
+        greatest = max(STEEP, feedback * node.steepest(1e-6))
+    typical = greatest
+    # Each node has its own bias, so they sit at different slopes of F. That helps only if a
+    # signal meets many different nodes before it returns to its own.
+    nodes_met = loop.nodes // math.gcd(loop.nodes, loop.delay)
+    is_spread = loop.mask == "uniform" and not loop.mask_file and (loop.dac_bits or 8) >= 4
+    if is_spread and nodes_met >= 100:
+        typical = feedback * node.mean_slope(reach, loop.drive_gain * loop.mu * abs(loop.bias))
+    return Gains(greatest, typical, node.curvature(reach))

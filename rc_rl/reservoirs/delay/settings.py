@@ -1,0 +1,120 @@
+"""The settings that every simulated delay loop has. Times are in seconds."""
+
+import math
+from typing import TYPE_CHECKING, ClassVar
+
+from rc_rl.config import Need, structural
+from rc_rl.reservoirs.delay.nodes import Node
+from rc_rl.reservoirs.drive import DriveSettings, hardware
+
+SECONDS = (1e-15, 1e3)
+MAX_SUBSTEPS = 4096
+_DRIFTS = Need("reservoir.drift_rate", lambda loop: loop.drift_rate != 0)
+
+
+class DelaySettings(DriveSettings):
+    """A subclass gives the node, and says what β, κ, φ, g and τ_H are.
+
+    Attributes:
+        gain_keys: The settings that make the loop's gain, for messages.
+        node_keys: Those that choose the node, for `rc-rl export`.
+        fitted: What `rc-rl calibrate` fits besides the filters, each with a range in which to begin.
+    """
+
+    gain_keys: ClassVar[str]
+    node_keys: ClassVar[tuple[str, ...]] = ()
+    fitted: ClassVar[dict[str, tuple[float, float]]]
+
+    delay_nodes: int | None = structural(
+        None,
+        "Delay τ, in node intervals; null is nodes − 1.",
+        within=(1, 400_000),
+        in_evaluation=True,
+    )
+    theta: float = hardware(5e-8, "Node interval θ.", within=SECONDS)
+    tau_low: float = hardware(1 / (2e8 * math.pi), "Low-pass time constant.", within=SECONDS)
+    noise: float = hardware(0.0, "Deviation that ξ gives x with the loop open.", within=(0, 10))
+    substeps: int | None = hardware(
+        None, "Integration steps per node; null chooses for 0.5% error.", within=(1, MAX_SUBSTEPS)
+    )
+    detection_noise: float = hardware(0.0, "Deviation added to each sample.", within=(0, 10))
+    adc_bits: int | None = hardware(
+        None, "Bit depth of the samples; null is exact.", within=(1, 24)
+    )
+    adc_range: float | None = hardware(
+        None,
+        "The ADC clips at ± this; null is β.",
+        within=(1e-6, 1e6),
+        needs=Need("reservoir.adc_bits", lambda loop: loop.adc_bits is not None),
+    )
+    drift_rate: float = hardware(
+        0.0, "Change per step: a ramp's, a sine's greatest, a walk's r.m.s.", within=(-1, 1)
+    )
+    drift: str = hardware(
+        "ramp", "The drift's shape.", choices=("ramp", "sine", "walk"), needs=_DRIFTS
+    )
+    drift_of: str = hardware("phi", "What drifts.", choices=("phi", "kappa", "beta"), needs=_DRIFTS)
+    drift_limit: float | None = hardware(
+        None,
+        "The farthest that it goes, which is a sine's amplitude; null is no limit.",
+        within=(1e-9, 100),
+        needs=_DRIFTS,
+    )
+
+    if TYPE_CHECKING:  # settings of a subclass, or constants
+
+        @property
+        def beta(self) -> float: ...
+        @property
+        def kappa(self) -> float: ...
+        @property
+        def phi(self) -> float: ...
+        @property
+        def drive_gain(self) -> float: ...
+        @property
+        def tau_high(self) -> float | None: ...
+
+    def node(self, phi: float) -> Node:
+        """F about `phi`."""
+        raise NotImplementedError
+
+    def beyond_the_node(self) -> str:
+        """What it means when the drive leaves the node's domain."""
+        low, high = self.node(self.phi).domain
+        return (
+            f"the drive reached a pole of the node or an end of its range, z = {low:.3g} to "
+            f"{high:.3g} (lower reservoir.mu, or the feedback)"
+        )
+
+    @property
+    def delay(self) -> int:
+        """τ/θ."""
+        return self.delay_nodes or max(self.nodes - 1, 1)
+
+    @property
+    def adc_limit(self) -> float:
+        return self.adc_range or self.beta
+
+
+class ModulatorSettings(DelaySettings):
+    """Of a loop with Eq. 7's β F(κ x + g u + φ). The defaults are the paper's."""
+
+    gain_keys = "reservoir.kappa × reservoir.beta"
+    fitted: ClassVar[dict[str, tuple[float, float]]] = {
+        "kappa": (-1, 1),
+        "phi": (-math.pi / 2, math.pi / 2),
+        "beta": (0.5, 2),
+        "drive_gain": (0.4, 1.6),
+    }
+
+    tau_high: float | None = hardware(
+        1 / (1e4 * math.pi), "High-pass time constant; null is no high-pass.", within=SECONDS
+    )
+    beta: float = hardware(1.0, "Modulator gain β.", within=(0, 100))
+    kappa: float = hardware(
+        0.9, "Feedback strength κ; 0 opens the loop.", within=(-100, 100), search="interval(0, 0.9)"
+    )
+    phi: float = hardware(-math.pi / 4, "Modulator offset φ, in radians.", within=(-100, 100))
+    drive_gain: float = hardware(
+        math.pi / 4, "g: the radians that one unit of the level u gives.", within=(1e-6, 100)
+    )

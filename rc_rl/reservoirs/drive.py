@@ -1,0 +1,76 @@
+"""What drives a delay loop, simulated or real: the mask, the input's gain and the DAC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rc_rl.config import Need, per_agent
+from rc_rl.reservoirs.base import NodeSettings
+from rc_rl.reservoirs.mask_files import read_mask
+from rc_rl.reservoirs.masks import random_weights
+
+
+def hardware(default: Any, help: str, **details: Any) -> Any:
+    """Declare a setting that may change under the trained weights."""
+    return per_agent(default, help, in_evaluation=True, **details)
+
+
+class DriveSettings(NodeSettings):
+    mu: float = hardware(0.8, "Input gain μ.", within=(0, 100))
+    bias: float = hardware(1.0, "Input bias b.", within=(-100, 100))
+    mask: str = per_agent(
+        "uniform",
+        "Distribution of the mask's values on [−1, 1].",
+        choices=("uniform", "binary", "multilevel"),
+        needs=Need("no reservoir.mask_file", lambda loop: not loop.mask_file),
+    )
+    mask_levels: int = per_agent(
+        4,
+        "Evenly spaced values of a multilevel mask.",
+        within=(2, 65_536),
+        needs=Need("reservoir.mask=multilevel", lambda loop: loop.mask == "multilevel"),
+    )
+    mask_file: str | None = per_agent(
+        None, "A .npy or CSV mask for all seeds: nodes rows, inputs + 1 columns.", is_file=True
+    )
+    mask_headings: bool = per_agent(
+        True,
+        "Order a CSV mask's columns by their headings; false takes them as they stand.",
+        needs=Need("reservoir.mask_file", lambda loop: bool(loop.mask_file)),
+    )
+    dac_bits: int | None = hardware(None, "Bit depth of u(t); null is exact.", within=(1, 24))
+    dac_range: float | None = hardware(
+        None,
+        "The DAC clips at ± this; null is μ (inputs + |b|).",
+        within=(1e-6, 1e6),
+        needs=Need("reservoir.dac_bits", lambda loop: loop.dac_bits is not None),
+    )
+
+    def dac_limit(self, inputs: int) -> float:
+        return self.dac_range or self.mu * (inputs + abs(self.bias))
+
+    def check_mask(self, input_names: Sequence[str]) -> None:
+        if self.mask_file:
+            read_mask(self.mask_file, self.nodes, input_names, self.mask_headings)
+
+
+def converter_step(bits: int | None, limit: float) -> float:
+    """The spacing of 2^bits levels from −limit to limit, or 0 for no converter."""
+    return 2 * limit / (2**bits - 1) if bits else 0.0
+
+
+def make_masks(
+    settings: Sequence[DriveSettings], seeds: Sequence[int], input_names: Sequence[str]
+) -> Tensor:
+    """[B, inputs + 1, nodes]."""
+    nodes = settings[0].nodes
+    levels = [{"uniform": 0, "binary": 2}.get(s.mask, s.mask_levels) for s in settings]
+    masks = random_weights(seeds, len(input_names) + 1, nodes, levels=levels)
+    sources = [(each.mask_file, each.mask_headings) for each in settings]
+    for file, by_headings in set(sources):
+        if file:
+            agents = [b for b, source in enumerate(sources) if source == (file, by_headings)]
+            masks[agents] = torch.tensor(read_mask(file, nodes, input_names, by_headings).T)
+    return masks
