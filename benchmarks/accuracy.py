@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from rc_rl import ElectroOpticReservoir
-from rc_rl.reservoirs.electro_optic import LoopSettings
 from rc_rl.reservoirs.delay.settings import MAX_SUBSTEPS
+from rc_rl.reservoirs.electro_optic import LoopSettings
 
 TRIALS = 2000
 TAU_LOW = LoopSettings().tau_low

@@ -21,6 +21,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("rc_rl.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'rc_rl' has no attribute {name!r}")
     return getattr(importlib.import_module(f"rc_rl.{_HOMES[name]}"), name)

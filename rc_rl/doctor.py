@@ -132,7 +132,7 @@ def _check_resume(config: Config) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         for stops in 0, 2:
             run = RunFolder(Path(scratch) / str(stops), Plan([]))
-            planning.extend(run.plan, {}, [Job(config, range(2))], Placement())
+            planning.extend(run.plan, [Job(config, range(2))], Placement())
             for _ in range(stops):
                 stop = StopRequest()
                 stop.signal_number = 1  # so it checkpoints and stops after one chunk

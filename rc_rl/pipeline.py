@@ -18,6 +18,7 @@ from rc_rl.config.keys import prefixed
 from rc_rl.config.settings import Part, declared_by
 from rc_rl.envs import Environment, GymnasiumTask, Maze, TaskSpec, task_part
 from rc_rl.envs.maze.batched import MAZE_ID
+from rc_rl.errors import UserError
 from rc_rl.reservoirs import Reservoir
 from rc_rl.reservoirs.direct import Direct
 from rc_rl.reservoirs.kinds import KINDS, reservoir_part

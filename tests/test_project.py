@@ -17,6 +17,7 @@ LAYERS = [
     "sweep",
     "calibrate",
     "characterize",
+    "plot",
     "figures",
     "analysis",
     "training",

@@ -17,7 +17,7 @@ from rc_rl.agents.maze import (
     clock_values,
     shared_tables,
 )
-from rc_rl.config import per_agent
+from rc_rl.config import Quantity, per_agent
 from rc_rl.envs import TaskSpec
 from rc_rl.envs.maze.rules import MAX_STEPS
 from rc_rl.state import column, constant
@@ -57,20 +57,26 @@ class ActorCritic(MazeLearner):
 
     class Settings(LearnerSettings):
         clocks: int = clock_count(24)
-        alpha: float = per_agent(1.0, "The clocks' sharpness α.", within=(0, 1e6))
+        alpha: float = per_agent(
+            1.0, "The clocks' sharpness α.", within=(0, 1e6), quantity=Quantity("Sharpness", "α")
+        )
         gamma: float = per_agent(0.9, "Discount γ.", within=(0, 1))
         eta: float = per_agent(
             3.0,
             "The actor's learning rate η.",
             within=(0, 1e6),
             search="tag(log, interval(0.3, 10))",
+            quantity=Quantity("Learning rate", "η"),
         )
-        temperature: float = per_agent(1.0, "Gibbs temperature T.", within=(1e-6, 1e6))
+        temperature: float = per_agent(
+            1.0, "Gibbs temperature T.", within=(1e-6, 1e6), quantity=Quantity("Temperature", "T")
+        )
         eta_critic: float = per_agent(
             0.01,
             "The critic's learning rate.",
             within=(0, 1e6),
             search="tag(log, interval(0.003, 0.1))",
+            quantity=Quantity("Critic's rate", "η_c"),
         )
         trace_decay: float = per_agent(0.36, "Decay of the trace, per step.", within=(0, 1))
         optimism: float = per_agent(1.5, "The critic's first estimate.", within=(-100, 100))

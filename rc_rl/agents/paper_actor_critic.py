@@ -16,7 +16,7 @@ from rc_rl.agents.maze import (
     clock_values,
     shared_tables,
 )
-from rc_rl.config import per_agent
+from rc_rl.config import Quantity, per_agent
 from rc_rl.envs import TaskSpec
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
@@ -50,7 +50,9 @@ class PaperActorCritic(MazeLearner):
             search="tag(log, interval(0.0002, 0.2))",
         )
         temperature: float = per_agent(0.4, "Gibbs temperature T.", within=(1e-6, 1e6))
-        sigma: float = per_agent(0.5, "Width σ of the radial bases.", within=(1e-3, 1e3))
+        sigma: float = per_agent(
+            0.5, "Width σ of the radial bases.", within=(1e-3, 1e3), quantity=Quantity("Width", "σ")
+        )
 
     def __init__(
         self, settings: Sequence[Settings], seeds: Sequence[int], features: int, spec: TaskSpec

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rc_rl.agents.base import Experience
 from rc_rl.agents.readout import ReadoutLearner, ReadoutSettings
-from rc_rl.config import per_agent, structural
+from rc_rl.config import Quantity, per_agent, structural
 from rc_rl.envs import TaskSpec
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
@@ -26,7 +26,11 @@ class QLearning(ReadoutLearner):
 
     class Settings(ReadoutSettings):
         alpha: float = per_agent(
-            0.02, "Step size α.", within=(0, 1e6), search="tag(log, interval(0.001, 0.3))"
+            0.02,
+            "Step size α.",
+            within=(0, 1e6),
+            search="tag(log, interval(0.001, 0.3))",
+            quantity=Quantity("Step size", "α"),
         )
         normalized: bool = per_agent(True, "Divide α by |x|², as in Eq. 6.")
         batch_size: int = structural(

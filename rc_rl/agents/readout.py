@@ -11,25 +11,34 @@ from torch import Tensor
 
 from rc_rl.agents.base import OVERSHOOT, Experience, Learner, LearnerSettings, horizon
 from rc_rl.agents.memory import ReplayMemory
-from rc_rl.config import per_agent, structural
+from rc_rl.config import Quantity, per_agent, structural
 from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
 from rc_rl.state import column, constant
 
 MAX_ACTIONS = 256
-REFILL = 2000  # steps
+REFILL = 500  # steps
 
 
 class ReadoutSettings(LearnerSettings):
-    gamma: float = per_agent(0.995, "Discount γ.", within=(0, 1))
+    gamma: float = per_agent(
+        0.995, "Discount γ.", within=(0, 1), quantity=Quantity("Discount", "γ")
+    )
     memory_size: int = structural(
-        2000, "Steps that the replay memory spans.", within=(2, 16_000_000)
+        2000,
+        "Steps that the replay memory spans.",
+        within=(2, 16_000_000),
+        quantity=Quantity("Replay memory", unit="steps"),
     )
     memory_dtype: str = structural(
         "float16", "Storage of node states.", choices=("float16", "float32")
     )
-    epsilon_start: float = per_agent(1.0, "ε in the first episode.", within=(0, 1))
-    epsilon_final: float = per_agent(0.01, "The limit of ε.", within=(0, 1))
+    epsilon_start: float = per_agent(
+        1.0, "ε in the first episode.", within=(0, 1), quantity=Quantity("First exploration", "ε_0")
+    )
+    epsilon_final: float = per_agent(
+        0.01, "The limit of ε.", within=(0, 1), quantity=Quantity("Final exploration", "ε_final")
+    )
     epsilon_rate: float = per_agent(
         0.1, "ε approaches its limit as exp(−rate · episode).", within=(0, 100)
     )

@@ -42,7 +42,7 @@ def comparable_groups(runs: Sequence[Results]) -> list[Group]:
     pools: dict[object, list[Group]] = {}
     for run, name in zip(runs, run_labels(runs), strict=True):
         for group in groups(run):
-            group = replace(group, label=f"{name}: {group.label}" if run.swept else name)
+            group = replace(group, label=f"{name}: {group.label}" if run.swept else name, run=name)
             point = frozenset(group.settings.items())
             seeds = group.agents["seed"]
             repeats = any(seeds.isin(other.agents["seed"]).any() for other in pools.get(point, []))

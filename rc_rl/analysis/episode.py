@@ -12,8 +12,8 @@ from torch import Tensor
 from rc_rl.agents import Experience
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.errors import one_line
-from rc_rl.results import Results
 from rc_rl.files import atomic
+from rc_rl.results import Results
 from rc_rl.training.population import Population
 
 MAX_FRAMES = 500

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
@@ -32,6 +33,7 @@ HEADINGS = ["point", "agents", "mean return, IQM [95%]", "worst agent", "mean st
 @dataclass
 class Evaluation:
     results: Results
+    changes: Mapping[str, Any]
     rows: np.ndarray  # the agents that had finished training, and played every episode here
     returns: np.ndarray  # [len(rows), episodes]
     lengths: np.ndarray
@@ -42,54 +44,77 @@ class Evaluation:
     def best_row(self) -> int:
         return int(self.rows[self.returns.mean(1).argmax()])
 
-    def table(self) -> str:
+    def cells(self) -> list[list[str]]:
+        """A row under `HEADINGS` for each point."""
         rows, points = [], self.results.point[self.rows]
-        numbers, sizes = np.unique(points, return_counts=True)
-        for point in numbers[:MAX_ROWS]:
+        for point in np.unique(points):
             means = self.returns[points == point].mean(1)
             steps, digits = self.lengths[points == point].mean(), digits_for(means)
             figures = iqm_estimate(means).text(digits), f"{means.min():.{digits}f}", f"{steps:.1f}"
             chance = self.random_return[points == point][0]
             known = f"{chance:.{digits}f}" if np.isfinite(chance) else "–"
             rows.append([self.results.points[point].name, str(len(means)), *figures, known])
-        lines = [text_table(HEADINGS, rows)]
-        if ((sizes > 1) & (sizes < MIN_SEEDS)).any():
-            lines.append(FEW_SEEDS)
-        if len(numbers) > MAX_ROWS:
-            lines.append(
-                f"These are the first {MAX_ROWS} of {len(numbers):,} points; the CSV has all."
-            )
-        if left_out := int((~np.isin(self.results.status, COMPLETE)).sum()):
-            lines.append(
-                f"{left_out:,} agents have failed or not finished training, and did not play."
-            )
-        if diverged := int((self.results.status[self.rows] == "diverged").sum()):
-            lines.append(f"{diverged:,} of the agents had diverged in training.")
-        return "\n".join(lines + failure_lines(self.results.seed, self.failures))
+        return rows
 
-    def write_csv(self, path: Path) -> None:
-        columns = {key: each[self.rows] for key, each in self.results.identity_columns().items()}
-        columns |= {
+    def columns(self, keys: Sequence[str]) -> dict[str, Any]:
+        """A row for each agent, with the values of the listed `keys` at which it played."""
+        columns: dict[str, Any] = {
+            f"trained.{key}" if key in keys else key: each[self.rows]
+            for key, each in self.results.identity_columns().items()
+        }
+        return columns | {
+            **{key: [self.changes[key]] * len(self.rows) for key in keys},
             "mean_return": self.returns.mean(1, dtype=float),
             "min_return": self.returns.min(1),
             "max_return": self.returns.max(1),
             "mean_length": self.lengths.mean(1),
             "status": self.results.status[self.rows],
         }
-        write_csv(path, columns)
+
+
+def evaluation_table(plays: Sequence[Evaluation], keys: Sequence[str]) -> str:
+    """`keys` are those in which the plays differ."""
+    results = plays[0].results
+    rows = [
+        [*(str(play.changes[key]) for key in keys), *cells]
+        for play in plays
+        for cells in play.cells()
+    ]
+    lines = [text_table([*keys, *HEADINGS], rows[:MAX_ROWS])]
+    if any(1 < int(row[len(keys) + 1]) < MIN_SEEDS for row in rows):
+        lines.append(FEW_SEEDS)
+    if len(rows) > MAX_ROWS:
+        lines.append(f"These are the first {MAX_ROWS} of {len(rows):,} points; the CSV has all.")
+    if left_out := int((~np.isin(results.status, COMPLETE)).sum()):
+        lines.append(f"{left_out:,} agents have failed or not finished training, and did not play.")
+    if diverged := int((results.status == "diverged").sum()):
+        lines.append(f"{diverged:,} of the agents had diverged in training.")
+    failures = np.concatenate([play.failures for play in plays])
+    return "\n".join(lines + failure_lines(np.tile(results.seed, len(plays)), failures))
+
+
+def write_evaluations(plays: Sequence[Evaluation], keys: Sequence[str], path: Path) -> None:
+    tables = [pd.DataFrame(play.columns(keys)) for play in plays if len(play.rows)]
+    write_csv(path, dict(pd.concat(tables).items()))
 
 
 def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
     """Play `episodes` (100) fresh episodes with each finished agent, on the CPU."""
+    (play,) = evaluate_each(results, [changes])
+    return play
+
+
+def evaluate_each(results: Results, choices: Sequence[Mapping[str, Any]]) -> list[Evaluation]:
+    """The same for each choice of changes. All are checked before any is played."""
     rows = np.flatnonzero(np.isin(results.status, COMPLETE))
     if not len(rows):
         raise UserError(f"No agent has finished training. Run `rc-rl resume {results.run.name}`.")
-    changes, points = {"episodes": EPISODES, **changes}, np.unique(results.point[rows])
+    choices, points = [{"episodes": EPISODES, **c} for c in choices], np.unique(results.point[rows])
     trained = [results.run.config(point) for point in points]
-    _check_may_differ(trained, changes)
-    configs = [_config(results, point, changes) for point in points]
-    for key in changes:
-        reasons = [_why_unused(config, key) for config in configs]
+    _check_may_differ(trained, choices[0])
+    configs = [[_config(results, point, changes) for point in points] for changes in choices]
+    for key in choices[0]:
+        reasons = [_why_unused(key, played) for played in zip(*configs, strict=True)]
         if all(reasons):
             raise UserError(f"{key} has no effect on this run: {reasons[0]}.")
         if spared := [
@@ -97,7 +122,21 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
         ]:
             note(f"{key} has no effect on {len(spared)} of the points, such as {spared[0]}.")
 
-    returns, lengths = np.zeros((2, len(results), configs[0].run.episodes), np.float32)
+    tasks = [each.task for each in trained]
+    plays = [
+        _play(results, rows, changes, same_task=[each.task for each in own] == tasks)
+        for changes, own in zip(choices, configs, strict=True)
+    ]
+    if not any(len(play.rows) for play in plays):
+        seed, cause = results.seed[rows[0]], plays[0].failures[rows[0]]
+        raise UserError(f"Every agent failed. Seed {seed}: {cause}.")
+    return plays
+
+
+def _play(
+    results: Results, rows: np.ndarray, changes: Mapping[str, Any], same_task: bool
+) -> Evaluation:
+    returns, lengths = np.zeros((2, len(results), int(changes["episodes"])), np.float32)
     failures = np.full(len(results), "", object)
     for batch in np.unique(results.batch[rows]):
         members = rows[results.batch[rows] == batch]
@@ -116,11 +155,9 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
                     record.episodes("returns"),
                     record.episodes("lengths"),
                 )
-    if not len(sound := rows[failures[rows] == ""]):
-        raise UserError(f"Every agent failed. Seed {results.seed[rows[0]]}: {failures[rows[0]]}.")
-    same_task = [each.task for each in configs] == [each.task for each in trained]
+    sound = rows[failures[rows] == ""]
     chance = np.where(same_task, results.random_return[sound], np.nan)
-    return Evaluation(results, sound, returns[sound], lengths[sound], chance, failures)
+    return Evaluation(results, changes, sound, returns[sound], lengths[sound], chance, failures)
 
 
 def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> None:
@@ -136,8 +173,8 @@ def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> 
             raise UserError(f"{key} cannot differ from training. These can: {listing}.")
 
 
-def _why_unused(config: Config, key: str) -> str | None:
-    reasons = [config.why_unused(each) for each in config.reached_by(key)]
+def _why_unused(key: str, configs: Sequence[Config]) -> str | None:
+    reasons = [config.why_unused(each) for config in configs for each in config.reached_by(key)]
     return reasons[0] if all(reasons) else None
 
 

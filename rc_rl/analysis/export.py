@@ -11,10 +11,10 @@ from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.config.keys import prefixed
 from rc_rl.errors import UserError
+from rc_rl.files import write_arrays
 from rc_rl.output import note
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
-from rc_rl.files import write_arrays
 from rc_rl.results.summary import write_csv
 
 MAX_SAMPLES = 20_000_000

@@ -1,7 +1,7 @@
 """The agents of one hyper-parameter point: the unit of every table and curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from rc_rl.results import Point, Results
 from rc_rl.results.measures import above_random, by_steps, final_count, iqm
 from rc_rl.results.table import COMPLETE
 
-BOOKKEEPING = ("device", "backend", "memory_gb", "checkpoint_seconds")
+BOOKKEEPING = ("device", "backend", "memory_gb", "checkpoint_seconds", "retrain_seeds")
 _NOT_OF_THE_TASK = (*InputSettings().values(), "solved_return", "default_max_steps", "use_twin")
 _COLUMNS = (
     "seed",
@@ -42,6 +42,10 @@ class Group:
     returns: np.ndarray  # [B, episodes]
     lengths: np.ndarray
     random_play: np.ndarray  # the mean, deviation and number of its returns; NaN if not known
+    swept: dict[str, Any] = field(default_factory=dict)  # what its label says, if it is of a sweep
+    changed: Sequence[str] = ()  # keys of its components that were typed over the preset
+    run: str = ""  # what its label says of its folder
+    is_best: bool = False  # of a finished search
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -90,6 +94,11 @@ class Group:
     def score(self) -> float:
         return self.typical("final_return")
 
+    @property
+    def objective(self) -> float:
+        """What a search goes by."""
+        return float(self.agents["mean_return"].mean())
+
     @cached_property
     def final(self) -> Estimate:
         return iqm_estimate(self.of_counted("final_return"))
@@ -127,6 +136,7 @@ class Group:
 def groups(results: Results) -> list[Group]:
     table = pd.DataFrame({name: getattr(results, name) for name in ("point", *_COLUMNS)})
     copies, every = results.run.plan.inputs, []
+    changed = [key for key in results.run.plan.changed if "." in key or key in ("init", "learning")]
     for number, agents in table.astype({"status": object}).groupby("point"):
         point, rows = results.points[number], results.rows[number]
         settings = {
@@ -139,23 +149,22 @@ def groups(results: Results) -> list[Group]:
         )
         plays = results.outcome.random_play[rows]
         known = plays[np.isnan(plays[:, 0]).argmin()]  # a batch that has not begun has none
-        every.append(
-            Group(point.name.replace(",", ", "), point, settings, agents, returns, lengths, known)
-        )
+        swept = {key: point.settings[key] for key in results.swept if key in point.settings}
+        label = point.name.replace(",", ", ")
+        every.append(Group(label, point, settings, agents, returns, lengths, known, swept, changed))
+        every[-1].is_best = results.run.plan.search.get("best") == number
     return every
 
 
 def pooled(parts: Sequence[Group]) -> Group:
     """Groups of one point, with different seeds, as one."""
     first = parts[0]
-    return Group(
-        f"{first.label} and {len(parts) - 1} more" if len(parts) > 1 else first.label,
-        first.point,
-        first.settings,
-        pd.concat([part.agents for part in parts], ignore_index=True),
-        _stacked([part.returns for part in parts], np.nan),
-        _stacked([part.lengths for part in parts], 0),
-        first.random_play,
+    return replace(
+        first,
+        label=f"{first.label} and {len(parts) - 1} more" if len(parts) > 1 else first.label,
+        agents=pd.concat([part.agents for part in parts], ignore_index=True),
+        returns=_stacked([part.returns for part in parts], np.nan),
+        lengths=_stacked([part.lengths for part in parts], 0),
     )
 
 
@@ -169,12 +178,3 @@ def _stacked(tables: Sequence[np.ndarray], filling: float) -> np.ndarray:
 def ranked(every: Sequence[Group]) -> list[Group]:
     """From the best final return to the worst. Groups that have not played come last."""
     return [every[n] for n in np.argsort([-group.score for group in every], kind="stable")]
-
-
-def spread(every: Sequence[Group], most: int) -> list[Group]:
-    """All the groups that have played; or `most` of them, evenly spaced from best to worst."""
-    played = [group for group in every if group.counted.any()]
-    if len(played) <= most:
-        return played
-    best_first = ranked(played)
-    return [best_first[n] for n in np.linspace(0, len(played) - 1, most).round().astype(int)]

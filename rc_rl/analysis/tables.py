@@ -1,6 +1,7 @@
 """The table of a run's points, and its form in a terminal."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,6 +42,8 @@ def cells(group: Group) -> list[str]:
         notes.append(needed or "no criterion")
     if group.near_random:
         notes.append(NEAR_RANDOM)
+    if group.is_best:
+        notes.append("★ best of the search")
     digits, median, chance = digits_for(finals), median_text(group.solved_at), group.random_play[0]
     return [
         group.label,
@@ -65,6 +68,25 @@ def random_play_lines(every: Sequence[Group]) -> list[str]:
         )
     which = "This run is" if len(every) == 1 else f"{len(poor):,} of {len(every):,} points are"
     return [f"{which} not clearly above random play. {advice}"]
+
+
+def search_lines(results: Results, every: Sequence[Group]) -> list[str]:
+    """The best point, its honest score, and its preset."""
+    folder = shlex.quote(results.run.name)
+    if not (best := next((group for group in every if group.is_best), None)):
+        return [f"The search is unfinished. Continue it with `rc-rl resume {folder}`."]
+    lines = [f"Best point: {best.label}", f"In the search, which flatters it: {_scores(best)}"]
+    if (retrained := results.retrained()) and retrained.finished:
+        lines.append(f"On fresh seeds: {_scores(groups(retrained)[0])}")
+    return [*lines, f"Its preset: rc-rl train --config-dir {folder} experiment=best"]
+
+
+def _scores(group: Group) -> str:
+    digits, seeds = digits_for(group.of_counted("final_return")), group.agents["seed"]
+    return (
+        f"mean return {group.objective:.{digits}f}, final return {group.final.text(digits)} "
+        f"(seeds {seeds.min()} to {seeds.max()})"
+    )
 
 
 def text_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

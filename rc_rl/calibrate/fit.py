@@ -78,7 +78,7 @@ class _Problem:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         theta, declared = self.loop.theta, self.loop.declarations()
         ranges = {name: declared[name].within for name in self.names}
-        ranges |= {name: (1e-6, 99) for name in ("beta", "eta", "drive_gain")}
+        ranges |= dict.fromkeys(("beta", "eta", "drive_gain"), (1e-06, 99))
         ranges["tau_low"] = theta / WIDEST, min(10 * theta, (self.loop.tau_high or math.inf) / 2.01)
         ranges["tau_high"] = max(21 * theta, 2.01 * self.loop.tau_low), 1e7 * theta
         if "tau_high" in self.names:

@@ -29,9 +29,9 @@ def read_stretches(files: Sequence[Path]) -> tuple[list[Stretch], list[Stretch]]
             break
     if size(stretches) < LEAST:
         raise UserError(
-            f"{files[0].parent if files[1:] else files[0]} is too short: it has {size(stretches):,} "
-            f"samples to fit, and needs {LEAST:,}. Record for longer. Unless the loop begins at "
-            f"rest, the first {WARM_UP} periods do not count."
+            f"The recording in {files[0]} is too short: it has {size(stretches):,} samples to fit, "
+            f"and needs {LEAST:,}. Record for longer. Unless the loop begins at rest, the first "
+            f"{WARM_UP} periods do not count."
         )
     if len(stretches) == 1:
         levels, samples, skipped = stretches[0]
@@ -51,7 +51,10 @@ def _of_file(file: Path) -> Iterator[Stretch]:
     starts = np.flatnonzero(from_rest | ~sound | np.append(True, ~sound[:-1]))
     for first, end in zip(starts, [*starts[1:], len(levels)], strict=True):
         for start in range(first, end if sound[first] else first, longest):
-            own, skipped = slice(start, min(start + longest, end)), 0 if from_rest[start] else WARM_UP
+            own, skipped = (
+                slice(start, min(start + longest, end)),
+                0 if from_rest[start] else WARM_UP,
+            )
             if own.stop - start > skipped:
                 yield Stretch(levels[own], samples[own], skipped)
 
@@ -59,7 +62,7 @@ def _of_file(file: Path) -> Iterator[Stretch]:
 def _arrays(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     form = "It must be an .npz file with `levels` and `samples`, both [periods, nodes]."
     try:
-        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        with file.open("rb") as opened, np.lib.npyio.NpzFile(opened) as archive:
             levels, samples = (archive[name].astype(np.float32) for name in ("levels", "samples"))
             from_rest = archive.get("from_rest", np.zeros(len(levels))).astype(bool)
     except Exception as error:  # NumPy and zipfile have many ways to say so

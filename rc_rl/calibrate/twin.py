@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from rc_rl.analysis.tables import text_table
 from rc_rl.calibrate.fit import WIDEST, Fit, fit, misfit
@@ -16,6 +17,7 @@ from rc_rl.calibrate.stretches import Stretch, read_stretches, size
 from rc_rl.config.keys import prefixed, under, unknown_key
 from rc_rl.errors import UserError
 from rc_rl.figures import style
+from rc_rl.figures.chart import Chart, Panel
 from rc_rl.figures.page import Page
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.kinds import reservoir_part
@@ -29,9 +31,13 @@ NODES_SHOWN, DOTS_SHOWN = 60, 4000
 
 
 def calibrate(
-    files: Sequence[Path], of_the_bench: Mapping[str, Any], typed: Mapping[str, Any], folder: Path
+    files: Sequence[Path],
+    of_the_bench: Mapping[str, Any],
+    typed: Mapping[str, Any],
+    folder: Path,
+    look: style.Look,
 ) -> tuple[dict[str, Any], str]:
-    """Returns the twin's `reservoir.` settings, and what to print. Typed settings are held fixed."""
+    """Returns the twin's `reservoir.` settings, and what to print. What is typed is not fitted."""
     to_fit, to_check = read_stretches(files)
     nodes = {"reservoir.nodes": to_fit[0].levels.shape[1]}
     part = reservoir_part({**of_the_bench, "reservoir.kind": "electro_optic", **typed, **nodes})
@@ -66,13 +72,16 @@ def calibrate(
     )
     warnings = _warnings(found, noise / samples.std(), noise)
     write_csv(folder / "calibration.csv", columns)
-    page = Page(folder, "rc_rl: calibration")
+    page = Page(folder, "rc_rl: calibration", look)
     page.text(summary)
     for text in warnings:
         page.text(text, warning=True)
     page.table(HEADINGS, rows)
-    page.figure(_figure(samples, samples - errors), "fit", "Samples that were not used in the fit.")
+    page.figure(_chart(samples, samples - errors), "fit", "Samples that were not used in the fit.")
     page.save("report.html")
+    loop = replace(
+        loop, **{n: float(f"{getattr(loop, n):.6g}") for n in names if n != "delay_nodes"}
+    )
     used = {key: value for key, value in loop.values().items() if key not in loop.unmet_needs()}
     return prefixed("reservoir.", used), "\n".join([text_table(HEADINGS, rows), summary, *warnings])
 
@@ -87,7 +96,9 @@ def _check(component: Any, loop: Any, typed: Mapping[str, Any], to_fit: Sequence
         raise UserError(f"The recording has {loop.nodes} nodes. Leave out reservoir.nodes.")
     for name in "levels", "samples":
         if not np.ptp(np.concatenate([getattr(each, name) for each in to_fit])):
-            raise UserError(f"The recording's {name} never change. Check the bench, and record anew.")
+            raise UserError(
+                f"The recording's {name} never change. Check the bench, and record anew."
+            )
 
 
 def _warnings(found: Fit, share: float, noise: float) -> list[str]:
@@ -115,15 +126,21 @@ def _warnings(found: Fit, share: float, noise: float) -> list[str]:
     return warnings
 
 
-def _figure(recorded: np.ndarray, simulated: np.ndarray) -> Figure:
-    figure, (trace, dots) = style.new_figure(1, 2, (8, 3.4), width_ratios=(2, 1))
-    last = slice(-NODES_SHOWN, None)
-    trace.plot(recorded[last], "o", color=style.PALETTE[1], markersize=3.5, label="bench")
-    trace.plot(simulated[last], color=style.PALETTE[0], linewidth=1, label="twin")
-    trace.set(xlabel="Node", ylabel="Sample")
-    some = slice(None, None, -(-len(recorded) // DOTS_SHOWN))
-    misses = (recorded - simulated)[some]
-    dots.plot(simulated[some], misses, ".", color=style.PALETTE[0], markersize=1.5, alpha=0.4)
-    dots.set(xlabel="The twin's sample", ylabel="Bench − twin")
-    style.legend(figure)
-    return figure
+def _chart(recorded: np.ndarray, simulated: np.ndarray) -> Chart:
+    table = pd.DataFrame({"sample": range(len(recorded)), "bench": recorded, "twin": simulated})
+
+    def trace(panel: Axes) -> pd.DataFrame:
+        last = table.tail(NODES_SHOWN)
+        panel.plot(last["bench"].to_numpy(), "o", color=style.PALETTE[1], label="bench")
+        panel.plot(last["twin"].to_numpy(), color=style.PALETTE[0], linewidth=0.7, label="twin")
+        panel.set(xlabel="Node", ylabel="Sample")
+        return last
+
+    def misses(panel: Axes) -> pd.DataFrame:
+        some = table[:: -(-len(table) // DOTS_SHOWN)]
+        panel.plot(some["twin"], some["bench"] - some["twin"], ".", color="0.3", markersize=1)
+        panel.set(xlabel="The twin's sample", ylabel="Bench − twin")
+        return some
+
+    panels = [Panel(trace, "trace"), Panel(misses, "misses")]
+    return Chart(panels, "The bench and its twin", "1 recording", aspect=0.5)

@@ -1,4 +1,4 @@
-"""What a reservoir can compute: linear memory capacity, NARMA10 and kernel rank."""
+"""What a reservoir can compute: memory, NARMA10, channel equalisation, and capacity by degree."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,18 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from rc_rl.characterize import probes
+from rc_rl.characterize.regression import WASHOUT, held_out, held_out_error, taps
 from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
-from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys, uniform
 from rc_rl.reservoirs import Reservoir
 from rc_rl.training.stepper import computing_on
 
-LAGS = 200  # also the wash-out
-TRAIN, VALIDATE, TEST = 4000, 1000, 2000
-LENGTH = LAGS + TRAIN + VALIDATE + TEST
-RIDGES = 10.0 ** np.arange(-13, 0)  # relative to the Gram matrix's largest eigenvalue
+LAGS = 200
 BASELINE_TAPS = 50
+LEAST_CAPACITY = 0.01  # a held-out R² below this may be chance, and does not count
 RANK_STRIDE, RANK_TOLERANCE = 3, 1e-3
 MAX_NODES = 2000
 PIECE_BYTES = 2**29
@@ -25,42 +23,12 @@ PIECE_BYTES = 2**29
 
 class Capacity(NamedTuple):
     memory: np.ndarray  # [LAGS]: the held-out R² of the input 1, 2, … periods ago
+    by_degree: np.ndarray  # the information processing capacity of each of `probes.WINDOWS`
     narma10: float  # test NMSE
     narma10_linear: float  # the same for a linear filter of the input
+    channel: float  # the share of test symbols that are wrong
+    channel_linear: float
     kernel_rank: int
-
-
-def narma10(inputs: np.ndarray) -> np.ndarray:
-    """y[t + 1] for each t, from inputs on [0, 0.5] (Atiya & Parlos, 2000). It may blow up."""
-    u, y = [0.0] * 9 + inputs.tolist(), [0.0] * 10
-    for t in range(9, len(u)):
-        y.append(0.3 * y[t] + 0.05 * y[t] * sum(y[t - 9 :]) + 1.5 * u[t - 9] * u[t] + 0.1)
-    return np.array(y[10:])
-
-
-def probe(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """A seed's input on [0, 0.5] and its NARMA10 series: the first stretch that stays bounded."""
-    key, counters = stream_keys([seed], Purpose.PROBE), torch.arange(LENGTH)
-    while True:
-        inputs = uniform(key, counters).double().numpy() / 2
-        if (series := narma10(inputs)).max() < 2:
-            return inputs, series
-        counters += LENGTH
-
-
-def held_out_error(states: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Test NMSE of ridge regression on each column of `targets`; validation picks the ridge."""
-    cuts = [LAGS, LAGS + TRAIN, LAGS + TRAIN + VALIDATE]
-    (_, x, x_check, x_test), (_, y, y_check, y_test) = (
-        np.split(each - each[LAGS : cuts[1]].mean(0, dtype=float), cuts)
-        for each in (states, targets)
-    )
-    spectrum, basis = np.linalg.eigh(x.T @ x)
-    moments, x_check, x_test = basis.T @ (x.T @ y), x_check @ basis, x_test @ basis
-    weights = [moments / (spectrum[:, None] + ridge * spectrum[-1] + 1e-300) for ridge in RIDGES]
-    best = np.argmin([((x_check @ w - y_check) ** 2).mean(0) for w in weights], axis=0)
-    chosen = np.array(weights)[best, :, np.arange(len(best))].T
-    return ((x_test @ chosen - y_test) ** 2).mean(0) / y_test.var(0)
 
 
 def measure(
@@ -68,23 +36,42 @@ def measure(
 ) -> Iterator[Capacity]:
     """For each agent in turn. They must be fit to share a batch."""
     nodes = parts[0].component.size(parts[0].settings, [""])
-    piece = max(PIECE_BYTES // (8 * LENGTH * nodes), 1)
+    piece = max(PIECE_BYTES // (8 * probes.CHANNEL_LENGTH * nodes), 1)
     for start in range(0, len(seeds), piece):
         own = slice(start, start + piece)
-        inputs, series = map(np.array, zip(*map(probe, seeds[own]), strict=True))
-        # NARMA10 takes its input as it is, by convention; the other two take it on [−1, 1].
-        raw, centred = (
-            _states(parts[own], seeds[own], u, device) for u in (inputs, 4 * inputs - 1)
+        inputs, series = map(np.array, zip(*map(probes.narma_probe, seeds[own]), strict=True))
+        received, sent = map(np.array, zip(*map(probes.channel_probe, seeds[own]), strict=True))
+        # NARMA10 takes its input as it is, by convention; the others take theirs on about [−1, 1].
+        raw, centred, equalising = (
+            _states(parts[own], seeds[own], u, device)
+            for u in (inputs, 4 * inputs - 1, received / 4)
         )
         for b in range(len(inputs)):
-            past = np.column_stack([np.roll(inputs[b], lag) for lag in range(LAGS + 1)])
-            square = centred[b, LAGS::RANK_STRIDE][: centred.shape[2]].astype(float)
+            past = taps(inputs[b], LAGS + 1)
+            square = centred[b, WASHOUT::RANK_STRIDE][: centred.shape[2]].astype(float)
             yield Capacity(
                 memory=np.maximum(1 - held_out_error(centred[b], past[:, 1:]), 0),
+                by_degree=capacity_by_degree(centred[b], 4 * inputs[b] - 1),
                 narma10=held_out_error(raw[b], series[b, :, None])[0],
                 narma10_linear=held_out_error(past[:, :BASELINE_TAPS], series[b, :, None])[0],
+                channel=symbol_error_rate(equalising[b], sent[b]),
+                channel_linear=symbol_error_rate(taps(received[b], BASELINE_TAPS), sent[b]),
                 kernel_rank=int(np.linalg.matrix_rank(square, rtol=RANK_TOLERANCE)),
             )
+
+
+def capacity_by_degree(states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    targets = [probes.legendre_products(inputs, degree) for degree in probes.WINDOWS]
+    shares = 1 - held_out_error(states, np.hstack(targets))
+    firsts = np.cumsum([0, *(each.shape[1] for each in targets[:-1])])
+    return np.add.reduceat(np.where(shares > LEAST_CAPACITY, shares, 0), firsts)
+
+
+def symbol_error_rate(states: np.ndarray, sent: np.ndarray) -> float:
+    predicted, true = held_out(states, np.roll(sent, probes.DECISION_LAG)[:, None])
+    return float(
+        np.mean(probes.SYMBOLS[np.abs(predicted - probes.SYMBOLS).argmin(1)] != true[:, 0])
+    )
 
 
 def _states(
@@ -93,12 +80,10 @@ def _states(
     inputs: np.ndarray,
     device: torch.device,
 ) -> np.ndarray:
-    """[B, LENGTH] → [B, LENGTH, nodes]."""
+    """[B, T] → [B, T, nodes]."""
     with computing_on(device, len(seeds)), device:
         reservoir = parts[0].component(seeds, 1, configs=[part.settings for part in parts])
-        states = torch.empty(len(seeds), LENGTH, reservoir.nodes)
-        for t, column in enumerate(torch.tensor(inputs).T):
-            states[:, t] = reservoir(column[:, None])
+        states = reservoir.run(torch.tensor(inputs)[..., None])
     if not states.isfinite().all():
         raise UserError(
             f"The states of {type(reservoir).__name__} do not stay finite. Choose stable settings."

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.optimize import brentq
 
+from rc_rl.config.settings import Part
 from rc_rl.reservoirs import ElectroOpticReservoir
 from rc_rl.reservoirs.delay import scheme
-from rc_rl.reservoirs.electro_optic import LoopSettings
 from rc_rl.reservoirs.delay.settings import MAX_SUBSTEPS
+from rc_rl.reservoirs.electro_optic import LoopSettings
 
 TRIPS = 200  # round the loop
 MAX_GAIN = 50
+
+
+def has_a_theory(config: Any) -> bool:
+    """Whether it is the band-pass cos² loop, whose onset this module can find."""
+    return isinstance(config, LoopSettings) and config.tau_high is not None
 
 
 def free_running(config: LoopSettings) -> LoopSettings:
@@ -34,7 +41,9 @@ def predicted_onset(config: LoopSettings) -> float:
     slope = -math.copysign(1, config.kappa) * math.sin(2 * config.phi)
     if abs(slope) < 1e-12:
         return math.inf
-    low, high = (tau / (config.delay * config.theta) for tau in (config.tau_low, config.tau_high))
+    low, high = (
+        tau / (config.delay * config.theta) for tau in (config.tau_low, config.tau_high or math.inf)
+    )
 
     def lag(omega: float) -> float:  # in turns; ω is in units of 1/τ
         angle = omega + math.atan(omega * low) + math.atan(omega * high) - math.pi / 2
@@ -88,19 +97,19 @@ def simulated_onset(config: LoopSettings) -> float:
     return math.sqrt(low * high)
 
 
-def waveform(config: LoopSettings, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def waveform(part: Part[Any], seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """t in seconds, u(t) and x(t) over the last delay or period, whichever is shorter."""
+    config = part.settings
     fine = min(
         max(scheme.substeps(config), math.ceil(2 * config.theta / config.tau_low), 8), MAX_SUBSTEPS
     )
-    reservoir = ElectroOpticReservoir([seed], 1, configs=[config], substeps=fine)
+    reservoir = part.component([seed], 1, configs=[config], substeps=fine)
     inputs = torch.tensor(
-        np.random.default_rng(seed).uniform(-1, 1, (20, 1, 1)), dtype=torch.float32
+        np.random.default_rng(seed).uniform(-1, 1, (1, 20, 1)), dtype=torch.float32
     )
-    for each in inputs:
-        reservoir(each)
+    reservoir.run(inputs)
     samples = min(config.nodes, config.delay) * fine
-    u = reservoir.drive(inputs[-1])[0].repeat_interleave(fine)[-samples:].numpy()
+    u = reservoir.drive(inputs[:, -1])[0].repeat_interleave(fine)[-samples:].numpy()
     return (
         np.arange(1, samples + 1) * config.theta / fine,
         u,

@@ -1,47 +1,123 @@
 """Characterise a grid of reservoirs over seeds, and write the table, the page and its figures."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from rc_rl.analysis.statistics import Estimate, iqm_estimate
 from rc_rl.analysis.tables import FEW_SEEDS, text_table
-from rc_rl.characterize import capacity, dynamics, figures
+from rc_rl.characterize import capacity, dynamics, figures, probes
 from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
-from rc_rl.figures import maps
-from rc_rl.figures.curves import MAX_CURVES
+from rc_rl.figures import labels, maps
+from rc_rl.figures.chart import Chart, Panel
 from rc_rl.figures.page import Page
+from rc_rl.figures.style import Look
 from rc_rl.kernels import resolve_backend
 from rc_rl.pipeline import Config
 from rc_rl.reservoirs import Reservoir
+from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.results.summary import write_csv
 from rc_rl.training.machine import usable_device
 
-MEASURES = {  # column: its heading and digits
-    "memory_capacity": ("Memory capacity", 1),
-    "narma10_nmse": ("NARMA10 NMSE", 3),
-    "narma10_linear_nmse": ("Linear filter's NMSE", 3),
-    "kernel_rank": ("Kernel rank", 0),
-}
+
+class Measure(NamedTuple):
+    heading: str
+    digits: int
+    of: Callable[[capacity.Capacity], float]
+    figure: str | None = None  # how its figure's name ends, if it has one
+
+
+def _of_degree(degree: int) -> Measure:
+    return Measure(f"Degree {degree}", 1, lambda found: found.by_degree[degree - 1])
+
+
+TABLES = [  # each measure by its column in the CSV
+    {
+        "memory_capacity": Measure("Memory capacity", 1, lambda found: found.memory.sum(), ""),
+        "narma10_nmse": Measure("NARMA10 NMSE", 3, lambda found: found.narma10, "-narma10"),
+        "narma10_linear_nmse": Measure(
+            "Linear filter's NMSE", 3, lambda found: found.narma10_linear
+        ),
+        "kernel_rank": Measure("Kernel rank", 0, lambda found: found.kernel_rank, "-rank"),
+    },
+    {
+        "channel_ser": Measure("Symbol error rate", 4, lambda found: found.channel, "-channel"),
+        "channel_linear_ser": Measure("Linear filter's", 4, lambda found: found.channel_linear),
+        "ipc": Measure("Processing capacity", 1, lambda found: found.by_degree.sum(), "-ipc"),
+        **{f"ipc_degree_{degree}": _of_degree(degree) for degree in probes.WINDOWS},
+    },
+]
+MEASURES = TABLES[0] | TABLES[1]
 
 
 def characterize(
-    points: Sequence[Config], swept: Sequence[str], seeds: Sequence[int], folder: Path
+    points: Sequence[Config],
+    swept: Sequence[str],
+    changed: Sequence[str],
+    seeds: Sequence[int],
+    folder: Path,
+    look: Look,
 ) -> str:
-    """Measure the reservoir of each point. Returns the table."""
+    """Measure the reservoir of each point. `changed` are the typed keys. Returns the tables."""
     parts = [point.reservoir for point in points]
-    grid = [{key: _as_typed(point.values.get(key)) for key in swept} for point in points]
-    labels = [
-        ", ".join(f"{k.partition('.')[2]}={v}" for k, v in each.items() if k in point.values)
-        or "reservoir"
-        for each, point in zip(grid, points, strict=True)
+    grid = [{key: _as_typed(p.values[key]) for key in swept if key in p.values} for p in points]
+    _check(parts)
+    found = _capacities(parts, seeds, points[0].run.device)
+    values = {name: _of_each(found, measure.of) for name, measure in MEASURES.items()}
+    loops = [part.settings if dynamics.has_a_theory(part.settings) else None for part in parts]
+    onsets = _onsets(loops)
+
+    columns: dict[str, Any] = {"seed": list(seeds) * len(grid)}
+    columns |= {key: [point.get(key) for point in grid for _ in seeds] for key in swept}
+    columns |= {name: values[name].ravel().astype(float) for name in TABLES[0]}
+    columns |= dict(zip(("onset", "predicted_onset"), onsets.repeat(len(seeds), 0).T, strict=True))
+    write_csv(folder / "characterize.csv", columns | {n: values[n].ravel() for n in TABLES[1]})
+
+    estimates = {name: list(map(iqm_estimate, each)) for name, each in values.items()}
+    texts = [{"point": list(map(figures.point_name, grid))} for _ in TABLES]
+    for table, measures in zip(texts, TABLES, strict=True):
+        for name, measure in measures.items():
+            table[measure.heading] = [each.text(measure.digits) for each in estimates[name]]
+    texts[0]["Onset |κβ| (theory)"] = [
+        "–" if np.isnan(pair[0]) else "{:.3f} ({:.3f})".format(*pair) for pair in onsets
     ]
+    tables = [(list(table), list(zip(*table.values(), strict=True))) for table in texts]
+
+    page = Page(folder, "rc_rl: reservoir characterisation", look)
+    page.text(f"Interquartile means over {len(seeds)} seeds, with 95% intervals. {FEW_SEEDS}")
+    for headings, rows in tables:
+        page.table(headings, rows)
+    first = points[0].values
+    fixed = {k: first[k] for k in changed if "." in k and k in first and k not in swept}
+    title = labels.settings_text(fixed)
+    _maps(page, swept, grid, estimates, title, len(seeds))
+    chart = figures.memory(_of_each(found, lambda each: each.memory), grid, title, look.width)
+    page.figure(chart, "memory", "How well each past input is recalled.")
+    chart = figures.degrees(_of_each(found, lambda each: each.by_degree), grid, title, look.width)
+    page.figure(chart, "degrees", "Information processing capacity by degree.")
+    for n in [n for n, loop in enumerate(loops) if loop][-1:]:
+        chart = figures.bifurcation(parts[n].settings, onsets[n, 1], title)
+        page.figure(chart, "bifurcation", "The free-running loop.")
+    for n in [n for n, part in enumerate(parts) if issubclass(part.component, DelayLoop)][-1:]:
+        chart = figures.waveform(parts[n], seeds[0], labels.settings_text(fixed | grid[n]))
+        page.figure(chart, "waveform", "The response to random input.")
+    page.save("report.html")
+    return "\n\n".join(text_table(*table) for table in tables)
+
+
+def _check(parts: Sequence[Part[Reservoir]]) -> None:
     for part in parts:
+        if part.component.is_hardware:
+            raise UserError(
+                "characterize takes a simulated reservoir. Fit one to the bench with `rc-rl "
+                "calibrate`."
+            )
         part.component.check(part.settings, [""])
         if (nodes := part.component.size(part.settings, [""])) > capacity.MAX_NODES:
             raise UserError(
@@ -49,49 +125,10 @@ def characterize(
                 f"{capacity.MAX_NODES:,}."
             )
 
-    found = _capacities(parts, seeds, points[0].run.device)
-    memory = np.array([[each.memory for each in row] for row in found])
-    others = np.array([[each[1:] for each in row] for row in found]).transpose(2, 0, 1)
-    values = dict(zip(MEASURES, [memory.sum(2), *others], strict=True))  # each [points, seeds]
-    loops = [part.component.delay_loop(part.settings) for part in parts]
-    onsets = _onsets(loops)
 
-    columns: dict[str, Any] = {"seed": list(seeds) * len(grid)}
-    columns |= {key: [point[key] for point in grid for _ in seeds] for key in swept}
-    columns |= {name: each.ravel() for name, each in values.items()}
-    columns |= dict(zip(("onset", "predicted_onset"), onsets.repeat(len(seeds), 0).T, strict=True))
-    write_csv(folder / "characterize.csv", columns)
-
-    estimates = {
-        MEASURES[name][0]: [iqm_estimate(row) for row in each] for name, each in values.items()
-    }
-    headings = ["point", *estimates, "Onset |κβ| (theory)"]
-    rows = [
-        [
-            label,
-            *(estimates[heading][n].text(digits) for heading, digits in MEASURES.values()),
-            "{:.3f} ({:.3f})".format(*onsets[n]) if loops[n] else "–",
-        ]
-        for n, label in enumerate(labels)
-    ]
-    page = Page(folder, "rc_rl: reservoir characterisation")
-    page.text(f"Interquartile means over {len(seeds)} seeds, with 95% intervals. {FEW_SEEDS}")
-    page.table(headings, rows)
-    _maps(page, swept, grid, estimates)
-    shown = np.unique(np.linspace(0, len(grid) - 1, MAX_CURVES).round().astype(int))
-    page.figure(
-        figures.memory({labels[n]: memory[n] for n in shown}),
-        "memory",
-        "How well each past input is recalled.",
-    )
-    if with_a_loop := [n for n, loop in enumerate(loops) if loop]:
-        last = with_a_loop[-1]
-        caption = "The free-running loop."
-        page.figure(figures.bifurcation(loops[last], onsets[last, 1]), "bifurcation", caption)
-        caption = f"The response to random input ({labels[last]})."
-        page.figure(figures.waveform(loops[last], seeds[0]), "waveform", caption)
-    page.save("report.html")
-    return text_table(headings, rows)
+def _of_each(found: Sequence[Sequence[capacity.Capacity]], value: Callable[..., Any]) -> np.ndarray:
+    """[points, seeds, ...]."""
+    return np.array([[value(each) for each in row] for row in found])
 
 
 def _as_typed(value: Any) -> Any:
@@ -137,14 +174,17 @@ def _maps(
     swept: Sequence[str],
     grid: Sequence[Mapping[str, Any]],
     estimates: dict[str, list[Estimate]],
+    title: str,
+    seeds: int,
 ) -> None:
-    drawn = {k: v for k, v in estimates.items() if not k.startswith("Linear")}
-    if len(swept) == 1:
-        figure = maps.line_plot(swept[0], [point[swept[0]] for point in grid], drawn)
-        page.figure(figure, "sweep", f"The measures over {swept[0]}.")
-    elif len(swept) == 2:
-        pairs = [[point[key] for key in swept] for point in grid]
-        figure = maps.heat_map(
-            swept, pairs, {name: [float(e.value) for e in each] for name, each in drawn.items()}
-        )
-        page.figure(figure, "heatmap", f"The measures over {' and '.join(swept)}.")
+    places = [[point.get(key) for key in swept] for point in grid]
+    for name, measure in MEASURES.items():
+        if measure.figure is None or len(swept) not in (1, 2):
+            continue
+        if len(swept) == 1:
+            stem, draw = "sweep", partial(maps.measure_line, swept[0], [x for (x,) in places])
+        else:
+            stem, draw = "heatmap", partial(maps.heat_map, swept, places)
+        panel = Panel(partial(draw, measure.heading, estimates[name]))
+        chart = Chart([panel], title, labels.estimate_note([seeds], interval=len(swept) == 1))
+        page.figure(chart, stem + measure.figure, f"{measure.heading} over {' and '.join(swept)}.")

@@ -10,12 +10,12 @@ from rc_rl.output import forgiving_output
 
 COMMANDS = {
     "train": "train a population of agents, or with -m a sweep",
-    "resume": "continue a stopped run or sweep",
+    "resume": "continue a stopped run, sweep or search",
     "evaluate": "play the trained agents in Gymnasium's own environment",
     "report": "write an HTML report and figures of one or more runs",
     "export": "write one agent's arrays and drive waveform for a lab bench",
     "calibrate": "fit a simulated loop to a bench's recording",
-    "characterize": "measure a reservoir: memory, NARMA10, kernel rank, bifurcations",
+    "characterize": "measure a reservoir: memory, NARMA10, equalisation, bifurcations",
     "reproduce": "regenerate the papers' figures and our own",
     "doctor": "check this machine's fast path, for a bug report or a new GPU",
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rc_rl.cli.folders import dated, output_folder
+from rc_rl.cli.looks import add_look_options, chosen_look
 from rc_rl.cli.settings import parse_values
 from rc_rl.errors import UserError
 
@@ -25,7 +26,9 @@ def main(arguments: list[str]) -> None:
         help="what you know, which is not fitted: reservoir.theta=5e-8",
     )
     parser.add_argument("--out", type=Path, help="default: RUN/calibration, or a new folder")
+    add_look_options(parser)
     options = parser.parse_intermixed_args(arguments)
+    look = chosen_look(options)
     source, known = options.recording, parse_values(options.known)
     is_a_run = (source / "run.json").exists()
     out = output_folder(options.out, source / "calibration" if is_a_run else dated("calibration"))
@@ -37,7 +40,7 @@ def main(arguments: list[str]) -> None:
     from rc_rl.sweep.presets import lasting_settings, write_preset
 
     settings: dict[str, Any] = lasting_settings(source, files[0]) if is_a_run else {}
-    twin, printed = calibrate(files, settings, known, out)
+    twin, printed = calibrate(files, settings, known, out, look)
     others = {key: value for key, value in settings.items() if not key.startswith("reservoir.")}
     command = write_preset(out, "twin", others | twin, "The simulated twin of a bench.")
     print(f"\n{printed}\n\nFiles: {out}  (report.html, calibration.csv)\nTrain: {command}")

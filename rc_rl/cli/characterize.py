@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 from rc_rl.cli.folders import dated, output_folder
+from rc_rl.cli.looks import add_look_options, chosen_look
 from rc_rl.errors import UserError
 from rc_rl.sweep.overrides import count, parse
 
@@ -15,8 +16,8 @@ EPISODIC = ("enabled", "reset", "washout")
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl characterize",
-        description="Measure memory capacity, NARMA10, kernel rank, the onset of oscillation and "
-        "x(t).",
+        description="Measure memory capacity, NARMA10, channel equalisation, capacity by degree, "
+        "kernel rank, the onset of oscillation and x(t).",
         epilog="example: rc-rl characterize num_seeds=8 reservoir.kappa=0,0.5,0.9 "
         "reservoir.mu=0.3,0.8",
     )
@@ -28,7 +29,9 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("-m", action="store_true", help=argparse.SUPPRESS)  # typed out of habit
     parser.add_argument("--out", type=Path, help="default: a new folder in outputs/")
+    add_look_options(parser)
     options = parser.parse_intermixed_args(arguments)
+    look = chosen_look(options)
     out = output_folder(options.out, dated("characterize"))
 
     overrides = parse(options.settings)
@@ -57,5 +60,5 @@ def main(arguments: list[str]) -> None:
     points = list(dict.fromkeys(job.point for job in jobs))
     seeds = list(dict.fromkeys(seed for job in jobs for seed in job.seeds))
     swept = grid.column_keys([axis.key for axis in axes if len(axis.words) > 1], jobs)
-    table = characterize(points, swept, seeds, out)
+    table = characterize(points, swept, jobs[0].changed, seeds, out, look)
     print(f"\n{table}\n\nFiles: {out}  (characterize.csv, report.html and its figures)")

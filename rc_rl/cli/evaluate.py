@@ -1,12 +1,16 @@
 """`rc-rl evaluate`."""
 
 import argparse
+import itertools
 import json
 import os
 from pathlib import Path
 
 from rc_rl.cli.folders import output_folder
-from rc_rl.cli.settings import parse_values
+from rc_rl.cli.looks import add_look_options, chosen_look
+from rc_rl.cli.settings import parse_lists
+
+MAX_CHOICES = 1000
 
 
 def main(arguments: list[str]) -> None:
@@ -20,26 +24,37 @@ def main(arguments: list[str]) -> None:
         "changes",
         nargs="*",
         metavar="key=value",
-        help="episodes=100, or drifted hardware: reservoir.phi=-0.7",
+        help="episodes=100, or other hardware; a list draws a curve: reservoir.phi=-0.9,-0.8,-0.7",
     )
     parser.add_argument("--out", type=Path, help="default: FOLDER/evaluation")
+    add_look_options(parser)
     options = parser.parse_intermixed_args(arguments)
-    changes = parse_values(options.changes)
+    look = chosen_look(options)
+    lists = parse_lists(options.changes, MAX_CHOICES)
     out = output_folder(options.out, options.folder / "evaluation")
 
     for name in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
         os.environ.setdefault(name, "dummy")  # pygame draws into memory, and needs no display
 
     from rc_rl.analysis.episode import save_film
-    from rc_rl.analysis.evaluate import evaluate
-    from rc_rl.results import load
+    from rc_rl.analysis.evaluate import evaluate_each, evaluation_table, write_evaluations
+    from rc_rl.figures.page import save_chart
+    from rc_rl.figures.tolerance import tolerance_curves
     from rc_rl.files import write_text
+    from rc_rl.results import load
 
-    results = load(options.folder)
-    evaluation = evaluate(results, changes)
-    evaluation.write_csv(out / "evaluation.csv")
+    results, listed = load(options.folder), [key for key in lists if len(lists[key]) > 1]
+    choices = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
+    plays = evaluate_each(results, choices)
+    write_evaluations(plays, listed, out / "evaluation.csv")
+    changes = {key: values if key in listed else values[0] for key, values in lists.items()}
     write_text(out / "changes.json", json.dumps(changes) + "\n")
-    print(f"\n{evaluation.table()}\n")
-    excuse = save_film(results, evaluation.best_row, changes, out / "episode.gif")
-    film = f"episode.gif of seed {results.seed[evaluation.best_row]}, the best"
-    print(f"Files: {out}  (evaluation.csv; {f'no film: {excuse}' if excuse else film})")
+    print(f"\n{evaluation_table(plays, listed)}\n")
+    if listed:
+        save_chart(tolerance_curves(plays, listed, look.width), out / "tolerance", look)
+        picture = f"tolerance.{look.formats[0]}"
+    elif excuse := save_film(results, plays[0].best_row, changes, out / "episode.gif"):
+        picture = f"no film: {excuse}"
+    else:
+        picture = f"episode.gif of seed {results.seed[plays[0].best_row]}, the best"
+    print(f"Files: {out}  (evaluation.csv; {picture})")

@@ -4,17 +4,20 @@ import argparse
 from pathlib import Path
 
 from rc_rl.cli.folders import dated, output_folder
+from rc_rl.cli.looks import add_look_options, chosen_look
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        "rc-rl report", description="Write one HTML page, and its figures as PNG and PDF."
+        "rc-rl report", description="Write one HTML page, and each figure with its numbers."
     )
     parser.add_argument("folders", nargs="+", type=Path, help="runs or sweeps of one task")
     parser.add_argument(
         "--out", type=Path, help="default: FOLDER/report, or for several a new one in outputs/"
     )
+    add_look_options(parser)
     options = parser.parse_intermixed_args(arguments)
+    look = chosen_look(options)
     first, *others = options.folders
     out = output_folder(options.out, dated("report") if others else first / "report")
 
@@ -22,7 +25,7 @@ def main(arguments: list[str]) -> None:
     from rc_rl.results import load
 
     runs = [load(folder) for folder in options.folders]
-    page = report(runs, out)
+    page = report(runs, out, look)
     for run in runs:
         if not run.finished:
             print(f"{run.folder} is unfinished; the report shows what it has.")

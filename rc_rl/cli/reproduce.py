@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from rc_rl.cli.folders import dated, output_folder
+from rc_rl.cli.looks import add_look_options, chosen_look
 
 PARTS = ["kanno", "obayashi", "tasks", "maze", "general", "long_memory", "held_out", "gates"]
 
@@ -24,11 +25,13 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--out", type=Path, help="default: a new folder in outputs/; give it again to continue"
     )
+    add_look_options(parser)
     options = parser.parse_args(arguments)
+    look = chosen_look(options)
     continuing = options.out and (options.out / "runs").is_dir()
     out = options.out if continuing else output_folder(options.out, dated("reproduce"))
 
     from rc_rl.reproduce import reproduce
 
-    table = reproduce(list(dict.fromkeys(options.only)), out, options.quick, options.seed)
+    table = reproduce(list(dict.fromkeys(options.only)), out, options.quick, options.seed, look)
     print(f"\n{table}\n\nFiles: {out}  (report.html, claims.csv and the figures)")

@@ -7,7 +7,8 @@ from rc_rl.cli.settings import parse_values
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        "rc-rl resume", description="Continue a run or a sweep. Finished batches are skipped."
+        "rc-rl resume",
+        description="Continue a run, a sweep or a search. Finished batches are skipped.",
     )
     parser.add_argument("folder")
     parser.add_argument(
@@ -18,6 +19,15 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_intermixed_args(arguments)
 
+    from rc_rl.config.settings import import_for
+    from rc_rl.results import RunFolder
     from rc_rl.sweep.execute import resume
 
-    resume(options.folder, parse_values(options.changes), options.here).checked()
+    run, changes = RunFolder.open(options.folder), parse_values(options.changes)
+    if run.plan.search:
+        import_for("search=optuna", "optuna")
+        from rc_rl.sweep.search.rounds import go_on
+
+        go_on(run, changes, options.here)
+    else:
+        resume(options.folder, changes, options.here).checked()

@@ -18,6 +18,7 @@ from rc_rl.sweep.command import Command
 from rc_rl.sweep.compose import PRESETS, VERSION_BASE, Composer
 from rc_rl.sweep.execute import Experiment
 from rc_rl.sweep.grid import seeded_values
+from rc_rl.sweep.launcher import placement_of
 from rc_rl.sweep.overrides import read_word, short_errors, unresolved
 from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.workers import environment_variable
@@ -64,8 +65,24 @@ def main(arguments: list[str]) -> None:
         _run_hydra(
             command, [*command.overrides, *flags, *(["--cfg", options.cfg] if options.cfg else [])]
         )
-    else:
+    elif flags or not _search(command):
         _run_hydra(command, [*(["-m"] if command.multirun else []), *command.overrides, *flags])
+
+
+def _search(command: Command) -> bool:
+    """Run an Optuna search to its end, unless it is none, or has one of Hydra's own launchers."""
+    if not command.uses_optuna:
+        return False
+    settings = command.hydra_settings()
+    with short_errors():
+        if not (placement := placement_of(settings)):
+            return False
+        folder, plan = Path(settings.sweep.dir), command.search_plan(settings.sweeper)
+
+    from rc_rl.sweep.search.rounds import begin
+
+    begin(folder, placement, plan)
+    return True
 
 
 def _run_hydra(command: Command, arguments: Sequence[str]) -> None:
@@ -90,7 +107,7 @@ def train_job(composed: DictConfig) -> float:
         try:
             words = [read_word(text) for text in unresolved(settings.overrides)["task"]]
             job = Composer(settings.searchpath).job(words)
-            results = Experiment(folder, [], Placement()).train([job]).checked()
+            results = Experiment(folder, [], Placement()).train([job]).closed().checked()
         except UserError as error:
             with suppress(OSError):
                 folder.rmdir()  # Hydra made it; this removes it only if it is empty

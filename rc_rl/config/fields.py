@@ -30,6 +30,14 @@ class Need(NamedTuple):
     holds: Callable[[Any], bool]
 
 
+class Quantity(NamedTuple):
+    """How a figure names a setting. In the symbol, `_` begins a subscript."""
+
+    name: str
+    symbol: str = ""
+    unit: str = ""
+
+
 @dataclasses.dataclass(frozen=True)
 class Declaration:
     """What is known of a setting besides its value.
@@ -52,6 +60,7 @@ class Declaration:
     is_code: bool = False
     in_evaluation: bool = False
     search: str = ""
+    quantity: Quantity | None = None
     kind: Any = None
 
     def convert(self, key: str, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """The settings of the run itself, and the two that every task has."""
 
-from rc_rl.config.fields import Need, per_agent, structural
+from rc_rl.config.fields import Need, Quantity, per_agent, structural
 from rc_rl.config.settings import Settings
 
 CHUNK = 50  # steps between looks from the host
@@ -28,6 +28,7 @@ class RunSettings(Settings):
         None,
         "A run's folder: start from its trained agents, matched by seed.",
         shape=lambda folder: folder is None,
+        quantity=Quantity("Start"),
     )
     init_point: int | None = per_agent(
         None,
@@ -36,6 +37,9 @@ class RunSettings(Settings):
         needs=Need("init", lambda run: run.init is not None),
     )
     learning: bool = structural(True, "false plays the agents of init greedily, and unchanged.")
+    retrain_seeds: int = per_agent(
+        16, "Fresh seeds on which a search trains its best point again.", within=(0, MAX_AGENTS)
+    )
     device: str = structural("auto", "auto, cpu, cuda or cuda:N.")
     backend: str = structural(
         "auto",
@@ -63,4 +67,5 @@ class EnvConfig(Settings):
         "Time limit; null is the task's own.",
         within=(1, MAX_EPISODE_STEPS),
         in_evaluation=True,
+        quantity=Quantity("Time limit", unit="steps"),
     )

@@ -1,100 +1,111 @@
 """Learning curves and the share of agents that have solved the task, by episode or by step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from rc_rl.analysis.groups import Group, groups, spread
+from rc_rl.analysis.groups import Group, groups
 from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
-from rc_rl.figures import style
+from rc_rl.figures import labels, multiples, style
+from rc_rl.figures.chart import Chart
 from rc_rl.results import Results
 
-MAX_CURVES = 8
 BINS = 100
+IN_THE_FOLDER = style.Look(width=140)
 
 
-def learning_curves(every: Sequence[Group]) -> Figure:
+def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
     """The IQM over seeds: of returns, or of steps where the task is to take few.
 
     With too few seeds for an interval, each seed is a thin line.
     """
     of_lengths = all(group.point.criterion and group.point.criterion.on_length for group in every)
     in_steps = any(group.point.steps for group in every)
-    figure, (panel,) = style.new_figure()
-    shown = spread(every, MAX_CURVES)
-    for group, colour in zip(shown, style.colours(len(shown)), strict=True):
-        places, means = group.curves("lengths" if of_lengths else "returns", BINS, in_steps)
-        marker = "o" if len(places) == 1 else None
-        style.band(panel, places, iqm_estimate(means), colour, group.label, marker=marker)
-        if 1 < len(means) < MIN_SEEDS:
-            panel.plot(places, means.T, color=colour, linewidth=0.5, alpha=0.25, zorder=1)
-    if of_lengths:
-        panel.set(xlabel="Trial", ylabel="Steps to goal", ylim=(0, None))
-    else:
-        panel.set(xlabel="Episode", ylabel="Return")
-        _mark_random_play(panel, shown)
-    if in_steps:
-        panel.set_xlabel("Steps")
-        panel.xaxis.set_major_formatter(EngFormatter(sep=" "))
-    tasks = ", ".join(dict.fromkeys(group.settings["env.id"] for group in every))
-    panel.set_title(f"{style.plain(tasks)}: {_what_is_drawn(shown)}", fontsize=10)
-    style.legend(figure, _selection(shown, every))
-    return figure
+    shown = [group for group in every if group.counted.any()]
+    chances = {float(group.random_play[0]) for group in shown}
+    chance = chances.pop() if len(chances) == 1 and not of_lengths else np.nan
 
+    def finish(axes: Axes) -> None:
+        if of_lengths:
+            axes.set(xlabel="Trial", ylabel="Steps to goal")
+            axes.update_datalim([(1, 0)])
+        else:
+            axes.set(xlabel="Episode", ylabel="Return")
+        if np.isfinite(chance):
+            axes.axhline(chance, color="0.35", linestyle=":", linewidth=0.8)
+        if in_steps:
+            axes.set_xlabel("Steps")
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
-def _mark_random_play(panel: Axes, shown: Sequence[Group]) -> None:
-    """If it is known, and the same for all."""
-    scores = {float(group.random_play[0]) for group in shown}
-    if len(scores) == 1 and np.isfinite(score := scores.pop()):
-        panel.axhline(score, color="0.45", linestyle=":", linewidth=1)
-        at_the_right = panel.get_yaxis_transform()
-        panel.text(
-            1, score, "random play", transform=at_the_right, ha="right", va="bottom", fontsize=8
-        )
-
-
-def _what_is_drawn(shown: Sequence[Group]) -> str:
-    sizes = [int(group.counted.sum()) for group in shown] or [0]
-    if max(sizes) <= 1:
-        return "one seed" if shown else "no episode yet"
-    seeds = f"{sizes[0]:,}" if len(set(sizes)) == 1 else f"{min(sizes):,} to {max(sizes):,}"
-    if max(sizes) < MIN_SEEDS:
-        return f"IQM of {seeds} seeds, and each seed"
-    return f"IQM of {seeds} seeds, with its 95% interval"
-
-
-def solved_share(every: Sequence[Group]) -> Figure:
-    """For groups with verdicts. By episode, a curve ends where the last window can begin."""
-    figure, (panel,) = style.new_figure()
-    shown, in_steps = spread(every, MAX_CURVES), any(group.point.steps for group in every)
-    for group, colour in zip(shown, style.colours(len(shown)), strict=True):
-        assert group.point.criterion is not None
-        found = group.agents["solved_at_step" if in_steps else "solved_at"][group.complete]
-        starts = np.sort(found[found > 0])
-        shares = 100 * np.arange(len(starts) + 1) / len(found)
-        end = (
-            group.reach(True) if in_steps else group.point.budget - group.point.criterion.window + 1
-        )
-        places, label = [0, *starts, max([end, *starts])], style.plain(group.label)
-        panel.step(places, [*shares, shares[-1]], where="post", color=colour, label=label)
-    unit = "step" if in_steps else "episode"
-    panel.set(
-        xlabel=f"First {unit} of the solving window", ylabel="Agents solved (%)", ylim=(-2, 102)
+    sizes = [int(group.counted.sum()) for group in shown]
+    note = labels.estimate_note(sizes) if shown else "no episode yet"
+    note += ", and each seed" if 1 < max(sizes, default=0) < MIN_SEEDS else ""
+    note += "; dotted: random play" if np.isfinite(chance) else ""
+    note += (
+        f"; {len(every) - len(shown):,} points have not played"
+        if 0 < len(shown) < len(every)
+        else ""
     )
-    if in_steps:
-        panel.xaxis.set_major_formatter(EngFormatter(sep=" "))
-    style.legend(figure, _selection(shown, every))
-    return figure
+    draw = partial(_learning, "lengths" if of_lengths else "returns", in_steps)
+    return multiples.chart(_curves(shown, draw), finish, labels.title(every), note, width)
 
 
-def _selection(shown: Sequence[Group], every: Sequence[Group]) -> str:
-    if sum(group.counted.any() for group in every) > len(shown):
-        return f"{len(shown)} of {len(every):,} points, from best to worst final return"
-    return "The points that have played" if len(shown) < len(every) else ""
+def _learning(name: str, in_steps: bool, group: Group, axes: Axes, **line: Any) -> pd.DataFrame:
+    places, means = group.curves(name, BINS, in_steps)
+    estimate, colour = iqm_estimate(means), line.pop("color")
+    style.band(axes, places, estimate, colour, marker="o" if len(places) == 1 else None, **line)
+    columns = {"step" if in_steps else "episode": places, "seeds": len(means)}
+    columns |= dict(zip(("iqm", "low", "high"), estimate, strict=True))
+    if 1 < len(means) < MIN_SEEDS:
+        axes.plot(places, means.T, color=colour, linewidth=0.4, alpha=0.25, zorder=1)
+        columns |= {
+            f"seed_{s}": own for s, own in zip(group.of_counted("seed"), means, strict=True)
+        }
+    return pd.DataFrame(columns | {"random_play": group.random_play[0]})
+
+
+def solved_share(every: Sequence[Group], width: float | None) -> Chart:
+    """For groups with verdicts. By episode, a curve ends where the last window can begin."""
+    in_steps = any(group.point.steps for group in every)
+
+    def finish(axes: Axes) -> None:
+        unit = "step" if in_steps else "episode"
+        axes.set(xlabel=f"First {unit} of the solving window", ylabel="Agents solved (%)")
+        axes.set_ylim(-3, 103)
+        if in_steps:
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+    note = labels.seeds_text([len(group.solved_at) for group in every])
+    curves = _curves(every, partial(_solved, in_steps))
+    return multiples.chart(curves, finish, labels.title(every), note, width)
+
+
+def _solved(in_steps: bool, group: Group, axes: Axes, **line: Any) -> pd.DataFrame:
+    assert group.point.criterion is not None
+    found = group.agents["solved_at_step" if in_steps else "solved_at"][group.complete]
+    starts = np.sort(found[found > 0])
+    end = group.reach(True) if in_steps else group.point.budget - group.point.criterion.window + 1
+    places = [0, *starts, max([end, *starts])]
+    shares = 100 * np.arange(len(places)).clip(max=len(starts)) / len(found)
+    axes.step(places, shares, where="post", **line)
+    unit = "step" if in_steps else "episode"
+    return pd.DataFrame({unit: places, "seeds": len(found), "solved_percent": shares})
+
+
+def _curves(every: Sequence[Group], draw: Callable[..., pd.DataFrame]) -> list[multiples.Curve]:
+    return [
+        multiples.Curve(
+            partial(draw, each), labels.of_group(each), each.label, each.swept, each.score
+        )
+        for each in every
+    ]
 
 
 def save_reward_figure(results: Results) -> None:
-    style.save(learning_curves(groups(results)), results.folder / "rewards", ["png"])
+    figure, _ = learning_curves(groups(results), IN_THE_FOLDER.width).figure(IN_THE_FOLDER)
+    style.save(figure, results.folder / "rewards.png", dpi=170)

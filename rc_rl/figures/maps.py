@@ -1,111 +1,123 @@
-"""Figures over swept settings: a line for one key, and a heat map for two."""
+"""Panels over swept settings: a line for one key, and a heat map for two."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.colors import LogNorm, Normalize
 
 from rc_rl.analysis.statistics import Estimate
-from rc_rl.figures import style
+from rc_rl.analysis.tables import digits_for
+from rc_rl.figures import labels, style
 
 MAX_TICKS = 12
-MAX_LABELLED_CELLS = 100
+CELL = (8, 4.5)  # mm: the least that holds a number
+MEASURE_RATIO = 100  # a measure gets a logarithmic axis only if it spans so much
 
 
-def line_plot(
-    key: str, values: Sequence[Any], measures: Mapping[str, Sequence[Estimate]]
-) -> Figure:
-    """A panel for each measure, which has an estimate for each of `values`."""
-    figure, panels = style.new_figure(1, len(measures), (3.7 * len(measures) + 0.6, 3.3))
-    levels = _levels(values)
-    numeric = all(map(_is_number, levels))
-    x = np.array(values if numeric else [levels.index(value) for value in values], dtype=float)
-    order = x.argsort()
-    for panel, (name, estimates) in zip(panels, measures.items(), strict=True):
-        value, low, high = np.array(estimates, dtype=float)[order].T
-        colour = style.PALETTE[0]
-        if numeric:
-            marker = "o" if len(x) <= 2 * MAX_TICKS else None
-            style.band(panel, x[order], Estimate(value, low, high), colour, marker=marker)
-        else:
-            panel.plot(x[order], value, "o", color=colour)
-            panel.vlines(x[order], low, high, color=colour, linewidth=1.2)
-        panel.set(xlabel=key, ylabel=name)
-        if not numeric:
-            _label(panel.xaxis, levels)
-        elif x.min() > 0 and x.max() > 50 * x.min():
-            panel.set_xscale("log")
-    return figure
+def places(key: str, values: Sequence[Any], axes: Axes) -> np.ndarray:
+    """Set up the x axis for a key, and give each value's x. Names get a tick each."""
+    (label, size), levels = labels.axis_label(key, values), labels.levels(values)
+    axes.set_xlabel(label)
+    if all(map(labels.is_number, levels)):
+        axes.set_xscale(**labels.scale(np.array(values) / size))
+        return np.array(values) / size
+    axes.set_xlim(-0.5, len(levels) - 0.5)
+    _ticks(axes.xaxis, levels, size)
+    return np.array([levels.index(value) for value in values])
+
+
+def line(
+    key: str, values: Sequence[Any], estimates: Sequence[Estimate], axes: Axes, **look: Any
+) -> pd.DataFrame:
+    """An estimate for each of a key's `values`."""
+    x, colour = places(key, values, axes), look.pop("color", style.PALETTE[0])
+    order = x.argsort(kind="stable")
+    x, estimate = x[order], Estimate(*np.array(estimates, dtype=float)[order].T)
+    if all(map(labels.is_number, values)):
+        marker = "o" if len(x) <= 2 * MAX_TICKS else None
+        style.band(axes, x, estimate, colour, marker=marker, **look)
+    else:
+        axes.plot(x, estimate.value, "o", color=colour, label=look.get("label"))
+        axes.vlines(x, estimate.low, estimate.high, color=colour)
+    ordered = pd.Series([values[n] for n in order], dtype=object)
+    return pd.DataFrame({key: ordered, **estimate._asdict()})
+
+
+def measure_line(
+    key: str, values: Sequence[Any], measure: str, estimates: Sequence[Estimate], axes: Axes
+) -> pd.DataFrame:
+    table = line(key, values, estimates, axes)
+    if _spans_decades(measure, table["value"].to_numpy()):
+        axes.set_yscale("log")
+    axes.set_ylabel(measure)
+    return table
 
 
 def heat_map(
-    keys: Sequence[str], pairs: Sequence[Sequence[Any]], measures: Mapping[str, Sequence[float]]
-) -> Figure:
-    """A panel for each measure, which has a number for each pair of the two keys' values.
+    keys: Sequence[str],
+    pairs: Sequence[Sequence[Any]],
+    measure: str,
+    estimates: Sequence[Estimate],
+    axes: Axes,
+) -> pd.DataFrame:
+    """An estimate for each pair of the two keys' values.
 
     Points that do not lie on a grid, as a search's do not, are drawn as coloured dots.
     """
-    figure, panels = style.new_figure(1, len(measures), (3.9 * len(measures), 3.4))
-    xs, ys = zip(*pairs, strict=True)
-    across, up = _levels(xs), _levels(ys)
-    scattered = len(across) * len(up) > 2 * len(pairs) and all(map(_is_number, across + up))
-    for panel, (name, numbers) in zip(panels, measures.items(), strict=True):
-        limits: dict[str, Any] = {"vmin": 0, "vmax": 100} if "%" in name else {}
-        picture: Any = (
-            panel.scatter(xs, ys, c=numbers, **limits)
-            if scattered
-            else _cells(panel, pairs, numbers, across, up, limits)
-        )
-        panel.set(xlabel=keys[0], ylabel=keys[1])
-        panel.set_title(name, fontsize=10)
-        figure.colorbar(picture, ax=panel)
-    return figure
+    columns = list(zip(*pairs, strict=True))
+    (x_label, x_size), (y_label, y_size) = map(labels.axis_label, keys, columns)
+    across, up = map(labels.levels, columns)
+    numbers, low, high = np.array(estimates, dtype=float).T
+    norm = Normalize(0, 100) if "%" in measure else Normalize()
+    norm = LogNorm() if _spans_decades(measure, numbers) else norm
+    picture: Any
+    if len(across) * len(up) > 2 * len(pairs) and all(map(labels.is_number, across + up)):
+        x, y = np.array(columns[0]) / x_size, np.array(columns[1]) / y_size
+        picture = axes.scatter(x, y, c=numbers, norm=norm, s=22, linewidths=0)
+        axes.set_xscale(**labels.scale(x))
+        axes.set_yscale(**labels.scale(y))
+    else:
+        grid = np.full((len(up), len(across)), np.nan)
+        for (x_value, y_value), number in zip(pairs, numbers, strict=True):
+            grid[up.index(y_value), across.index(x_value)] = number
+        picture = _cells(axes, grid, norm)
+        _ticks(axes.xaxis, across, x_size)
+        _ticks(axes.yaxis, up, y_size)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.figure.colorbar(picture, ax=axes, label=measure, pad=0.03).outline.set_visible(False)
+    table = {key: pd.Series(own, dtype=object) for key, own in zip(keys, columns, strict=True)}
+    return pd.DataFrame(table | {"value": numbers, "low": low, "high": high})
 
 
-def _cells(
-    panel: Axes,
-    pairs: Sequence[Sequence[Any]],
-    numbers: Sequence[float],
-    across: list[Any],
-    up: list[Any],
-    limits: dict[str, Any],
-) -> Any:
-    grid = np.full((len(up), len(across)), np.nan)
-    for (x, y), number in zip(pairs, numbers, strict=True):
-        grid[up.index(y), across.index(x)] = number
-    picture: Any = panel.imshow(grid, origin="lower", aspect="auto", **limits)
-    panel.grid(False)
-    _label(panel.xaxis, across)
-    _label(panel.yaxis, up)
-    if grid.size <= MAX_LABELLED_CELLS:
+def _spans_decades(measure: str, numbers: np.ndarray) -> bool:
+    return "%" not in measure and labels.scale(numbers, MEASURE_RATIO)["value"] == "log"
+
+
+def _cells(axes: Axes, grid: np.ndarray, norm: Normalize) -> Any:
+    rows, columns = grid.shape
+    edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
+    picture = axes.pcolormesh(*edges, grid, norm=norm, edgecolors="face", linewidth=0.1)
+    axes.grid(False)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    width = 0.85 * axes.bbox.width / axes.figure.dpi * style.INCH
+    if width / columns >= CELL[0] and 0.7 * width / rows >= CELL[1]:
+        digits = 0 if np.ptp(grid[~np.isnan(grid)].tolist() or [0]) >= 20 else digits_for(grid)
         for row, column in np.argwhere(~np.isnan(grid)):
             number = grid[row, column]
-            colour = "black" if picture.norm(number) > 0.6 else "white"
-            panel.text(
-                column, row, f"{number:.3g}", ha="center", va="center", color=colour, fontsize=8
-            )
+            colour = "black" if norm(number) > 0.6 else "white"
+            text = f"{number:.{digits}f}".replace("-", "−")
+            axes.text(column, row, text, ha="center", va="center", color=colour, size=7)
     return picture
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _levels(values: Sequence[Any]) -> list[Any]:
-    levels = list(dict.fromkeys(values))
-    return sorted(levels) if all(map(_is_number, levels)) else levels
-
-
-def _level_text(level: Any) -> str:
-    if _is_number(level):
-        return f"{level:.4g}"
-    return "none" if level is None else style.plain(str(level))
-
-
-def _label(axis: Any, levels: Sequence[Any]) -> None:
+def _ticks(axis: Any, levels: Sequence[Any], size: float) -> None:
     places = range(0, len(levels), -(-len(levels) // MAX_TICKS))
-    texts = [_level_text(levels[n]) for n in places]
-    crowded = axis.axis_name == "x" and sum(map(len, texts)) > 30
-    axis.set_ticks(places, texts, **({"rotation": 40, "ha": "right"} if crowded else {}))
+    texts = [labels.value_text(levels[n], size) for n in places]
+    room = axis.axes.bbox.width / axis.axes.figure.dpi * style.INCH / 2  # letters
+    crowded = axis.axis_name == "x" and len(texts) * (max(map(len, texts)) + 1) > room
+    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(places, texts, **(slanted if crowded else {}))

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rc_rl.analysis import comparison, tables
 from rc_rl.analysis.groups import Group, ranked
-from rc_rl.analysis.statistics import iqm_estimate, share_estimate
 from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
-from rc_rl.figures import curves, maps, maze
+from rc_rl.figures import curves, maze, parameters, search
 from rc_rl.figures.page import Page
+from rc_rl.figures.style import Look
 from rc_rl.results import Results
 
 MAX_ROWS = 300
 MAX_MAPS = 6
-FINAL, MEAN, SOLVED = "Final return, IQM", "Return over all episodes, IQM", "Solved (%)"
+MAX_COMPARED = 8
+SUFFIXES = {"final_return": "", "mean_return": "-mean", "solved": "-solved"}
 
 
-def report(runs: Sequence[Results], folder: Path) -> Path:
+def report(runs: Sequence[Results], folder: Path, look: Look) -> Path:
     """Write `report.html` and its figures into `folder`."""
     every = comparison.comparable_groups(runs)
     if not (played := [group for group in every if group.counted.any()]):
@@ -27,18 +27,19 @@ def report(runs: Sequence[Results], folder: Path) -> Path:
             f"{runs[0].run.name}`."
         )
     keys = varying_keys([group.settings for group in every])
-    page = Page(folder, "rc_rl report: " + ", ".join(comparison.run_labels(runs)[:4]))
+    page = Page(folder, "rc_rl report: " + ", ".join(comparison.run_labels(runs)[:4]), look)
     for run in runs:
         _warn_of_missing_agents(page, run)
+    search.add_search(page, runs[0])
     _results(page, every)
 
     page.heading("Learning")
-    page.figure(curves.learning_curves(every), "curves", "Learning curves.")
+    page.figure(curves.learning_curves(every, look.width), "curves", "Learning curves.")
     if judged := [group for group in every if len(group.solved_at)]:
         caption = "The share of agents that have solved the task."
-        page.figure(curves.solved_share(judged), "solved", caption)
+        page.figure(curves.solved_share(judged, look.width), "solved", caption)
     _parameter_maps(page, every, keys, bool(judged))
-    if len(played) > 1 and (len(runs) > 1 or len(played) <= curves.MAX_CURVES):
+    if len(played) > 1 and (len(runs) > 1 or len(played) <= MAX_COMPARED):
         _comparison(page, played)
     maze.add_best_walk(page, runs[0])
     _provenance(page, runs, every[0], keys)
@@ -75,35 +76,14 @@ def _results(page: Page, every: Sequence[Group]) -> None:
 def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], judged: bool) -> None:
     """With more than two keys, the map of the two with most values, for each choice of the rest."""
     keys = sorted(keys, key=lambda key: -len({group.settings.get(key) for group in every}))
-    slices: dict[str, dict[tuple[Any, ...], Group]] = {}
-    for group in every:
-        own = group.point.settings
-        where = ", ".join(f"{key}={own[key]}" for key in keys[2:] if key in own)
-        slices.setdefault(where, {}).setdefault(tuple(own.get(key) for key in keys[:2]), group)
-    slices = {where: cells for where, cells in slices.items() if len(cells) > 1}
-    if slices:
+    if slices := parameters.slices(keys, every):
         page.heading("Parameters")
-    for number, (where, cells) in enumerate(list(slices.items())[:MAX_MAPS], 1):
-        members = list(cells.values())
-        shares = [share_estimate(group.solved, len(group.solved_at)) for group in members]
-        if len(keys) == 1:
-            lines = {
-                FINAL: [group.final for group in members],
-                MEAN: [iqm_estimate(group.of_counted("mean_return")) for group in members],
-            }
-            lines |= {SOLVED: shares} if judged else {}
-            figure = maps.line_plot(keys[0], [value for (value,) in cells], lines)
-            caption = f"Results over {keys[0]}, with 95% intervals where there are seeds enough."
-            page.figure(figure, "sweep", caption)
-        else:
-            measures = {
-                FINAL: [group.score for group in members],
-                MEAN: [group.typical("mean_return") for group in members],
-            }
-            measures |= {SOLVED: [float(share.value) for share in shares]} if judged else {}
-            caption = f"Results over {keys[0]} and {keys[1]}" + (f", at {where}." if where else ".")
-            name = "heatmap" if number == 1 else f"heatmap-{number}"
-            page.figure(maps.heat_map(keys, list(cells), measures), name, caption)
+    for number, members in enumerate(slices[:MAX_MAPS], 1):
+        name = "sweep" if len(keys) == 1 else "heatmap" if number == 1 else f"heatmap-{number}"
+        for measure, suffix in SUFFIXES.items():
+            if judged or measure != "solved":
+                caption = f"{parameters.MEASURES[measure].label} over {' and '.join(keys[:2])}."
+                page.figure(parameters.over(keys[:2], members, measure), name + suffix, caption)
     if len(slices) > MAX_MAPS:
         page.text(f"These are the first {MAX_MAPS} of {len(slices)} maps.")
 

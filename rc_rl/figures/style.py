@@ -1,11 +1,12 @@
-"""How figures look and are saved. Nothing here touches Matplotlib's global state."""
+"""How figures look and are saved. Matplotlib's global state is left as it was."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,26 +15,49 @@ from rc_rl.files import atomic
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+DASHES = ["-", "--", "-.", ":"]  # which still tell curves apart in grey
+INCH = 25.4  # mm
+DPI = 300
+FONTS: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}  # TrueType, or text
+IN_PRINT: Any = {
+    "font.size": 8,
+    "figure.titlesize": 8,
+    "figure.labelsize": 8,
+    "axes.titlesize": 7,
+    "axes.titlepad": 3,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "0.92",
+    "grid.linewidth": 0.5,
+}
 
 
-def new_figure(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 3.8), **grid: Any
-) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=size, layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False, **grid).flat)
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.grid(color="0.92", linewidth=0.8)
-        panel.set_axisbelow(True)
-    return figure, panels
+@dataclass(frozen=True)
+class Look:
+    """What a user may choose of the figures. Type is 7 to 8 points at any width."""
+
+    width: float = 85  # mm
+    formats: Sequence[str] = ("pdf", "png")
+    titles: bool = True
 
 
 def colours(count: int) -> Sequence[Any]:
-    return (
-        PALETTE[:count]
-        if count <= len(PALETTE)
-        else list(colormaps["viridis"](np.linspace(0, 0.9, count)))
-    )
+    if count <= len(PALETTE):
+        return PALETTE[:count]
+    return list(matplotlib.colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
 def plain(text: str) -> str:
@@ -42,32 +66,12 @@ def plain(text: str) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def band(
-    panel: Axes, x: Any, estimate: Estimate, colour: Any, label: str = "", **line: Any
-) -> None:
-    panel.plot(x, estimate.value, color=colour, label=plain(label), linewidth=1.6, **line)
+def band(panel: Axes, x: Any, estimate: Estimate, colour: Any, **line: Any) -> None:
+    panel.plot(x, estimate.value, color=colour, **line)
     panel.fill_between(x, estimate.low, estimate.high, color=colour, alpha=0.2, linewidth=0)
 
 
-def legend(figure: Figure, title: str = "") -> None:
-    """The first panel's legend, below the panels, if it has more than one entry."""
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    if len(labels) > 1 or (labels and title):
-        columns = int(np.clip(figure.get_figwidth() * 13 // (max(map(len, labels)) + 8), 1, 5))
-        figure.legend(
-            handles,
-            labels,
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            fontsize=9,
-            title=title or None,
-            title_fontsize=9,
-        )
-        figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(labels) // columns))
-
-
-def save(figure: Figure, stem: Path, formats: Sequence[str] = ("png", "pdf")) -> None:
-    for extension in formats:
-        with atomic(stem.with_name(f"{stem.name}.{extension}")) as file:
-            figure.savefig(file, format=extension, dpi=170)
+def save(figure: Figure, path: str | Path, dpi: int = DPI) -> None:
+    """In the format of its extension, with fonts that a journal takes."""
+    with matplotlib.rc_context(FONTS), atomic(Path(path)) as file:
+        figure.savefig(file, format=Path(path).suffix[1:], dpi=dpi)

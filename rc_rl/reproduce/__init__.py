@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rc_rl.figures.style import Look
 from rc_rl.reproduce import gates, kanno, obayashi, ours, untuned
 from rc_rl.reproduce.study import Study
 
@@ -17,9 +18,9 @@ PARTS = {
 }
 
 
-def reproduce(parts: list[str], folder: Path, quick: bool, seed: int) -> str:
+def reproduce(parts: list[str], folder: Path, quick: bool, seed: int, look: Look) -> str:
     """Returns the table of claims and measurements."""
-    study = Study(folder, quick, seed)
+    study = Study(folder, quick, seed, look)
     for name in parts:
         PARTS[name](study)
     return study.finish()

@@ -1,12 +1,15 @@
 """Figs. 4–6 of Kanno & Uchida."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import torch
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from rc_rl.analysis.statistics import iqm_estimate
 from rc_rl.figures import style
-from rc_rl.figures.curves import learning_curves
+from rc_rl.figures.chart import Chart, Panel
 from rc_rl.pipeline import Config
 from rc_rl.reproduce.study import Study, labelled, solved
 from rc_rl.training.population import Population
@@ -30,11 +33,9 @@ def run(study: Study) -> None:
         f"Fig. 4: the pole's angle and the action in two training episodes of seed {study.seed}."
     )
     page.figure(_episodes(paper.run.config(0), study.seed), "kanno-fig4", caption)
-    page.figure(
-        learning_curves([with_bias]), "kanno-fig5", "Fig. 5: learning with the printed constants."
-    )
-    page.figure(
-        learning_curves([with_bias, without]),
+    study.curves([with_bias], "kanno-fig5", "Fig. 5: learning with the printed constants.")
+    study.curves(
+        [with_bias, without],
         "kanno-fig6",
         "Fig. 6: the same beside no input bias.",
     )
@@ -53,7 +54,7 @@ def run(study: Study) -> None:
     )
 
 
-def _episodes(config: Config, seed: int) -> Figure:
+def _episodes(config: Config, seed: int) -> Chart:
     """Train the agent again, watching it. It has the same bits alone as in its batch."""
     seen: dict[int, list[tuple[float, int]]] = {episode: [] for episode in EPISODES_SHOWN}
     with computing_on(torch.device("cpu"), 1):
@@ -66,19 +67,18 @@ def _episodes(config: Config, seed: int) -> Figure:
                     angle = float(experience.now.observation[0, 2])
                     seen[episode].append((angle, 2 * int(population.action) - 1))
 
-    figure, panels = style.new_figure(2, 2, (7.6, 4.6), sharey=True)
-    for panel, episode, steps in zip(panels, EPISODES_SHOWN * 2, (None, None, 21, 21), strict=True):
-        angle, action = np.array(seen[episode][:steps]).T
-        panel.plot(angle, color="black", linewidth=1.3, label="pole angle")
-        panel.plot(
-            0.24 * action[:-1],
-            "o",
-            color=style.PALETTE[1],
-            markersize=2.5,
-            label="push right (top) or left",
-        )
-        panel.set_title(f"Episode {episode}{', first steps' if steps else ''}", fontsize=10)
-        panel.set(xlabel="Time step", ylabel="Angle (rad)")
-        panel.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    style.legend(figure)
-    return figure
+    panels = []
+    for episode, steps in zip(EPISODES_SHOWN * 2, (None, None, 21, 21), strict=True):
+        title = f"Episode {episode}{', first steps' if steps else ''}"
+        panels.append(Panel(partial(_episode, title, seen[episode][:steps]), title, title))
+    return Chart(panels, note=f"1 agent, seed {seed}", aspect=0.7, columns=2)
+
+
+def _episode(title: str, steps: list[tuple[float, int]], panel: Axes) -> pd.DataFrame:
+    angle, action = np.array(steps).T
+    panel.plot(angle, color="black", label="pole angle")
+    pushes = {"color": style.PALETTE[1], "markersize": 1.5, "label": "push right (top) or left"}
+    panel.plot(0.24 * action[:-1], "o", **pushes)  # type: ignore[arg-type]
+    panel.set(xlabel="Time step", ylabel="Angle (rad)")
+    panel.locator_params("x", integer=True)
+    return pd.DataFrame({"panel": title, "step": range(len(angle)), "angle": angle, "push": action})

@@ -3,7 +3,6 @@
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import iqm_estimate
 from rc_rl.figures import maze as maze_figures
-from rc_rl.figures.curves import learning_curves
 from rc_rl.reproduce.study import Study, labelled, solved
 from rc_rl.results.measures import median_solved_at
 
@@ -20,12 +19,12 @@ def run(study: Study) -> None:
 
     page = study.page
     page.heading(SOURCE)
-    page.figure(learning_curves([none, one]), "obayashi-fig8", "Fig. 8: no clock against one.")
+    study.curves([none, one], "obayashi-fig8", "Fig. 8: no clock against one.")
     page.figure(
         maze_figures.path(results, best[1]), "obayashi-fig9", "Fig. 9: the best run with one clock."
     )
     page.figure(maze_figures.clocks(results, best[1]), "obayashi-fig10", "Fig. 10: its clock.")
-    page.figure(learning_curves([one, two]), "obayashi-fig11", "Fig. 11: one clock against two.")
+    study.curves([one, two], "obayashi-fig11", "Fig. 11: one clock against two.")
     page.figure(
         maze_figures.clocks(results, best[2]),
         "obayashi-fig12",

@@ -2,7 +2,6 @@
 
 from rc_rl.analysis.groups import pooled
 from rc_rl.figures import maze as maze_figures
-from rc_rl.figures.curves import learning_curves
 from rc_rl.reproduce.study import Study, labelled, solved
 
 SOURCE = "rc_rl"
@@ -16,7 +15,7 @@ def tasks(study: Study) -> None:
     page.heading("rc_rl: CartPole and beyond")
     seeds = study.size(256, 16)
     (default,) = labelled(study.train("cartpole", "cartpole", seeds), ["cartpole"])
-    page.figure(learning_curves([default]), "cartpole", "The normalised rule on CartPole.")
+    study.curves([default], "cartpole", "The normalised rule on CartPole.")
     study.claim(SOURCE, "cartpole: 97% solve", solved(default), default.solved >= 0.97 * seeds)
     short = (default.returns[:, 60:] < 200).mean()
     study.claim(SOURCE, "cartpole: ≤ 1% of late episodes are short", f"{short:.2%}", short <= 0.01)
@@ -31,7 +30,7 @@ def tasks(study: Study) -> None:
     raw = study.train("no-velocity-raw", name, seeds, reservoir={"enabled": False})
     without = labelled(open_loop, ["no feedback"]) + labelled(raw, ["no reservoir"])
     caption = "CartPole with its velocities hidden."
-    page.figure(learning_curves(with_memory + without), "no-velocity", caption)
+    study.curves(with_memory + without, "no-velocity", caption)
     for groups, claim, low, high in (with_memory, "≥ 190", 190, 200), (without, "≤ 60", 0, 60):
         for group in groups:
             holds = low <= group.score <= high
@@ -39,7 +38,7 @@ def tasks(study: Study) -> None:
 
     for name, target in () if study.quick else FINAL_RETURNS.items():
         (group,) = labelled(study.train(name, name, seeds), [name])
-        page.figure(learning_curves([group]), name, f"The least-squares readout on {name}.")
+        study.curves([group], name, f"The least-squares readout on {name}.")
         study.claim(SOURCE, f"{name}: return ≥ {target}", group.final.text(), group.score >= target)
 
 
@@ -52,7 +51,7 @@ def maze(study: Study) -> None:
         study.train("maze-no-clocks", "maze", seeds, agent={"clocks": 0}),
         ["reconstruction, no clocks"],
     )
-    page.figure(learning_curves([*layouts, control]), "maze", "The improved rule on each layout.")
+    study.curves([*layouts, control], "maze", "The improved rule on each layout.")
     row = results.best_row(results.point == 0)
     page.figure(
         maze_figures.path(results, row), "maze-path", "Its path through the reconstruction."

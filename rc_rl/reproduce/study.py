@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rc_rl.analysis.evaluate import EPISODES, evaluate
+from rc_rl.analysis.evaluate import EPISODES, evaluate, write_evaluations
 from rc_rl.analysis.groups import Group, groups
 from rc_rl.analysis.statistics import median_text, solved_text
 from rc_rl.analysis.tables import text_table
+from rc_rl.figures.curves import learning_curves
 from rc_rl.figures.page import Page
+from rc_rl.figures.style import Look
 from rc_rl.results import Results
 from rc_rl.results.summary import write_csv
 from rc_rl.sweep.api import train
@@ -24,9 +26,11 @@ HEADINGS = ["source", "claim", "measured [95%]", "holds"]
 
 
 class Study:
-    def __init__(self, folder: Path, quick: bool, seed: int) -> None:
+    def __init__(self, folder: Path, quick: bool, seed: int, look: Look) -> None:
         self.folder, self.quick, self.seed = folder, quick, seed
-        self.page = Page(folder, "rc_rl: reproduction (quick)" if quick else "rc_rl: reproduction")
+        self.page = Page(
+            folder, "rc_rl: reproduction (quick)" if quick else "rc_rl: reproduction", look
+        )
         self.claims: list[list[str]] = []
 
     def size(self, full: int, quick: int) -> int:
@@ -44,8 +48,11 @@ class Study:
         """The columns of the run's evaluation.csv, which is made if it is not yet there."""
         file = results.folder / "evaluation" / "evaluation.csv"
         if not file.exists():
-            evaluate(results, {"episodes": self.size(EPISODES, 10)}).write_csv(file)
+            write_evaluations([evaluate(results, {"episodes": self.size(EPISODES, 10)})], [], file)
         return {name: column.to_numpy() for name, column in pd.read_csv(file).items()}
+
+    def curves(self, every: Sequence[Group], name: str, caption: str) -> None:
+        self.page.figure(learning_curves(every, self.page.look.width), name, caption)
 
     def claim(self, source: str, claim: str, measured: str, holds: bool) -> None:
         self.claims.append([source, claim, measured, "yes" if holds else "no"])
@@ -60,7 +67,9 @@ class Study:
         write_csv(self.folder / f"{name}.csv", dict(columns))
 
     def finish(self) -> str:
-        whole = Page(self.folder, self.page.title)  # the table leads, and is known only now
+        whole = Page(
+            self.folder, self.page.title, self.page.look
+        )  # the table leads, and is known only now
         if self.quick:
             whole.text("Quick mode has fewer seeds and trials than the claims need.", warning=True)
         whole.table(HEADINGS, self.claims)
@@ -72,7 +81,8 @@ class Study:
 
 def labelled(results: Results, labels: Sequence[str]) -> list[Group]:
     return [
-        replace(group, label=label) for group, label in zip(groups(results), labels, strict=True)
+        replace(group, label=label, swept={})
+        for group, label in zip(groups(results), labels, strict=True)
     ]
 
 

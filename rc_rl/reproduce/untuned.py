@@ -8,7 +8,6 @@ from rc_rl.analysis.evaluate import EPISODES
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import Estimate, iqm_estimate
 from rc_rl.analysis.tables import digits_for
-from rc_rl.figures.curves import learning_curves
 from rc_rl.reproduce.ours import SOURCE
 from rc_rl.reproduce.study import Study, labelled
 from rc_rl.results.measures import above_random
@@ -122,7 +121,7 @@ def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list
         *of_controls,
         "published",
     ]
-    lines, figures = [], {}
+    lines, curves = [], {}
     for row in rows[: study.size(len(rows), 1)]:
         own, others = score(study, preset, row), [score(study, preset, row, c) for c in controls]
         chance = own.group.random_play
@@ -133,7 +132,7 @@ def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list
         if others:
             controlled.append(str(len(others[0].returns)))
         lines.append([row.name, steps, random, measured, worst, *controlled, row.published])
-        figures[row.name] = learning_curves([each.group for each in (own, *others)])
+        curves[row.name] = [each.group for each in (own, *others)]
 
         if row.target is not None:
             claim = f"{preset}, {row.name}: ≥ {row.target}"
@@ -145,5 +144,5 @@ def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list
     study.page.heading(f"rc_rl: experiment={preset}" + ("" if controls else ", on held-out tasks"))
     study.page.text("Mean returns of greedy play in each task's own environment.")
     study.table(name, headings, lines)
-    for task, figure in figures.items():
-        study.page.figure(figure, f"{name}-{task}", f"{task}: returns in training.")
+    for task, every in curves.items():
+        study.curves(every, f"{name}-{task}", f"{task}: returns in training.")

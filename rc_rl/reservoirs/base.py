@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rc_rl import config
-from rc_rl.config import per_agent, structural
+from rc_rl.config import Quantity, per_agent, structural
 from rc_rl.config.keys import leaves, prefixed, unknown_key
 from rc_rl.config.settings import declared_by
 from rc_rl.errors import UserError
@@ -21,17 +21,27 @@ LAST_ACTION = "last_action_"  # how the names of those inputs begin; they follow
 
 
 class ReservoirSettings(config.Settings):
-    kind: str = structural("electro_optic", "One of the reservoirs below, or module:Class.")
-    enabled: bool = structural(True, "false feeds the learner the scaled observation.")
+    kind: str = structural(
+        "electro_optic",
+        "One of the reservoirs below, or module:Class.",
+        quantity=Quantity("Reservoir"),
+    )
+    enabled: bool = structural(
+        True, "false feeds the learner the scaled observation.", quantity=Quantity("Reservoir")
+    )
 
 
 class NodeSettings(ReservoirSettings):
     """Of one reservoir with nodes of its own, as opposed to several joined."""
 
-    nodes: int = structural(600, "Nodes N.", within=(1, 100_000))
+    nodes: int = structural(600, "Nodes N.", within=(1, 100_000), quantity=Quantity("Nodes", "N"))
     reset: bool = per_agent(False, "Return to rest before each episode.", in_evaluation=True)
     washout: int = per_agent(
-        0, "Extra periods on an episode's first input.", within=(0, 1000), in_evaluation=True
+        0,
+        "Extra periods on an episode's first input.",
+        within=(0, 1000),
+        in_evaluation=True,
+        quantity=Quantity("Wash-out", unit="periods"),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rc_rl.config import Need, per_agent
+from rc_rl.config import Need, Quantity, per_agent
 from rc_rl.reservoirs.base import NodeSettings
 from rc_rl.reservoirs.mask_files import read_mask
 from rc_rl.reservoirs.masks import random_weights
@@ -18,8 +18,12 @@ def hardware(default: Any, help: str, **details: Any) -> Any:
 
 
 class DriveSettings(NodeSettings):
-    mu: float = hardware(0.8, "Input gain μ.", within=(0, 100))
-    bias: float = hardware(1.0, "Input bias b.", within=(-100, 100))
+    mu: float = hardware(
+        0.8, "Input gain μ.", within=(0, 100), quantity=Quantity("Input gain", "μ")
+    )
+    bias: float = hardware(
+        1.0, "Input bias b.", within=(-100, 100), quantity=Quantity("Input bias", "b")
+    )
     mask: str = per_agent(
         "uniform",
         "Distribution of the mask's values on [−1, 1].",
@@ -40,12 +44,18 @@ class DriveSettings(NodeSettings):
         "Order a CSV mask's columns by their headings; false takes them as they stand.",
         needs=Need("reservoir.mask_file", lambda loop: bool(loop.mask_file)),
     )
-    dac_bits: int | None = hardware(None, "Bit depth of u(t); null is exact.", within=(1, 24))
+    dac_bits: int | None = hardware(
+        None,
+        "Bit depth of u(t); null is exact.",
+        within=(1, 24),
+        quantity=Quantity("DAC resolution", unit="bits"),
+    )
     dac_range: float | None = hardware(
         None,
         "The DAC clips at ± this; null is μ (inputs + |b|).",
         within=(1e-6, 1e6),
         needs=Need("reservoir.dac_bits", lambda loop: loop.dac_bits is not None),
+        quantity=Quantity("DAC range"),
     )
 
     def dac_limit(self, inputs: int) -> float:

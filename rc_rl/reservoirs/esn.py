@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rc_rl.config import per_agent, structural
+from rc_rl.config import Quantity, per_agent, structural
 from rc_rl.kernels.random import Purpose
 from rc_rl.reservoirs.base import NodeSettings
 from rc_rl.reservoirs.discrete import DiscreteReservoir
@@ -25,7 +25,11 @@ class EchoStateNetwork(DiscreteReservoir):
     class Settings(NodeSettings):
         nodes: int = structural(600, "Nodes N.", within=(1, 4000))
         spectral_radius: float = per_agent(
-            0.9, "Of the recurrent weights.", within=(0, 100), search="interval(0, 1.3)"
+            0.9,
+            "Of the recurrent weights.",
+            within=(0, 100),
+            search="interval(0, 1.3)",
+            quantity=Quantity("Spectral radius", "ρ"),
         )
         leak: float = per_agent(
             1.0,

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any, ClassVar
 
+from rc_rl.config import Quantity
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.delay.nodes import Node, Tabulated
 from rc_rl.reservoirs.delay.settings import DelaySettings
@@ -14,8 +15,12 @@ class MackeyGlassSettings(DelaySettings):
     node_keys = ("eta", "exponent")
     fitted: ClassVar[dict[str, tuple[float, float]]] = {"eta": (0.1, 1.5)}
 
-    eta: float = hardware(0.9, "Gain η.", within=(0, 100), search="interval(0.1, 1)")
-    exponent: float = hardware(2.0, "The power p in z / (1 + z^p).", within=(0.1, 100))
+    eta: float = hardware(
+        0.9, "Gain η.", within=(0, 100), search="interval(0.1, 1)", quantity=Quantity("Gain", "η")
+    )
+    exponent: float = hardware(
+        2.0, "The power p in z / (1 + z^p).", within=(0.1, 100), quantity=Quantity("Exponent", "p")
+    )
 
     kappa, phi, drive_gain, tau_high = 1.0, 0.0, 1.0, None
 

@@ -68,12 +68,16 @@ def _curve(path: Path, version: object) -> Callable[[np.ndarray], np.ndarray]:
         if points.shape[1] == 3 and counts_up(points[:, 0]):  # row numbers
             points = points[:, 1:]
     if points.ndim != 2 or points.shape[1] != 2 or points.dtype.kind not in "fiu":
-        raise ValueError(f"it needs two columns of numbers, z and F(z); its shape is {points.shape}")
+        raise ValueError(
+            f"it needs two columns of numbers, z and F(z); its shape is {points.shape}"
+        )
     if not np.isfinite(points).all():
         raise ValueError("every value must be finite")
     means = pd.Series(points[:, 1], dtype=float).groupby(points[:, 0]).mean()
     if len(means) < MIN_POINTS:
-        raise ValueError(f"it is too short: it has {len(means)} values of z, and needs {MIN_POINTS}")
+        raise ValueError(
+            f"it is too short: it has {len(means)} values of z, and needs {MIN_POINTS}"
+        )
     return PchipInterpolator(means.index, means, extrapolate=False)
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from rc_rl.errors import UserError
+from rc_rl.files import atomic, write_text
 from rc_rl.pipeline import Config
 from rc_rl.results.batch_folder import BatchFolder
-from rc_rl.files import atomic, write_text
-from rc_rl.results.version import check_format
 from rc_rl.results.plan import Plan, as_differences, from_differences
+from rc_rl.results.version import check_format
 
 OUTPUTS = (
     "results.npz",
@@ -131,6 +131,11 @@ class RunFolder:
 
     def batch(self, index: int) -> BatchFolder:
         return BatchFolder(self.path / "batches" / f"{index:04d}", f"{self.plan.id}/{index}")
+
+    @property
+    def retrained(self) -> Path:
+        """The run in which a search's best point meets fresh seeds."""
+        return self.path / "best"
 
     def recordings(self, occasion: str) -> Path:
         """Where a bench's traffic goes."""

@@ -63,6 +63,8 @@ class Plan:
     batches: list[list[Block]] = field(default_factory=list)
     inputs: dict[str, str] = field(default_factory=dict)  # a user's file → its copy in the folder
     id: str = field(default_factory=lambda: secrets.token_hex(8))
+    changed: list[str] = field(default_factory=list)  # the keys typed over the preset
+    search: dict[str, Any] = field(default_factory=dict)  # how to go on with it; and its `best`
 
     def agents(self, batch: int) -> tuple[list[int], list[int]]:
         """The point and the seed of each agent in a batch."""
@@ -110,9 +112,8 @@ class Plan:
         batches = [[Block(*block) for block in blocks] for blocks in stored["batches"]]
         if {block.point for blocks in batches for block in blocks} != set(range(len(points))):
             raise ValueError("its batches and its points do not match")
-        return cls(
-            stored["swept"], stored["placement"], points, batches, stored["inputs"], stored["id"]
-        )
+        rest = stored["inputs"], stored["id"], stored.get("changed", []), stored.get("search", {})
+        return cls(stored["swept"], stored["placement"], points, batches, *rest)
 
 
 def as_differences(every: Sequence[FrozenDict]) -> tuple[FrozenDict, list[dict[str, Any]]]:

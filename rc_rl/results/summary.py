@@ -14,9 +14,9 @@ import yaml
 from rc_rl.config.keys import nest
 from rc_rl.errors import UserError
 from rc_rl.files import read_arrays, write_arrays, write_text
-from rc_rl.results.version import FORMAT
 from rc_rl.results.table import Results
 from rc_rl.results.tensorboard import CurveWriter
+from rc_rl.results.version import FORMAT
 
 
 def would_lose_episodes(results: Results) -> bool:

@@ -15,6 +15,15 @@ from rc_rl.results.folder import RunFolder
 from rc_rl.results.measures import final_count, recent_mean, solved_at, step_of
 
 HEALTHY = ("solved", "unsolved", "finished")
+COLUMNS = (
+    "seed",
+    "solved_at",
+    "solved_at_step",
+    "final_return",
+    "mean_return",
+    "status",
+    "failure",
+)
 COMPLETE = (*HEALTHY, "diverged")  # it spent its whole budget
 
 
@@ -22,7 +31,7 @@ class Results:
     """What `rc_rl.load` and `rc_rl.train` return. Every array has a row per agent.
 
     `results["reservoir.kappa"]` gives any setting as such an array, with None where an agent's
-    components have no such setting.
+    components have no such setting. A column of summary.csv is a key too.
 
     Attributes:
         seed, point, batch, place: [B]. `point` indexes `points`, and `place` its batch's arrays.
@@ -103,15 +112,20 @@ class Results:
     def finished(self) -> bool:
         return not self.run.unfinished()
 
+    def retrained(self) -> "Results | None":
+        """A search's best point on fresh seeds, once that has begun."""
+        has_begun = self.run.plan.search and (self.run.retrained / "run.json").exists()
+        return load(self.run.retrained) if has_begun else None
+
     def setting(self, key: str) -> list[Any]:
         """A setting's value at each point."""
         if not any(key in point.settings for point in self.points) and key not in shipped_keys():
-            raise KeyError(str(unknown_key(key, self.points[0].settings)))
+            raise KeyError(str(unknown_key(key, [*self.points[0].settings, *COLUMNS])))
         return [point.settings.get(key) for point in self.points]
 
     def __getitem__(self, key: str) -> np.ndarray:
-        if key == "seed":
-            return self.seed
+        if key in COLUMNS:
+            return getattr(self, key)
         values = np.bincount(self.point).tolist() if key == "num_seeds" else self.setting(key)
         plain = all(isinstance(value, int | float) for value in values)
         plain = plain or all(isinstance(value, str) for value in values)
@@ -142,6 +156,23 @@ class Results:
         }
         failures = {"failure": self.failure} if self.outcome.failed.any() else {}
         return pd.DataFrame(columns | failures)
+
+    def curves(self) -> pd.DataFrame:
+        """A row per episode played: the agent's `row`, seed and swept keys, and how it went.
+
+        `episode` counts from 1, and `step` is the agent's steps up to that episode's end.
+        """
+        rows, episodes = self.lengths.nonzero()
+        return pd.DataFrame(
+            {
+                "row": rows,
+                **{key: values[rows] for key, values in self.identity_columns().items()},
+                "episode": episodes + 1,
+                "step": self.lengths.cumsum(1)[rows, episodes],
+                "return": self.returns[rows, episodes],
+                "length": self.lengths[rows, episodes],
+            }
+        )
 
     def best_row(self, among: np.ndarray | None = None) -> int:
         """The healthy agent with the highest final return, of all or of the mask `among` [B].

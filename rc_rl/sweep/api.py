@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from rc_rl.sweep import grid
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment
 from rc_rl.sweep.jobs import check_size
-from rc_rl.sweep.overrides import Word, unresolved, with_sweeper_params
+from rc_rl.sweep.launcher import placement_of
+from rc_rl.sweep.overrides import Word, with_sweeper_params
 from rc_rl.sweep.placement import Placement
 
 
@@ -59,13 +61,11 @@ def train(
 
     grid.check_one_launch(composer, every, jobs[0])
     hydra = grid.hydra_settings(composer, every, jobs[0])
-    launcher = unresolved(hydra.launcher)
-    placement = Placement(
-        launcher["workers"] if workers is None else workers, launcher.get("slurm", {})
-    )
+    placement = placement_of(hydra) or Placement()
+    placement = placement if workers is None else replace(placement, workers=workers)
     folder = folder or (hydra.sweep.dir if swept else hydra.run.dir)
     run = Experiment(Path(folder), grid.column_keys(swept, jobs), placement)
-    return run.train(jobs).checked(every_agent=False)
+    return run.train(jobs).closed().checked(every_agent=False)
 
 
 def _word(key: str, value: Any) -> Word:

@@ -1,17 +1,19 @@
 """What the words of `rc-rl train` ask for, all checked before Hydra starts anything."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rc_rl.errors import UserError
 from rc_rl.sweep import grid
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.launcher import is_search
-from rc_rl.sweep.overrides import parse, with_sweeper_params
+from rc_rl.sweep.overrides import parse, read_word, with_sweeper_params
+from rc_rl.sweep.search.space import Space, default_ranges
 
 SEARCH_PATH = "hydra.searchpath"
 _OF_A_SWEEP = ("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper", "search")
@@ -23,6 +25,7 @@ class Command:
     Attributes:
         jobs: Every job of a grid. For a search, one for each choice of components.
         multirun: Whether it is a sweep, by `-m` or because its preset asks for one.
+        uses_optuna: Whether that is its sweeper.
         overrides: For Hydra: those typed, and any that follow from them.
     """
 
@@ -53,24 +56,41 @@ class Command:
 
         if self.multirun and "hydra.run.dir" in keys and "hydra.sweep.dir" not in keys:
             self.overrides.append("hydra.sweep.dir=${hydra.run.dir}")  # over a preset's
-        if hydra.runtime.choices["hydra/sweeper"] == "optuna":
-            self.overrides += self._for_optuna(hydra.sweeper, keys)
+            own += grid.axes_of(parse(self.overrides[-1:]))
+        self._hydra_words = [*groups, *own]
+        self._words = [each.input_line or "" for each in wanted if not each.is_sweep_override()]
+        self._ranges = [each.input_line or "" for each in wanted if each.is_sweep_override()]
+        self.uses_optuna = hydra.runtime.choices["hydra/sweeper"] == "optuna"
+        if self.uses_optuna and hydra.sweeper.params == {}:
+            declared = default_ranges(self.jobs, self._typed_keys)
+            self._ranges = declared + self._ranges
+            self._typed_keys |= {text.partition("=")[0] for text in declared}
+            pairs = ",".join("{}:'{}'".format(*text.split("=")) for text in declared)
+            self.overrides.append(f"++hydra.sweeper.params={{{pairs}}}")
+        if "retrain_seeds" in keys and not self.uses_optuna:
+            raise UserError("retrain_seeds applies only to a search; add search=optuna.")
 
-    def _for_optuna(self, sweeper: DictConfig, keys: Sequence[str]) -> list[str]:
-        added = []
-        if not sweeper.params:
-            space = {
-                key: declared.search
-                for job in self.jobs
-                for key, declared in job.point.declarations.items()
-                if declared.search and key not in self._typed_keys and not job.point.why_unused(key)
-            }
-            ranges = ",".join(f"{key}:'{text}'" for key, text in space.items())
-            added.append(f"++hydra.sweeper.params={{{ranges}}}")
-            self._typed_keys |= set(space)
-        if sweeper.storage and "hydra.sweeper.sampler.seed" not in keys:
-            added.append("++hydra.sweeper.sampler.seed=null")  # or a continued study would repeat
-        return added
+    def hydra_settings(self) -> DictConfig:
+        """The `hydra` section, with each ${…} ready to be filled in."""
+        return grid.hydra_settings(self.composer, self._hydra_words, self.jobs[0])
+
+    def search_plan(self, sweeper: DictConfig) -> dict[str, Any]:
+        """All that a search needs in order to begin, and to go on after a stop."""
+        own: Any = OmegaConf.to_container(sweeper, resolve=True, enum_to_str=True)
+        for key in "n_trials", "n_jobs":
+            if own[key] < 1:
+                raise UserError(f"hydra.sweeper.{key}={own[key]} must be 1 or more.")
+        if own["direction"] not in ("maximize", "minimize"):
+            raise UserError("hydra.sweeper.direction must be maximize or minimize.")
+        as_it_is = self.composer.job(list(map(read_word, self._words))).point.values
+        return {
+            "words": self._words,
+            "ranges": self._ranges,
+            "first": Space(self._ranges).place_of(as_it_is),
+            "composer": self.composer.stored(),
+            "sweeper": own,
+            "directory": str(Path.cwd()),
+        }
 
     def store_primary(self) -> str:
         """The name of a config that has every key which the overrides set or refer to."""

@@ -49,6 +49,17 @@ class Composer:
         own = [] if folder is None else [f"file://{Path(folder).absolute()}"]
         return cls([*own, *more, f"file://{CONF}"])
 
+    def stored(self) -> list[Any]:
+        """The presets that it has composed, as plain data."""
+        return _plain(list(self._presets.items()))
+
+    @classmethod
+    def from_stored(cls, stored: Sequence[Any]) -> Self:
+        """It gives the same jobs, whatever has become of the presets' files."""
+        composer = cls()
+        composer._presets = {tuple(choices): values for choices, values in stored}
+        return composer
+
     def store_primary(self, name: str, settings: Mapping[str, Any]) -> str:
         """Give Hydra a primary config that has `settings` below any preset's. Returns `name`.
 
@@ -94,7 +105,9 @@ class Composer:
                     Config.read(_resolved(self._preset(choices))).values.keys() - typed.keys()
                 ):
                     ignored.pop(key, None)
-            self._points[name] = Job(point, seeds, FrozenDict(freeze(ignored)))
+            preset = freeze(self._preset(choices))
+            changed = [k for k, v in freeze(typed).items() if k not in preset or preset[k] != v]
+            self._points[name] = Job(point, seeds, FrozenDict(freeze(ignored)), tuple(changed))
         return self._points[name]._replace(seeds=seeds)
 
     def _preset(self, choices: tuple[str, ...]) -> dict[str, Any]:

@@ -5,21 +5,29 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rc_rl.errors import Interrupted, UserError
+from rc_rl.files import locked
 from rc_rl.output import forgiving_output, note
 from rc_rl.pipeline import Config
 from rc_rl.results import Plan, Results, RunFolder
-from rc_rl.files import locked
 from rc_rl.results.folder import SITTING_KEYS
 from rc_rl.results.summary import would_lose_episodes, write_summary
 from rc_rl.sweep import planning, starts
 from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.placement import Placement
+from rc_rl.sweep.planning import stored_settings
 from rc_rl.training.signals import StopRequest
+
+
+def print_table(results: Results) -> None:
+    from rc_rl.analysis.tables import closing_table
+
+    with forgiving_output():
+        print(closing_table(results), flush=True)
 
 
 class Trained(NamedTuple):
@@ -27,6 +35,13 @@ class Trained(NamedTuple):
 
     results: Results
     failures: dict[int, str]
+    numbers: dict[Config, int]  # the point of each job that was given
+    signal_number: int  # of a request to stop that came when nothing was left to stop; or 0
+
+    def closed(self) -> "Trained":
+        """After printing its table."""
+        print_table(self.results)
+        return self
 
     def checked(self, every_agent: bool = True) -> Results:
         """The results, or a UserError if a batch has failed, or with `every_agent` any agent."""
@@ -46,35 +61,70 @@ class Trained(NamedTuple):
 
 
 class Experiment:
-    """A new run. A search that proposes jobs in rounds calls `train` once for each."""
+    """A run that grows by jobs. A search calls `train` once for each round."""
 
     def __init__(self, folder: Path, swept: Sequence[str], placement: Placement) -> None:
         self.run = RunFolder(folder, Plan(list(swept), asdict(placement)))
         self.placement = placement
-        self.numbers: dict[Config, int] = {}  # of the points in the plan
+        self.changes: Mapping[str, Any] = {}  # of this sitting alone
+        self._tried = 0  # batches
         self._noted: set[str] = set()
         self._sources = starts.Sources()
 
+    @classmethod
+    def reopened(cls, run: RunFolder, changes: Mapping[str, Any], here: bool) -> Self:
+        """To go on where the run was placed before, or `here` in this process."""
+        if others := [key for key in changes if key not in SITTING_KEYS]:
+            raise UserError(
+                f"A resumed run cannot change {others[0]}; only {', '.join(SITTING_KEYS)}."
+            )
+        for index in range(len(run.plan.batches)):
+            run.check_settings(index)
+        experiment = cls(run.path, [], Placement() if here else Placement(**run.plan.placement))
+        experiment.run, experiment.changes = run, changes
+        firsts = [run.config(run.plan.batches[n][0].point, changes) for n in run.unfinished()]
+        for config in firsts:
+            experiment.placement.budget(config)
+        experiment.placement.check(run, firsts)
+        return experiment
+
+    def beside(self, folder: Path) -> Self:
+        """Another run, new or stopped, that is placed like this one."""
+        other = type(self)(folder, self.run.plan.swept, self.placement)
+        other.run = RunFolder.open(folder) if (folder / "run.json").exists() else other.run
+        other.changes = self.changes
+        return other
+
+    def number_of(self, config: Config) -> int:
+        return [point.settings for point in self.run.plan.points].index(stored_settings(config))
+
     def train(self, jobs: Sequence[Job]) -> Trained:
+        """Add `jobs`, and train each unfinished batch that this sitting has not yet tried."""
         run, earlier = self.run, len(self.run.plan.batches)
         with forgiving_output():
             if not earlier:
                 run.check_unused()
-            planning.extend(run.plan, self.numbers, jobs, self.placement)
-            self.placement.check(run, list(self.numbers))
-            batches, configs = range(earlier, len(run.plan.batches)), list(self.numbers)
-            weights = [starts.of_batch(self._sources, run, index, configs) for index in batches]
-            for text in self._notes(configs) - self._noted:
+            numbers = planning.extend(run.plan, jobs, self.placement) if jobs else {}
+            self.placement.check(run, list(numbers))
+            configs = {number: config for config, number in numbers.items()}
+            new = range(earlier, len(run.plan.batches))
+            weights = [starts.of_batch(self._sources, run, index, configs) for index in new]
+            for text in self._notes(list(numbers)) - self._noted:
                 note(text)
                 self._noted.add(text)
             with locked(run.path):
                 if not earlier:
                     run.check_unused()  # another process may have been quicker
-                run.save_plan(file for point in configs for file in point.files())
-                for index, start in zip(batches, weights, strict=True):
+                if new:
+                    run.save_plan(file for point in numbers for file in point.files())
+                for index, start in zip(new, weights, strict=True):
                     if start:
                         run.batch(index).write_start(start)
-                return _train(run, batches, self.placement, {})
+                batches = [index for index in run.unfinished() if index >= self._tried]
+                for index in set(range(self._tried, earlier)) - set(batches):
+                    run.batch(index).checkpoint.unlink(missing_ok=True)  # a kill may have left it
+                self._tried = len(run.plan.batches)
+                return _train(run, batches, self.placement, self.changes, numbers)
 
     def _notes(self, configs: Sequence[Config]) -> set[str]:
         notes = {text for config in configs for text in config.spec.notes}
@@ -87,26 +137,16 @@ class Experiment:
 def resume(
     folder: str | os.PathLike[str], changes: Mapping[str, Any], here: bool = False
 ) -> Trained:
-    """Continue a run where it was placed before, or `here` in this process."""
-    run = RunFolder.open(folder)
-    if others := [key for key in changes if key not in SITTING_KEYS]:
-        raise UserError(f"A resumed run cannot change {others[0]}; only {', '.join(SITTING_KEYS)}.")
-    for index in range(len(run.plan.batches)):
-        run.check_settings(index)
-    placement = Placement() if here else Placement(**run.plan.placement)
-    firsts = [run.config(run.plan.batches[index][0].point, changes) for index in run.unfinished()]
-    for config in firsts:
-        placement.budget(config)
-    placement.check(run, firsts)
-    with forgiving_output(), locked(run.path):
-        for index in range(len(run.plan.batches)):
-            if run.batch(index).finished:  # in case it was killed just before doing so itself
-                run.batch(index).checkpoint.unlink(missing_ok=True)
-        return _train(run, run.unfinished(), placement, changes)
+    """Finish a run's batches."""
+    return Experiment.reopened(RunFolder.open(folder), changes, here).train([]).closed()
 
 
 def _train(
-    run: RunFolder, batches: Sequence[int], placement: Placement, changes: Mapping[str, Any]
+    run: RunFolder,
+    batches: Sequence[int],
+    placement: Placement,
+    changes: Mapping[str, Any],
+    numbers: dict[Config, int],
 ) -> Trained:
     with StopRequest() as stop:
         try:
@@ -119,16 +159,12 @@ def _train(
             raise
         with stop.saving():
             results = Results(run)
-            is_current = _summarise(results)
+            if _summarise(results):
+                # Imported late: SciPy and Matplotlib would hold up the first step by a second.
+                from rc_rl.figures.curves import save_reward_figure
 
-    # Imported late: SciPy and Matplotlib would hold up the first step by a second.
-    from rc_rl.analysis.tables import closing_table
-    from rc_rl.figures.curves import save_reward_figure
-
-    if is_current:
-        save_reward_figure(results)
-    print(closing_table(results), flush=True)
-    return Trained(results, failures)
+                save_reward_figure(results)
+    return Trained(results, failures, numbers, stop.signal_number)
 
 
 def _summarise(results: Results) -> bool:

@@ -17,6 +17,7 @@ class Job(NamedTuple):
     point: Config  # with the default seed and num_seeds, so that equal points compare equal
     seeds: range
     ignored: FrozenDict = FrozenDict()  # given, but no setting of its components
+    changed: tuple[str, ...] = ()  # typed, and not what the preset has
 
 
 def check_size(agents: int) -> None:

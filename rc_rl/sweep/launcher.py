@@ -2,20 +2,28 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from hydra.core.utils import JobReturn, JobStatus
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rc_rl.errors import UserError
-from rc_rl.results import Results
 from rc_rl.results.table import COMPLETE
 from rc_rl.sweep.compose import Composer
-from rc_rl.sweep.execute import Experiment
+from rc_rl.sweep.execute import Experiment, Trained
 from rc_rl.sweep.grid import column_keys
 from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.overrides import read_word, unresolved, with_sweeper_params
 from rc_rl.sweep.placement import Placement
+
+
+def placement_of(hydra: DictConfig) -> Placement | None:
+    """None if the launcher is one of Hydra's own, and not ours."""
+    launcher: Any = OmegaConf.to_container(hydra.launcher, resolve=True)
+    return (
+        Placement(launcher["workers"], launcher.get("slurm", {})) if "workers" in launcher else None
+    )
 
 
 def is_search(hydra: DictConfig) -> bool:
@@ -40,16 +48,14 @@ class JobRunner:
         In a search, a job that is invalid or whose agents fail returns that error instead.
         """
         proposals = [self._job(overrides) for overrides in job_overrides]
-        outcomes: list[float | UserError | Job] = list(proposals)
         if jobs := [each for each in proposals if isinstance(each, Job)]:
             plan = self.experiment.run.plan
             plan.swept = list(dict.fromkeys(plan.swept + column_keys(self.swept, jobs)))
-            trained = self.experiment.train(jobs)
-            results = trained.results if self.searching else trained.checked()
-            outcomes = [
-                self._objective(results, each) if isinstance(each, Job) else each
-                for each in proposals
-            ]
+        outcomes, trained = train_jobs(self.experiment, proposals, self.searching)
+        if trained:
+            trained.closed()
+        if trained and not self.searching:
+            trained.checked()
         errors = [each for each in outcomes if isinstance(each, UserError)]
         self.trials_left -= len(outcomes)
         self.succeeded |= len(errors) < len(outcomes)
@@ -75,12 +81,32 @@ class JobRunner:
             return error
         return job
 
-    def _objective(self, results: Results, job: Job) -> float | UserError:
-        own = results.rows[self.experiment.numbers[job.point]]
-        first = int(results.seed[own].searchsorted(job.seeds.start))
-        rows = own[first : first + len(job.seeds)]
-        for row in rows[~np.isin(results.status[rows], COMPLETE)]:
-            return UserError(f"Seed {results.seed[row]} failed: {results.failure[row]}")
-        if self.searching and (results.status[rows] == "diverged").all():
-            return UserError("Every agent diverged.")
-        return float(results.mean_return[rows].mean())
+
+def train_jobs(
+    experiment: Experiment, proposals: Sequence[Job | UserError], searching: bool
+) -> tuple[list[float | UserError], Trained | None]:
+    """Each proposal's objective, or why it has none; and the run, unless none was a job."""
+    if not (jobs := [each for each in proposals if isinstance(each, Job)]):
+        return [each for each in proposals if isinstance(each, UserError)], None
+    trained = experiment.train(jobs)
+    if searching and any(job.point.on_hardware for job in jobs):
+        trained.checked(every_agent=False)  # a bench that has failed is no verdict on a trial
+    outcomes = [
+        _objective(trained, each, searching) if isinstance(each, Job) else each
+        for each in proposals
+    ]
+    return outcomes, trained
+
+
+def _objective(trained: Trained, job: Job, searching: bool) -> float | UserError:
+    results = trained.results
+    own = results.rows[trained.numbers[job.point]]
+    first = int(results.seed[own].searchsorted(job.seeds.start))
+    rows = own[first : first + len(job.seeds)]
+    for row in rows[~np.isin(results.status[rows], COMPLETE)]:
+        return UserError(f"Seed {results.seed[row]} failed: {results.failure[row]}")
+    if searching and (results.status[rows] == "diverged").all():
+        return UserError("Every agent diverged.")
+    if searching and not results.played[rows].all():
+        return UserError("An agent ended no episode. Raise steps.")
+    return float(results.mean_return[rows].mean())

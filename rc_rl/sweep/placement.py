@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from rc_rl.errors import Interrupted, UserError
+from rc_rl.files import write_text
 from rc_rl.pipeline import Config
 from rc_rl.results import RunFolder
-from rc_rl.files import write_text
 from rc_rl.sweep.reachable import check_reachable, registrations
 from rc_rl.sweep.shard import Shard, train_batches
 from rc_rl.sweep.slurm import SlurmWorkers

@@ -20,10 +20,12 @@ from rc_rl.training.record import Record
 SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are made
 
 
-def extend(
-    plan: Plan, numbers: dict[Config, int], jobs: Sequence[Job], placement: Placement
-) -> None:
-    """Add the agents of `jobs` that `plan` lacks, as new batches, and new points to `numbers`.
+def stored_settings(config: Config) -> FrozenDict:
+    return FrozenDict(config.values | config.spec.found)
+
+
+def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config, int]:
+    """Add the agents of `jobs` that `plan` lacks, as new batches. Returns each point's number.
 
     Each worker gets a batch, if there are that many agents.
     """
@@ -31,14 +33,17 @@ def extend(
     total = len(known) + sum(len(job.seeds) for job in jobs)
     check_size(total)
     _check_summary_fits(total, max(Record.planned_episodes(job.point.run) for job in jobs))
+    plan.changed = list(dict.fromkeys(plan.changed + [key for job in jobs for key in job.changed]))
     names = {point.name for point in plan.points}
     seeds: dict[Config, set[int]] = {}
     for job in jobs:
         seeds.setdefault(job.point, set()).update(job.seeds)
 
     groups: dict[tuple[object, ...], list[tuple[int, int]]] = {}
+    stored = {point.settings: number for number, point in enumerate(plan.points)}
+    numbers: dict[Config, int] = {}
     for config, own in seeds.items():
-        number = numbers.setdefault(config, len(numbers))
+        number = numbers[config] = stored.setdefault(stored_settings(config), len(stored))
         if number == len(plan.points):
             name = _name(config, plan.swept)
             name = f"{name}-{number}" if name in names else name
@@ -47,7 +52,7 @@ def extend(
         if agents := [(number, seed) for seed in sorted(own) if (number, seed) not in known]:
             groups.setdefault(config.structure(), []).extend(agents)
 
-    configs = list(numbers)
+    configs = {number: config for config, number in numbers.items()}
     for agents in groups.values():
         capacity = _capacity([configs[number] for number in dict(agents)], placement)
         share = round(placement.workers * len(agents) / sum(map(len, groups.values())))
@@ -56,13 +61,14 @@ def extend(
             plan.batches.append(
                 _blocks(agents[n * len(agents) // pieces : (n + 1) * len(agents) // pieces])
             )
+    return numbers
 
 
 def _point(name: str, config: Config) -> Point:
     config.check()
     return Point(
         name=name,
-        settings=FrozenDict(config.values | config.spec.found),
+        settings=stored_settings(config),
         unused=tuple(config.unmet_needs),
         criterion=config.spec.criterion,
         task=config.task.component.identity(config.task.settings),

@@ -25,7 +25,7 @@ def write_preset(folder: Path, name: str, settings: Mapping[str, Any], purpose: 
     own = {
         key: str(Path(value).absolute()) if key in files and value else value
         for key, value in settings.items()
-        if key in choices or key not in usual or value != usual[key]
+        if key in choices or key.count(".") > 1 or key not in usual or value != usual[key]
     }
     text = as_yaml(own).replace("${", r"\${")  # or Hydra would fill it in
     write_text(folder / "experiment" / f"{name}.yaml", f"# @package _global_\n# {purpose}\n{text}")

@@ -16,8 +16,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rc_rl.errors import HardwareError, Interrupted, UserError
-from rc_rl.results import RunFolder
 from rc_rl.files import locked, write_text
+from rc_rl.results import RunFolder
 from rc_rl.training.batch import train_batch
 from rc_rl.training.signals import StopRequest
 

@@ -1,6 +1,6 @@
 """`init=DIR`: the trained agents from which a new run's agents start, matched by seed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,9 @@ class Sources:
             found, wanted = saved.get(name), tensor[0].numpy()
             if found is None or found.shape != wanted.shape:
                 held = "none" if found is None else f"the shape {found.shape}"
-                problem = f"this agent needs `{name}` of the shape {wanted.shape}, and it has {held}"
+                problem = (
+                    f"this agent needs `{name}` of the shape {wanted.shape}, and it has {held}"
+                )
             elif name in fixed and not np.allclose(found, wanted, atol=1e-6):
                 problem = f"its weights were trained with another `{name}`"
             else:
@@ -139,7 +141,7 @@ def _unfit(config: Config, results: Results, row: int) -> UserError:
 
 
 def of_batch(
-    sources: Sources, run: RunFolder, index: int, configs: Sequence[Config]
+    sources: Sources, run: RunFolder, index: int, configs: Mapping[int, Config]
 ) -> dict[str, np.ndarray] | None:
     """The arrays with which a batch's learners start, if they do not start from nothing."""
     blocks = run.plan.batches[index]

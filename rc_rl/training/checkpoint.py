@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from rc_rl.errors import UserError
-from rc_rl.results import format_1, format_2
 from rc_rl.files import atomic
+from rc_rl.results import format_1, format_2
 from rc_rl.results.version import FORMAT, check_format
 
 

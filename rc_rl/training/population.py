@@ -112,7 +112,9 @@ class Population(Controllers):
             if column == len(self.input_names):
                 cause = self.reservoir.failure_of(row)
             else:
-                what = f"the observation {self.input_names[column]}" if column >= 0 else "the reward"
+                what = (
+                    f"the observation {self.input_names[column]}" if column >= 0 else "the reward"
+                )
                 cause = self.task.failure_of(row) or f"{what} was not finite"
             causes[agent] = f"{cause} in episode {self.record.played[agent] + 1}"
         return causes

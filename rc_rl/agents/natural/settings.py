@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rc_rl.agents.base import LearnerSettings
-from rc_rl.config import per_agent, structural
+from rc_rl.config import Quantity, per_agent, structural
 from rc_rl.config.run import CHUNK
 from rc_rl.state import column, constant
 
@@ -20,15 +20,25 @@ class NaturalSettings(LearnerSettings):
     )
     gamma: float = per_agent(0.99, "Discount γ.", within=(0, 1))
     trace_decay: float = per_agent(
-        0.9, "λ of the advantage estimate.", within=(0, 1), search="interval(0.5, 0.98)"
+        0.9,
+        "λ of the advantage estimate.",
+        within=(0, 1),
+        search="interval(0.5, 0.98)",
+        quantity=Quantity("Trace decay", "λ"),
     )
     kl_start: float = per_agent(
         0.013,
         "The policy's change in one update, as a KL divergence.",
         within=(1e-9, 10),
         search="tag(log, interval(0.003, 0.1))",
+        quantity=Quantity("KL step at first"),
     )
-    kl_final: float = per_agent(4e-4, "The same at the end of the budget.", within=(1e-9, 10))
+    kl_final: float = per_agent(
+        4e-4,
+        "The same at the end of the budget.",
+        within=(1e-9, 10),
+        quantity=Quantity("KL step at the end"),
+    )
     actor_damping: float = per_agent(
         0.006,
         "Ridge of the actor's fit, as a share of each node's variance.",

@@ -29,3 +29,4 @@ class Purpose(IntEnum):
     NOVELTY = 13
     RANDOM_PLAY = 14
     DRIFT = 15
+    CHANNEL = 16

@@ -102,7 +102,7 @@ def _cosine(shift: Any, two_phi: Any, gain: Any) -> Any:
 @njit(inline="always")
 def _row_of(shift: Any) -> Any:
     pattern = f32(abs(shift) + f32(FINEST)).view(np.uint32)
-    segment = min(np.uint32(pattern - FINEST_BITS) >> SEGMENT_SHIFT, LAST_SEGMENT)
+    segment: Any = min(np.uint32(pattern - FINEST_BITS) >> SEGMENT_SHIFT, LAST_SEGMENT)
     return np.uint32(2 * segment + (shift < 0))
 
 

@@ -37,7 +37,8 @@ class _Caller:
         return self._latest is not None and not self._latest.done()
 
     def __call__(self, what: str, call: Callable[[], Any]) -> Any:
-        self._latest = answer = Future()
+        answer: Future[Any] = Future()
+        self._latest = answer
         self._calls.put((call, answer))
         if not wait([answer], self.timeout).done:
             raise HardwareError(

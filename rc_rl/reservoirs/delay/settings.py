@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from rc_rl.config import Need, structural
+from rc_rl.config import Need, Quantity, structural
 from rc_rl.reservoirs.delay.nodes import Node
 from rc_rl.reservoirs.drive import DriveSettings, hardware
 
@@ -18,7 +18,7 @@ class DelaySettings(DriveSettings):
     Attributes:
         gain_keys: The settings that make the loop's gain, for messages.
         node_keys: Those that choose the node, for `rc-rl export`.
-        fitted: What `rc-rl calibrate` fits besides the filters, each with a range in which to begin.
+        fitted: What `rc-rl calibrate` fits besides the filters, and where it begins to look.
     """
 
     gain_keys: ClassVar[str]
@@ -30,25 +30,50 @@ class DelaySettings(DriveSettings):
         "Delay τ, in node intervals; null is nodes − 1.",
         within=(1, 400_000),
         in_evaluation=True,
+        quantity=Quantity("Delay", "τ/θ"),
     )
-    theta: float = hardware(5e-8, "Node interval θ.", within=SECONDS)
-    tau_low: float = hardware(1 / (2e8 * math.pi), "Low-pass time constant.", within=SECONDS)
-    noise: float = hardware(0.0, "Deviation that ξ gives x with the loop open.", within=(0, 10))
+    theta: float = hardware(
+        5e-8, "Node interval θ.", within=SECONDS, quantity=Quantity("Node interval", "θ", "s")
+    )
+    tau_low: float = hardware(
+        1 / (2e8 * math.pi),
+        "Low-pass time constant.",
+        within=SECONDS,
+        quantity=Quantity("Low-pass time", "τ_L", "s"),
+    )
+    noise: float = hardware(
+        0.0,
+        "Deviation that ξ gives x with the loop open.",
+        within=(0, 10),
+        quantity=Quantity("Loop noise", "σ_ξ"),
+    )
     substeps: int | None = hardware(
         None, "Integration steps per node; null chooses for 0.5% error.", within=(1, MAX_SUBSTEPS)
     )
-    detection_noise: float = hardware(0.0, "Deviation added to each sample.", within=(0, 10))
+    detection_noise: float = hardware(
+        0.0,
+        "Deviation added to each sample.",
+        within=(0, 10),
+        quantity=Quantity("Detection noise", "σ_d"),
+    )
     adc_bits: int | None = hardware(
-        None, "Bit depth of the samples; null is exact.", within=(1, 24)
+        None,
+        "Bit depth of the samples; null is exact.",
+        within=(1, 24),
+        quantity=Quantity("ADC resolution", unit="bits"),
     )
     adc_range: float | None = hardware(
         None,
         "The ADC clips at ± this; null is β.",
         within=(1e-6, 1e6),
         needs=Need("reservoir.adc_bits", lambda loop: loop.adc_bits is not None),
+        quantity=Quantity("ADC range"),
     )
     drift_rate: float = hardware(
-        0.0, "Change per step: a ramp's, a sine's greatest, a walk's r.m.s.", within=(-1, 1)
+        0.0,
+        "Change per step: a ramp's, a sine's greatest, a walk's r.m.s.",
+        within=(-1, 1),
+        quantity=Quantity("Drift", unit="per step"),
     )
     drift: str = hardware(
         "ramp", "The drift's shape.", choices=("ramp", "sine", "walk"), needs=_DRIFTS
@@ -108,13 +133,30 @@ class ModulatorSettings(DelaySettings):
     }
 
     tau_high: float | None = hardware(
-        1 / (1e4 * math.pi), "High-pass time constant; null is no high-pass.", within=SECONDS
+        1 / (1e4 * math.pi),
+        "High-pass time constant; null is no high-pass.",
+        within=SECONDS,
+        quantity=Quantity("High-pass time", "τ_H", "s"),
     )
-    beta: float = hardware(1.0, "Modulator gain β.", within=(0, 100))
+    beta: float = hardware(
+        1.0, "Modulator gain β.", within=(0, 100), quantity=Quantity("Gain", "β")
+    )
     kappa: float = hardware(
-        0.9, "Feedback strength κ; 0 opens the loop.", within=(-100, 100), search="interval(0, 0.9)"
+        0.9,
+        "Feedback strength κ; 0 opens the loop.",
+        within=(-100, 100),
+        search="interval(0, 0.9)",
+        quantity=Quantity("Feedback strength", "κ"),
     )
-    phi: float = hardware(-math.pi / 4, "Modulator offset φ, in radians.", within=(-100, 100))
+    phi: float = hardware(
+        -math.pi / 4,
+        "Modulator offset φ, in radians.",
+        within=(-100, 100),
+        quantity=Quantity("Offset phase", "φ", "rad"),
+    )
     drive_gain: float = hardware(
-        math.pi / 4, "g: the radians that one unit of the level u gives.", within=(1e-6, 100)
+        math.pi / 4,
+        "g: the radians that one unit of the level u gives.",
+        within=(1e-6, 100),
+        quantity=Quantity("Drive gain", "g"),
     )
