@@ -66,6 +66,7 @@ if __name__ == "__main__":
         patch("rc_rl.kernels.resolve_backend", return_value="triton"),
     ):
         compile_a_step({"reservoir.adc_bits": 8})
+        compile_a_step({"reservoir.kind": "mackey_glass"})
         compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
         compile_a_step({"agent.learner": "natural_actor_critic"})  # copies that share constants
         for shape in REPLAY_SHAPES:

@@ -3,12 +3,14 @@
 import itertools
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
 
+from rc_rl import ElectroOpticReservoir, MackeyGlassReservoir
 from rc_rl.agents import Learner
 from rc_rl.config import per_agent
 from rc_rl.envs import Continuous, MultiDiscrete, Task, TaskSpec
@@ -314,3 +316,34 @@ class Aim(Task, ids=["Aim-v0"]):
 
     def observe(self, state):
         return (state + self.shift[:, None]) * self.unit[:, None]
+
+
+class Bench:
+    """A simulated loop behind the bench's interface, which notes all that is done to it."""
+
+    log: ClassVar[list] = []
+    fault: ClassVar[dict] = {}  # the number of a call of `play`, and what it does instead
+
+    def __init__(self, forgets=False, offset=0, **settings):
+        self.forgets, self.offset, self.settings, self.loop = forgets, offset, settings, None
+        self.log.append("open")
+
+    def play(self, levels):
+        self.log.append(levels.copy())
+        if fault := self.fault.pop(sum(isinstance(each, np.ndarray) for each in self.log), None):
+            return fault(levels)
+        if self.loop is None or self.forgets:
+            kind = MackeyGlassReservoir if "eta" in self.settings else ElectroOpticReservoir
+            nodes = levels.shape[1]
+            self.loop = kind([0], nodes, nodes=nodes, mu=1, bias=0, **self.settings)
+            self.loop.mask[0] = torch.eye(nodes, nodes + 1)
+        return self.loop.run(levels[None])[0].numpy() + self.offset
+
+    def close(self):
+        self.log.append("close")
+
+
+class ResettingBench(Bench):
+    def reset(self):
+        if self.loop:
+            self.loop.reset()

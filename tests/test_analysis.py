@@ -109,17 +109,17 @@ def test_a_least_squares_export_has_its_constant(command):
 @pytest.mark.parametrize(
     ("sweep", "figures"),
     [
-        (["reservoir.kappa=0,0.9", "reservoir.mu=0.4,0.8"], {"heatmap"}),
-        (["reservoir.mask=uniform,binary"], {"sweep"}),
+        (["reservoir.kappa=0,0.9", "reservoir.mu=0.4,0.8"], {"heatmap", "heatmap-mean"}),
+        (["reservoir.mask=uniform,binary"], {"sweep", "sweep-mean"}),
         (["experiment=maze", "agent.clocks=2"], {"path", "clocks"}),
-        (["experiment=maze,cartpole"], {"sweep", "path", "clocks"}),
+        (["experiment=maze,cartpole"], {"sweep", "sweep-mean", "path", "clocks"}),
     ],
 )
 def test_a_report_is_one_page_with_its_figures(command, sweep, figures):
     command("train", "-m", *SMALL_ARGS, "num_seeds=3", *sweep, "hydra.sweep.dir=run")
     command("report", "run")
     expected = figures | {"curves"}
-    for kind in "png", "pdf":
+    for kind in "png", "pdf", "csv":
         assert {path.stem for path in Path("run/report").glob(f"*.{kind}")} == expected
     page = Path("run/report/report.html").read_text()
     assert page.count("src=") == page.count('src="data:image/png') == len(expected)

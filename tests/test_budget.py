@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from support import BRIEF, SMALL_ARGS, page_text, preset, read_board, read_csv, trained
 
 import rc_rl
-from rc_rl.analysis.groups import groups
 from rc_rl.envs.random_play import random_play
-from rc_rl.figures.curves import learning_curves
 from rc_rl.results.measures import by_steps, step_of
 
 BRIEF_ARGS = ["experiment=general", *(f"{key}={value}" for key, value in BRIEF.items())]
@@ -54,7 +53,7 @@ def test_every_output_is_against_steps(command):
     steps, lengths = zip(*board["train/length"], strict=True)
     assert (steps[-1], len(set(steps))) == (900, len(steps))
     np.testing.assert_allclose(lengths, 4)
-    (panel,) = learning_curves(groups(results)).axes
+    panel = rc_rl.plot.curves(results, Figure().subplots())
     assert panel.get_xlabel() == "Steps"
     assert 890 < max(line.get_xdata()[-1] for line in panel.lines) <= 900
     command("report", "run")

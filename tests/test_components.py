@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import BRIEF, SMALL, assert_same_run, fingerprint, preset, stop_after, trained
+from support import BRIEF, ROOT, SMALL, assert_same_run, fingerprint, preset, stop_after, trained
 
 import rc_rl
 from rc_rl.agents import LEARNERS
@@ -16,10 +16,16 @@ from rc_rl.training.population import Population, bytes_per_agent
 from rc_rl.training.stepper import chunks, computing_on
 
 NOISY = {"reservoir.noise": 0.01, "reservoir.detection_noise": 0.01, "reservoir.adc_bits": 9}
+DRIFTING = {"reservoir.drift": "walk", "reservoir.drift_rate": 0.01, "reservoir.drift_limit": 0.05}
+FUNCTION = {"reservoir.function": "math:tanh", "reservoir.kappa": 0.5}
+CURVE = {"reservoir.curve_file": str(ROOT / "examples/transfer_curve.csv"), "reservoir.mu": 0.3}
 SHORT = {"episodes": 4, "env.max_steps": 60, "agent.fit_interval": 50}
 READOUT = SMALL | {"episodes": 16}
 CASES = {  # each component, in a small run: its preset, and the changes to that
     "electro_optic": ("cartpole", READOUT | NOISY),
+    "mackey_glass": ("cartpole", READOUT | {"reservoir.kind": "mackey_glass"} | DRIFTING),
+    "function": ("cartpole", READOUT | {"reservoir.kind": "function"} | FUNCTION),
+    "measured": ("cartpole", READOUT | {"reservoir.kind": "measured"} | CURVE),
     "esn": ("cartpole", READOUT | {"reservoir.kind": "esn"}),
     "frame_stack": ("cartpole", READOUT | {"reservoir.kind": "frame_stack"}),
     "parallel": ("cartpole", READOUT | NOISY | {"reservoir.kind": "parallel"}),
@@ -40,6 +46,10 @@ CASES = {  # each component, in a small run: its preset, and the changes to that
 }
 NEIGHBOUR = {  # per-agent settings that another agent of the batch has
     "reservoir.kappa": 0.2,
+    "reservoir.phi": -0.6,
+    "reservoir.exponent": 4,
+    "reservoir.drift_rate": 0.002,
+    "reservoir.drift_limit": 0.03,
     "reservoir.leak": 0.5,
     "reservoir.fade": 0.5,
     "reservoir.washout": 2,
@@ -59,7 +69,7 @@ def case(name, changes=None):
 
 
 def test_every_shipped_component_has_a_case():
-    assert {*KINDS, *LEARNERS} <= set(CASES)
+    assert {*KINDS, *LEARNERS} - set(CASES) == {"bench"}  # which serves one agent: test_bench.py
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -120,6 +130,15 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.beta": [0.9],
     "reservoir.kappa": [0],
     "reservoir.phi": [-0.6],
+    "reservoir.drive_gain": [1],
+    "reservoir.eta": [0.5],
+    "reservoir.exponent": [4],
+    "reservoir.function": ["math:sin"],
+    "reservoir.curve_file": ["curve.npy"],
+    "reservoir.drift_rate": [0.001],
+    "reservoir.drift": ["sine", DRIFTING],
+    "reservoir.drift_of": ["beta", DRIFTING],
+    "reservoir.drift_limit": [0.01, DRIFTING],
     "reservoir.mu": [0.5],
     "reservoir.bias": [0],
     "reservoir.noise": [0.02],
@@ -165,6 +184,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.epsilon_start": [0.3],
     "agent.epsilon_final": [0.9],
     "agent.epsilon_rate": [2],
+    "agent.learning_starts": [100],
     "agent.fit_interval": [100],
     "agent.fit_iterations": [1],
     "agent.return_steps": [1],
@@ -201,7 +221,13 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "env.schedule": ["o"],
 }
 PREFIXES = {"inputs": "env.", "gymnasium": "env.", "actor_critic": ("agent.", "env.")}
-PREFIXES |= dict.fromkeys(KINDS, "reservoir.")
+PREFIXES |= {kind: "reservoir." for kind in KINDS if kind in CASES}
+PREFIXES |= {  # the loops share the code of their other settings
+    "mackey_glass": ("reservoir.eta", "reservoir.exponent", "reservoir.drift"),
+    "function": ("reservoir.function", "reservoir.phi"),
+    "measured": ("reservoir.curve_file", "reservoir.tau_high"),
+}
+OF_THE_BENCH = ("bench", "forgets", "fade_periods", "timeout")  # test_bench.py has these
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
@@ -236,7 +262,10 @@ def outcome(config):
 
 
 def test_every_setting_has_a_case():
-    assert {key for _, key in PAIRS} == {key for key in shipped_keys() if "." in key}
+    keys = {key for key in shipped_keys() if "." in key}
+    assert {key for _, key in PAIRS} == {
+        key for key in keys if not key.partition(".")[2].startswith(OF_THE_BENCH)
+    }
 
 
 @pytest.mark.parametrize(("name", "key"), PAIRS)
@@ -244,6 +273,7 @@ def test_each_setting_has_an_effect(name, key):
     mask = np.linspace(-1, 1, 24 * 5).reshape(24, 5)
     np.save("mask.npy", mask)
     np.savetxt("mask.csv", mask, header="in3 in2 in1 in0 bias", comments="")
+    np.save("curve.npy", np.linspace([-9, -3], [9, 3], 20))
     Path("maze.txt").write_text("S..G")
     value, *needs = CHANGES[key]
     changed = case(name, dict(*needs) | {key: value})
@@ -254,6 +284,7 @@ LOOP = "elapsed history filters states"
 MEMORY = "td_error weights features transitions written oldest total"
 STATE = {  # format 3. Changing a name needs a migration, or stopped runs would not resume.
     "electro_optic": {"reservoir": LOOP, "learner": f"{MEMORY} paused", "task": "time last state"},
+    "mackey_glass": {"reservoir": f"{LOOP} age travelled"},
     "esn": {"reservoir": "states", "inputs": ""},
     "frame_stack": {"reservoir": "states"},
     "series": {

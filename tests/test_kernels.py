@@ -1,5 +1,7 @@
 """Each fast kernel against its plain-torch twin, in output and in carried state."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from rc_rl.config import RunSettings
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys, uniform
+from rc_rl.reservoirs import FunctionReservoir
 from rc_rl.training.record import Record
 
 NAN = float("nan")
@@ -85,6 +88,37 @@ def test_reservoir(fast, nodes, delay, inputs, substeps):
         torch.testing.assert_close(
             quick.state_dict(), plain.state_dict(), check_device=False, atol=3e-6, rtol=1e-5
         )
+
+
+@pytest.mark.parametrize(("nodes", "delay"), [(7, 2), (37, 80)])
+def test_reservoir_with_a_table_and_drift(fast, nodes, delay):
+    settings = {
+        "nodes": nodes,
+        "delay_nodes": delay,
+        "function": [math.tanh, math.sin, math.sqrt],
+        "phi": [0.3, 0, 0.5],  # so the last is driven to where it has no value
+        "substeps": [1, 3, 2],
+        "theta": [5e-8, 3e-9, 1e-9],
+        "tau_high": [None, 1e-7, None],
+        "drift_rate": 0.02,
+        "drift_of": ["beta", "phi", "kappa"],
+        "reset": True,
+    }
+    backend, device = fast
+    quick = FunctionReservoir([4, 5, 6], 2, backend=backend, **settings).to(device)
+    plain = FunctionReservoir([4, 5, 6], 2, backend="reference", **settings)
+    for step in range(3):
+        arguments = (
+            torch.full((3, 2), step - 0.9),
+            torch.full((3,), True),
+            torch.full((3,), step != 1),
+        )
+        quick.step(*(each.to(device) for each in arguments))
+        plain.step(*arguments)
+        assert quick.failed().tolist() == plain.failed().tolist() == [False, False, step != 1]
+        for name in "states", "history", "filters":
+            found, expected = (getattr(each, name)[:2].cpu() for each in (quick, plain))
+            torch.testing.assert_close(found, expected, atol=3e-6, rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])

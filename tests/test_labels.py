@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 from support import SMALL, SMALL_ARGS, page_text, preset, read_board, stop_after, trained
 
 import rc_rl
+from rc_rl import plot
 from rc_rl.analysis import comparison
 from rc_rl.analysis.groups import groups
 from rc_rl.analysis.tables import cells
 from rc_rl.config import EnvConfig
 from rc_rl.envs import Criterion, describe
-from rc_rl.figures import curves
+from rc_rl.figures.curves import learning_curves
 from rc_rl.results.measures import solved_at
 
 QUICK = {"env.max_steps": 5, "reservoir.nodes": 8, "agent.memory_size": 20}  # every agent solves it
@@ -58,8 +60,8 @@ def test_agents_that_did_not_play_are_shown_apart():
 
 
 def test_the_solved_curve_ends_where_the_last_window_can_begin():
-    figure = curves.solved_share(groups(train("run", episodes=130)))
-    assert figure.axes[0].lines[0].get_xdata()[-1] == 31
+    axes = plot.solved(train("run", episodes=130), Figure().subplots())
+    assert axes.lines[0].get_xdata()[-1] == 31
 
 
 def test_values_far_beyond_the_rewards_are_diverged_and_large_rewards_are_not():
@@ -108,23 +110,23 @@ def test_a_barely_started_run_does_not_cut_the_curve_of_a_finished_one(command):
     assert "2 unfinished" in cells(group)[-1]
 
 
-def legend_of(every):
-    (legend,) = curves.learning_curves(every).legends
+def legend_of(runs):
+    legend = plot.curves(runs, Figure().subplots()).get_legend()
     return [text.get_text().strip() for text in legend.get_texts()]
 
 
 def test_folders_get_labels_that_tell_them_apart():
     runs = [train(name, episodes=2, agent={"alpha": n}) for n, name in enumerate(["s/a", "s2/a"])]
-    assert legend_of(comparison.comparable_groups(runs)) == ["s/a", "s2/a"]
+    assert legend_of(runs) == ["s/a", "s2/a"]
     runs[1] = train("_base", episodes=2)
-    assert legend_of(comparison.comparable_groups(runs)) == ["a", "_base"]
+    assert legend_of(runs) == ["a", "_base"]
 
 
 def test_many_points_are_drawn_from_best_to_worst_and_a_cut_table_says_so(command):
     results = rc_rl.train(folder="run", **SMALL, sweep={"reservoir.mu": np.linspace(0.5, 3, 41)})
     every = groups(results)
     scores = {group.label: group.score for group in every}
-    drawn = [scores[label] for label in legend_of(every)]
+    drawn = [scores[panel.name] for panel in learning_curves(every, 85).panels]
     assert drawn == sorted(drawn, reverse=True)
     assert (drawn[0], drawn[-1]) == (max(scores.values()), min(scores.values()))
     assert "first 40 of 41 points" in command("evaluate", "run", "episodes=1", "env.max_steps=3")

@@ -272,3 +272,8 @@ def test_a_learner_of_ones_own_acts_in_any_space_and_resumes(task, action, each_
     results = rc_rl.load("run")
     assert_same_run(results, rc_rl.load("whole"))
     assert not each_step or (results.returns == 11 * each_step).all()
+
+
+def test_the_time_series_example_predicts(capsys):
+    runpy.run_path(ROOT / "examples/time_series.py")
+    assert float(capsys.readouterr().out.split()[-1]) < 0.01

@@ -5,33 +5,12 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy.integrate import solve_ivp
+from oracles import scipy_states
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.reservoirs.electro_optic import LoopSettings
 
 TAU_LOW = LoopSettings().tau_low
-
-
-def scipy_states(levels, config):
-    """x at the end of each node, by the method of steps. Time is in units of τ_L."""
-    width, ratio = config.theta / config.tau_low, config.tau_low / config.tau_high
-    state, pieces, samples = [0.0, config.beta * math.cos(config.phi) ** 2], [], []
-    for n, u in enumerate(levels):
-        past = pieces[n - config.delay] if n >= config.delay else lambda t: (0.0,)
-
-        def slope(t, state, past=past, u=u):
-            x, y = state
-            angle = config.kappa * past(t)[0] + math.pi * u / 4 + config.phi
-            return -(1 + ratio) * x - y + config.beta * math.cos(angle) ** 2, ratio * x
-
-        solution = solve_ivp(
-            slope, (0, width), state, "DOP853", dense_output=True, rtol=1e-8, atol=1e-10
-        )
-        pieces.append(solution.sol)
-        state = solution.y[:, -1]
-        samples.append(state[0])
-    return np.array(samples)
 
 
 def errors_against_scipy(substeps=(None,), periods=25, amplitude=1.0, **settings):
@@ -40,7 +19,7 @@ def errors_against_scipy(substeps=(None,), periods=25, amplitude=1.0, **settings
     reservoir = ElectroOpticReservoir([3] * len(substeps), 2, substeps=substeps, **settings)
     padded = np.column_stack([inputs, np.full(periods, config.bias)])
     levels = config.mu * padded @ reservoir.mask[0].numpy().T  # Eq. 1
-    truth = scipy_states(levels.ravel(), config)
+    truth = scipy_states(levels.ravel(), config, lambda z: math.cos(z) ** 2)
     states = torch.cat([reservoir(torch.tensor(row).expand(len(substeps), 2)) for row in inputs], 1)
     return np.linalg.norm(states.numpy() - truth, axis=1) / np.linalg.norm(truth)
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import torch
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.errors import UserError
+from rc_rl.reservoirs import Reservoir
+from rc_rl.reservoirs.kinds import KINDS, reservoir_part
 from rc_rl.reservoirs.mask_files import read_mask
 from rc_rl.state import default_dtype
 
@@ -92,6 +95,19 @@ def test_bad_settings_are_named(settings, message):
 def test_assigning_a_setting_later_is_refused_and_not_ignored(name):
     with pytest.raises(UserError, match="is fixed"):
         setattr(ElectroOpticReservoir([0], 1).eval(), name, 0)
+
+
+@pytest.mark.parametrize("kind", [k for k in KINDS if k not in ("function", "measured", "bench")])
+def test_run_is_a_period_at_a_time_and_reset_returns_to_rest(kind):
+    part = reservoir_part({"reservoir.kind": kind, "reservoir.nodes": 9})
+    one, other = (part.component([0, 1], 2, configs=[part.settings] * 2) for _ in range(2))
+    inputs = torch.linspace(-1, 1, 20).view(2, 5, 2)
+    states = one.run(inputs)
+    assert torch.equal(states, torch.stack([other(inputs[:, t]) for t in range(5)], 1))
+    assert not torch.equal(one.run(inputs), states)
+    for reset in one.reset, partial(Reservoir.reset, one):  # its own, and that of any subclass
+        reset()
+        torch.testing.assert_close(one.run(inputs.numpy()), states)
 
 
 def test_a_wrong_input_shape_is_refused():

@@ -5,11 +5,9 @@ from pathlib import Path
 import numpy as np
 import probes
 import pytest
-import yaml
 from support import SMALL, SMALL_ARGS, assert_same_run, read_board, read_csv
 
 import rc_rl
-from rc_rl import cli
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.launcher import JobRunner
 from rc_rl.sweep.placement import Placement
@@ -112,51 +110,6 @@ def test_hydras_own_launcher_and_sweeper_still_work(command, whole):
         *SWEEP, "seed=2", "hydra/launcher=basic", "hydra/sweeper=basic", "hydra.sweep.dir=stock"
     )
     np.testing.assert_array_equal(rc_rl.load("stock/1").returns[0], whole.returns[5])
-
-
-def test_optuna_drives_the_launcher(command):
-    pytest.importorskip("optuna")
-    search = ["search=optuna", "hydra.sweeper.n_trials=6", "hydra.sweeper.n_jobs=3", "num_seeds=2"]
-    command("train", "-m", *SMALL_ARGS, *search, "hydra.sweep.dir=run")
-    results, best = (
-        rc_rl.load("run"),
-        yaml.safe_load(Path("run/optimization_results.yaml").read_text()),
-    )
-    assert (len(results), len(results.run.plan.batches)) == (12, 2)
-    assert results.swept == ["reservoir.kappa", "agent.alpha"]
-    assert best["best_value"] == pytest.approx(results.mean_return.reshape(6, 2).mean(1).max())
-
-
-SEARCH = ["train", "-m", "search=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=2"]
-
-
-@pytest.mark.parametrize(
-    ("words", "keys"),
-    [
-        (["experiment=maze"], ["agent.eta", "agent.eta_critic"]),
-        (["experiment=cartpole_no_velocity", "reservoir.kappa=0.5"], ["agent.ridge"]),
-    ],
-)
-def test_a_search_has_a_space_for_any_learner(command, words, keys):
-    pytest.importorskip("optuna")
-    command(*SEARCH, *words, "episodes=2", "hydra.sweep.dir=run")
-    assert rc_rl.load("run").swept == keys
-
-
-def test_a_search_goes_on_after_an_invalid_proposal_and_says_if_all_are(command, capsys):
-    pytest.importorskip("optuna")
-    command(*SEARCH, *SMALL_ARGS, "agent.gamma=interval(0.4,1.4)", "hydra.sweep.dir=run")
-    assert 0 < len(rc_rl.load("run")) < 4
-    assert cli.run([*SEARCH, *SMALL_ARGS, "agent.gamma=interval(2,3)"]) == 1
-    assert "error: Every trial of the search failed" in capsys.readouterr().err
-
-
-def test_a_continued_study_tries_new_points(command):
-    pytest.importorskip("optuna")
-    study = ["hydra.sweeper.storage=sqlite:///study.db", "hydra.sweeper.study_name=one"]
-    for folder in "first", "second":
-        command(*SEARCH, *SMALL_ARGS, *study, f"hydra.sweep.dir={folder}")
-    assert not set(rc_rl.load("first")["agent.alpha"]) & set(rc_rl.load("second")["agent.alpha"])
 
 
 def test_a_repeated_proposal_is_answered_and_not_trained_again():

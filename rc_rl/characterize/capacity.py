@@ -42,10 +42,9 @@ def measure(
         inputs, series = map(np.array, zip(*map(probes.narma_probe, seeds[own]), strict=True))
         received, sent = map(np.array, zip(*map(probes.channel_probe, seeds[own]), strict=True))
         # NARMA10 takes its input as it is, by convention; the others take theirs on about [−1, 1].
-        raw, centred, equalising = (
-            _states(parts[own], seeds[own], u, device)
-            for u in (inputs, 4 * inputs - 1, received / 4)
-        )
+        both = np.concatenate([inputs, 4 * inputs - 1])
+        raw, centred = np.split(_states([*parts[own]] * 2, [*seeds[own]] * 2, both, device), 2)
+        equalising = _states(parts[own], seeds[own], received / 4, device)
         for b in range(len(inputs)):
             past = taps(inputs[b], LAGS + 1)
             square = centred[b, WASHOUT::RANK_STRIDE][: centred.shape[2]].astype(float)

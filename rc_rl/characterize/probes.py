@@ -51,9 +51,10 @@ def legendre_products(inputs: np.ndarray, degree: int) -> np.ndarray:
 
     For inputs that are uniform on [−1, 1] they are orthogonal (Dambre et al., 2012).
     """
-    powers = legvander(taps(inputs, WINDOWS[degree]), degree).transpose(1, 2, 0).copy()
-    products = [
-        np.prod([powers[lag, lags.count(lag)] for lag in set(lags)], axis=0)
-        for lags in combinations_with_replacement(range(WINDOWS[degree]), degree)
-    ]
-    return np.array(products).T
+    powers = legvander(taps(inputs, WINDOWS[degree]), degree).transpose(1, 2, 0).astype("f4", "C")
+    choices = list(combinations_with_replacement(range(WINDOWS[degree]), degree))
+    products = np.ones((len(choices), len(inputs)), np.float32)
+    for product, lags in zip(products, choices, strict=True):
+        for lag in set(lags):
+            product *= powers[lag, lags.count(lag)]
+    return products.T

@@ -14,10 +14,12 @@ def held_out(states: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.nd
     cuts = np.cumsum([WASHOUT, TRAIN, VALIDATE])
     level = targets[WASHOUT : cuts[1]].mean(0, dtype=float)
     _, x, x_check, x_test = np.split(states - states[WASHOUT : cuts[1]].mean(0, dtype=float), cuts)
-    _, y, y_check, _ = np.split(targets - level, cuts)
+    _, y, y_check = np.split(targets[: cuts[2]] - level, cuts[:2])
     spectrum, basis = np.linalg.eigh(x.T @ x)
-    moments, x_check = basis.T @ (x.T @ y), x_check @ basis
-    penalties = RIDGES * spectrum[-1] + 1e-300
+    moments, penalties = basis.T @ (x.T @ y), RIDGES * spectrum[-1] + 1e-300
+    # Only the part of a target that the states can reach depends on the ridge.
+    reach, x_check = np.linalg.qr(x_check @ basis)
+    y_check = reach.T @ y_check
     errors = [((x_check / (spectrum + p) @ moments - y_check) ** 2).sum(0) for p in penalties]
     weights = moments / (spectrum[:, None] + penalties[np.argmin(errors, axis=0)])
     return x_test @ basis @ weights + level, targets[cuts[2] :]

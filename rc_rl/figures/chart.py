@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from rc_rl.figures.style import IN_PRINT, INCH, Look
 
@@ -53,23 +53,26 @@ class Chart:
         room = max(int(look.width // (1.4 * NARROWEST if self.alike else 70)), 1)
         rows = math.ceil(len(self.panels) / (self.columns or room))
         columns = self.columns or math.ceil(len(self.panels) / rows)
-        heading = _wrapped(self.title, look.width) if look.titles else []
-        heading += _wrapped(self.note, look.width)
+        title = _wrapped(self.title, look.width) if look.titles else []
+        note = _wrapped(self.note, look.width * 8 / 7)
         each = (look.width - 12) / columns * (0.85 if self.alike else self.aspect)
         height = rows * (min(each, 80) + (3 if self.alike else 10)) + 8 * self.alike
         with matplotlib.rc_context(IN_PRINT):
             figure = Figure((look.width / INCH, height / INCH), layout="constrained")
-            shared = {"sharex": self.alike, "sharey": self.alike}
-            grid = figure.subplots(rows, columns, squeeze=False, **shared)  # type: ignore[call-overload]
+            body = figure.add_subfigure(figure.add_gridspec()[0])  # which may have its own heading
+            alike = self.alike
+            grid = body.subplots(rows, columns, squeeze=False, sharex=alike, sharey=alike)
             tables = [panel.draw(axes) for panel, axes in zip(self.panels, grid.flat, strict=False)]
-            self._label(figure, grid, look.width / columns)
-            if heading:
-                figure.suptitle("\n".join(heading))
-            height += LINE * (len(heading) + _legend(figure, look.width))
+            self._label(body, grid, look.width / columns)
+            if title:
+                figure.suptitle("\n".join(title))
+            if note:
+                body.suptitle("\n".join(note), size=7, color="0.3")
+            height += LINE * (len(title + note) + (0 if alike else _legend(figure, look.width)))
             figure.set_figheight(height / INCH)
         return figure, pd.concat(tables, ignore_index=True)
 
-    def _label(self, figure: Figure, grid: np.ndarray, width: float) -> None:
+    def _label(self, figure: SubFigure, grid: np.ndarray, width: float) -> None:
         panels = list(grid.flat)
         if self.headings:
             for axes, text in zip(grid[0], self.headings[0], strict=True):
@@ -123,7 +126,7 @@ def _wrapped(text: str, width: float) -> list[str]:
 def _legend(figure: Figure, width: float) -> int:
     """That of the first panel, below them all. Returns its number of lines."""
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    if not labels or figure.get_supxlabel():
+    if not labels:
         return 0
     columns = int(np.clip(width // (0.9 * LETTER * max(map(_length, labels)) + 9), 1, len(labels)))
     lines = math.ceil(len(labels) / columns)

@@ -38,6 +38,7 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
             axes.set(xlabel="Episode", ylabel="Return")
         if np.isfinite(chance):
             axes.axhline(chance, color="0.35", linestyle=":", linewidth=0.8)
+        axes.locator_params("x", integer=True)
         if in_steps:
             axes.set_xlabel("Steps")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -52,7 +53,7 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
         else ""
     )
     draw = partial(_learning, "lengths" if of_lengths else "returns", in_steps)
-    return multiples.chart(_curves(shown, draw), finish, labels.title(every), note, width)
+    return multiples.chart(_curves(shown, draw), finish, labels.title(shown or every), note, width)
 
 
 def _learning(name: str, in_steps: bool, group: Group, axes: Axes, **line: Any) -> pd.DataFrame:

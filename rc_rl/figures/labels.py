@@ -104,17 +104,17 @@ def of_group(group: Group) -> str:
     return (f"{plain(group.run)}: " if group.run else "") + settings_text(group.swept)
 
 
-def title(every: Sequence[Group], also: Sequence[str] = (), without: Collection[str] = ()) -> str:
+def title(every: Sequence[Group], without: Collection[str] = ()) -> str:
     """The task, and what all these groups hide of it or change in their preset."""
     first = every[0].point.settings
     tasks = ", ".join(dict.fromkeys(value_text(group.settings["env.id"]) for group in every))
     keys = [key for key in OF_THE_TASK if first.get(key) not in (None, (), (0,))]
     keys += ["env.layout"] if "env.layout" in first and not first["env.layout_file"] else []
-    keys += [*also, *(key for group in every for key in group.changed)]
+    keys += [key for group in every for key in (*group.swept, *group.changed)]
     shared = [
         setting_text(key, first[key])
         for key in dict.fromkeys(keys)
-        if key not in ("env.id", *without)
+        if key not in ("env.id", "experiment", *without)
         and all(key in each.settings and each.point.settings[key] == first[key] for each in every)
     ]
     if len(shared) > MAX_CHANGES:
@@ -133,12 +133,12 @@ def estimate_note(sizes: Sequence[int], interval: bool = True) -> str:
     if most <= 1:
         return seeds_text(sizes)
     return f"IQM of {seeds_text(sizes)}" + (
-        ", with its 95% interval" if interval and most >= MIN_SEEDS else ""
+        ", 95% interval" if interval and most >= MIN_SEEDS else ""
     )
 
 
 def scale(values: Sequence[float] | np.ndarray, least_ratio: float = 15) -> dict[str, Any]:
-    """For `set_xscale`: logarithmic if that spreads the values more evenly, even with a 0."""
+    """For `set_xscale`: logarithmic if the values lie more evenly so, or span decades."""
     levels = np.unique(values)
     levels = levels[np.isfinite(levels)]
     positive = levels[levels > 0]
@@ -149,7 +149,8 @@ def scale(values: Sequence[float] | np.ndarray, least_ratio: float = 15) -> dict
         np.abs((each - each[0]) / np.ptp(each) - even).mean()
         for each in (positive, np.log(positive))
     )
-    if linear <= logarithmic:
+    is_even = linear < 0.05
+    if is_even or (linear <= logarithmic and positive[-1] < 7 * least_ratio * positive[0]):
         return {"value": "linear"}
     if levels[0] > 0:
         return {"value": "log"}

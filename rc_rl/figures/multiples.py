@@ -13,6 +13,7 @@ from rc_rl.figures import labels, style
 from rc_rl.figures.chart import NARROWEST, Chart, Panel
 
 MAX_OVERLAID, MAX_PANELS, MAX_ROWS = 3, 12, 6
+MAX_KEYS = 3  # that a label has room for
 
 
 class Curve(NamedTuple):
@@ -50,15 +51,16 @@ def chart(
     width: float | None,
 ) -> Chart:
     """For a figure of `width` mm; None keeps to one panel, however many curves there are."""
-    if len(curves) <= MAX_OVERLAID or width is None:
-        panel = overlaid(curves, finish)
-        return Chart(
-            [panel if len(curves) == 1 and curves[0].swept else Panel(panel.draw)], title, note
-        )
+    have_short_labels = len(curves) < 2 or all(len(curve.swept) <= MAX_KEYS for curve in curves)
+    if width is None or (len(curves) <= MAX_OVERLAID and have_short_labels):
+        return Chart([Panel(overlaid(curves, finish).draw)], title, note)
     shown, headings = _grid(curves, width) or (_spread(curves), None)
     if len(shown) < len(curves):
         order = "" if headings else ", from best to worst"
         note += f"; {len(shown)} of {len(curves):,} points{order}"
+    if not have_short_labels:
+        shown = [curve._replace(label=f"No. {n}") for n, curve in enumerate(shown, 1)]
+        note += "; the CSV has their settings, in this order"
     panels = list(map(partial(overlaid, finish=finish), ([curve] for curve in shown)))
     columns = len(headings[0]) if headings else None
     return Chart(panels, title, note, columns=columns, alike=True, headings=headings)

@@ -85,8 +85,9 @@ def save_chart(chart: Chart, stem: Path, look: style.Look) -> Figure:
     figure, numbers = chart.figure(look)
     for extension in look.formats:
         style.save(figure, stem.with_name(f"{stem.name}.{extension}"))
+        figure.set_layout_engine("none")  # the layout is done, and takes most of the time
     write_csv(stem.with_name(f"{stem.name}.csv"), dict(numbers.items()))
     for number, panel in enumerate(chart.panels if len(chart.panels) > 1 else (), 1):
         name = re.sub(r"[^\w=,.+-]+", "_", panel.name.replace(", ", ","))[:100]
-        save_chart(chart.only(panel), stem / f"{number}-{name}", look)
+        save_chart(chart.only(panel), stem / f"{number:02d}-{name}", look)
     return figure

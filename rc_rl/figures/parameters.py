@@ -47,12 +47,7 @@ def over(keys: Sequence[str], every: Sequence[Group], measure: str) -> Chart:
     if measure == "solved":
         note = labels.seeds_text(sizes) + (", with 95% intervals" if len(keys) == 1 else "")
     aspect = 0.62 if len(keys) == 1 else 0.7
-    return Chart([Panel(draw)], labels.title(every, _fixed(keys, every)), note, aspect)
-
-
-def _fixed(keys: Sequence[str], every: Sequence[Group]) -> list[str]:
-    """The other swept keys, of which these groups have one value."""
-    return [key for key in every[0].swept if key not in keys]
+    return Chart([Panel(draw)], labels.title(every), note, aspect)
 
 
 def slices(keys: Sequence[str], every: Sequence[Group]) -> list[list[Group]]:

@@ -181,6 +181,8 @@ class Reservoir(Stateful, ABC):
                 f"The input has shape {tuple(inputs.shape)}; this reservoir takes "
                 f"({', '.join(map(str, shape))}), {meaning}."
             )
+        if not inputs.isfinite().all():
+            raise UserError("The input is not finite. Mend it, or leave out those periods.")
         return inputs
 
     def reset(self) -> None:

@@ -23,7 +23,8 @@ class _Caller:
         self.timeout = timeout
         self._latest: Future[Any] | None = None
         self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
 
     def _serve(self) -> None:
         for call, answer in iter(self._calls.get, None):
@@ -50,6 +51,8 @@ class _Caller:
 
     def end(self) -> None:
         self._calls.put(None)
+        if not self.is_stuck:  # or it might still be tidying up when the program ends
+            self._thread.join(self.timeout)
 
 
 class Connection:
