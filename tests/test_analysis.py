@@ -111,6 +111,10 @@ def test_a_least_squares_export_has_its_constant(command):
     [
         (["reservoir.kappa=0,0.9", "reservoir.mu=0.4,0.8"], {"heatmap", "heatmap-mean"}),
         (["reservoir.mask=uniform,binary"], {"sweep", "sweep-mean"}),
+        (
+            ["reservoir.mu=1,2,3", "reservoir.reset=true,false", "agent.batch_size=1"],
+            {"heatmap", "heatmap-mean", "sweep", "sweep-mean"},
+        ),
         (["experiment=maze", "agent.clocks=2"], {"path", "clocks"}),
         (["experiment=maze,cartpole"], {"sweep", "sweep-mean", "path", "clocks"}),
     ],

@@ -135,6 +135,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.exponent": [4],
     "reservoir.function": ["math:sin"],
     "reservoir.curve_file": ["curve.npy"],
+    "reservoir.curve_smoothing": [2],
     "reservoir.drift_rate": [0.001],
     "reservoir.drift": ["sine", DRIFTING],
     "reservoir.drift_of": ["beta", DRIFTING],
@@ -225,7 +226,7 @@ PREFIXES |= {kind: "reservoir." for kind in KINDS if kind in CASES}
 PREFIXES |= {  # the loops share the code of their other settings
     "mackey_glass": ("reservoir.eta", "reservoir.exponent", "reservoir.drift"),
     "function": ("reservoir.function", "reservoir.phi"),
-    "measured": ("reservoir.curve_file", "reservoir.tau_high"),
+    "measured": ("reservoir.curve", "reservoir.tau_high"),
 }
 OF_THE_BENCH = ("bench", "forgets", "fade_periods", "timeout")  # test_bench.py has these
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}

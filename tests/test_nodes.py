@@ -220,6 +220,8 @@ def test_a_curve_reads_as_people_save_it(text):
         (lines("{z},{f}\n") + "5,inf\n", "finite"),
         (lines("{z},{f}\n") + "5,overload\n", "line 18: 'overload'"),
         ("z,F\n-5,N/A\n" + lines("{z},{f}\n"), "line 2: 'N/A'"),
+        ("z,F\n(5),-1\n" + lines("{z},{f}\n"), "line 2: '(5)'"),
+        (lines("{f},{z}\n", [(z, math.cos(z)) for z in Z]), "put z first"),
         ("", "two columns"),
     ],
 )
@@ -235,3 +237,16 @@ def test_a_drive_that_leaves_the_curve_is_not_extrapolated():
     reservoir = MeasuredReservoir([0], 1, curve_file=save_curve(np.sin(Z)))
     with pytest.raises(UserError, match=r"beyond reservoir.curve_file, which covers z = -4 to 4"):
         reservoir(torch.full((1, 1), 9.0))
+
+
+def test_a_noisy_curve_is_mentioned_and_can_be_smoothed(capsys):
+    z = np.linspace(-6, 6, 2000)
+    file = save_curve(np.cos(z) ** 2 + np.random.default_rng(0).normal(0, 0.005, len(z)), z)
+    MeasuredReservoir([0], 1, nodes=1, curve_file=file)
+    assert "reservoir.curve_smoothing" in capsys.readouterr().err
+    smooth, inputs = (
+        MeasuredReservoir([0], 1, curve_file=file, curve_smoothing=1),
+        torch.ones(1, 9, 1),
+    )
+    expected = ElectroOpticReservoir([0], 1).run(inputs)
+    assert (smooth.run(inputs) - expected).norm() < 0.01 * expected.norm()

@@ -48,15 +48,21 @@ def measure(
         for b in range(len(inputs)):
             past = taps(inputs[b], LAGS + 1)
             square = centred[b, WASHOUT::RANK_STRIDE][: centred.shape[2]].astype(float)
+            narma10, narma10_linear = narma10_errors(raw[b], inputs[b], series[b])
             yield Capacity(
                 memory=np.maximum(1 - held_out_error(centred[b], past[:, 1:]), 0),
                 by_degree=capacity_by_degree(centred[b], 4 * inputs[b] - 1),
-                narma10=held_out_error(raw[b], series[b, :, None])[0],
-                narma10_linear=held_out_error(past[:, :BASELINE_TAPS], series[b, :, None])[0],
+                narma10=narma10,
+                narma10_linear=narma10_linear,
                 channel=symbol_error_rate(equalising[b], sent[b]),
                 channel_linear=symbol_error_rate(taps(received[b], BASELINE_TAPS), sent[b]),
                 kernel_rank=int(np.linalg.matrix_rank(square, rtol=RANK_TOLERANCE)),
             )
+
+
+def narma10_errors(states: np.ndarray, inputs: np.ndarray, series: np.ndarray) -> list[float]:
+    """The test NMSE from the states, and from a linear filter of the inputs."""
+    return [held_out_error(x, series[:, None])[0] for x in (states, taps(inputs, BASELINE_TAPS))]
 
 
 def capacity_by_degree(states: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -6,7 +6,17 @@ from pathlib import Path
 from rc_rl.cli.folders import dated, output_folder
 from rc_rl.cli.looks import add_look_options, chosen_look
 
-PARTS = ["kanno", "obayashi", "tasks", "maze", "general", "long_memory", "held_out", "gates"]
+PARTS = [
+    "kanno",
+    "obayashi",
+    "tasks",
+    "maze",
+    "general",
+    "long_memory",
+    "held_out",
+    "gates",
+    "narma10",
+]
 
 
 def main(arguments: list[str]) -> None:

@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     score: float = 0  # if there are too many, those shown are spread over this
 
 
-def overlaid(curves: Sequence[Curve], finish: Callable[[Axes], None]) -> Panel:
+def overlaid(curves: Sequence[Curve], finish: Callable[[Axes], object]) -> Panel:
     """`finish` labels the axes."""
 
     def draw(axes: Axes) -> pd.DataFrame:
@@ -45,7 +45,7 @@ def overlaid(curves: Sequence[Curve], finish: Callable[[Axes], None]) -> Panel:
 
 def chart(
     curves: Sequence[Curve],
-    finish: Callable[[Axes], None],
+    finish: Callable[[Axes], object],
     title: str,
     note: str,
     width: float | None,

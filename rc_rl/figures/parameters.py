@@ -1,6 +1,7 @@
 """How a sweep's results depend on its settings."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import Estimate, iqm_estimate, share_estimate
-from rc_rl.figures import labels, maps
+from rc_rl.figures import labels, maps, multiples
 from rc_rl.figures.chart import Chart, Panel
 
 
@@ -43,11 +44,44 @@ def over(keys: Sequence[str], every: Sequence[Group], measure: str) -> Chart:
         table["seeds"] = [by_place[place] for place in zip(*map(table.get, keys), strict=True)]
         return table.rename(columns={"value": measure})
 
-    note = labels.estimate_note(sizes, interval=len(keys) == 1)
-    if measure == "solved":
-        note = labels.seeds_text(sizes) + (", with 95% intervals" if len(keys) == 1 else "")
+    note = _note(every, measure, interval=len(keys) == 1)
     aspect = 0.62 if len(keys) == 1 else 0.7
     return Chart([Panel(draw)], labels.title(every), note, aspect)
+
+
+def suits_lines(keys: Sequence[str], every: Sequence[Group]) -> bool:
+    """Whether the first of two keys is a number, and the second a choice among a few names."""
+    numbers, names = ({group.point.settings.get(key) for group in every} for key in keys)
+    are_few_names = len(names) <= multiples.MAX_OVERLAID and not any(map(labels.is_number, names))
+    return are_few_names and all(map(labels.is_number, numbers))
+
+
+def lines(keys: Sequence[str], every: Sequence[Group], measure: str) -> Chart:
+    """A line over the first key for each value of the second."""
+    (key, choice), (label, of) = keys, MEASURES[measure]
+    by_choice: dict[Any, list[Group]] = {}
+    for group in every:
+        by_choice.setdefault(group.point.settings.get(choice), []).append(group)
+    curves = [
+        multiples.Curve(
+            partial(maps.line, key, [each.point.settings[key] for each in own], list(map(of, own))),
+            labels.setting_text(choice, value),
+            f"{choice}={value}",
+            {choice: value},
+        )
+        for value, own in by_choice.items()
+    ]
+    note = _note(every, measure, interval=True)
+    return multiples.chart(
+        curves, lambda axes: axes.set_ylabel(label), labels.title(every), note, None
+    )
+
+
+def _note(every: Sequence[Group], measure: str, interval: bool) -> str:
+    sizes = [int(group.counted.sum()) for group in every]
+    if measure == "solved":
+        return labels.seeds_text(sizes) + (", 95% interval" if interval else "")
+    return labels.estimate_note(sizes, interval)
 
 
 def slices(keys: Sequence[str], every: Sequence[Group]) -> list[list[Group]]:

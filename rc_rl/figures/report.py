@@ -1,6 +1,7 @@
 """The report of one run, or the comparison of several."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from rc_rl.analysis import comparison, tables
@@ -79,11 +80,14 @@ def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], jud
     if slices := parameters.slices(keys, every):
         page.heading("Parameters")
     for number, members in enumerate(slices[:MAX_MAPS], 1):
-        name = "sweep" if len(keys) == 1 else "heatmap" if number == 1 else f"heatmap-{number}"
-        for measure, suffix in SUFFIXES.items():
+        charts = {"sweep" if len(keys) == 1 else "heatmap": parameters.over}
+        if len(keys) > 1 and parameters.suits_lines(keys[:2], members):
+            charts["sweep"] = parameters.lines
+        for (name, chart), (measure, suffix) in product(charts.items(), SUFFIXES.items()):
             if judged or measure != "solved":
+                file = (name if number == 1 else f"{name}-{number}") + suffix
                 caption = f"{parameters.MEASURES[measure].label} over {' and '.join(keys[:2])}."
-                page.figure(parameters.over(keys[:2], members, measure), name + suffix, caption)
+                page.figure(chart(keys[:2], members, measure), file, caption)
     if len(slices) > MAX_MAPS:
         page.text(f"These are the first {MAX_MAPS} of {len(slices)} maps.")
 

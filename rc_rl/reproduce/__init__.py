@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rc_rl.figures.style import Look
-from rc_rl.reproduce import gates, kanno, obayashi, ours, untuned
+from rc_rl.reproduce import gates, kanno, narma, obayashi, ours, untuned
 from rc_rl.reproduce.study import Study
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "long_memory": untuned.long_memory,
     "held_out": untuned.held_out,
     "gates": gates.run,
+    "narma10": narma.run,
 }
 
 

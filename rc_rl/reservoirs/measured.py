@@ -10,6 +10,7 @@ import pandas as pd
 
 from rc_rl.config import per_agent
 from rc_rl.errors import UserError
+from rc_rl.output import note
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.delay.nodes import Node, Tabulated
 from rc_rl.reservoirs.delay.settings import ModulatorSettings
@@ -17,6 +18,8 @@ from rc_rl.reservoirs.number_files import counts_up, read_table, reading
 
 KEY = "reservoir.curve_file"
 MIN_POINTS, MAX_FILE_BYTES = 8, 2**24
+SMOOTH_POINTS = 8001
+ROUGH = 0.3  # the share of its points at which a curve's bend changes sign; noise gives about 0.7
 
 
 class MeasuredSettings(ModulatorSettings):
@@ -25,13 +28,17 @@ class MeasuredSettings(ModulatorSettings):
     curve_file: str | None = per_agent(
         None, "F as a CSV or .npy file of two columns, z and F(z).", is_file=True
     )
+    curve_smoothing: float = per_agent(
+        0.0, "Width in z of a cubic fit that takes out the curve's noise.", within=(0, 1e6)
+    )
 
     def curve(self) -> Any:
         if not self.curve_file:
             raise UserError(f"reservoir.kind=measured needs {KEY}, with the columns z and F(z).")
         with reading(KEY, self.curve_file, MAX_FILE_BYTES) as path:
             status = path.stat()
-            return _curve(path.absolute(), (status.st_mtime_ns, status.st_size))
+            version = status.st_mtime_ns, status.st_size
+            return _curve(path.absolute(), version, self.curve_smoothing)
 
     def node(self, phi: float) -> Node:
         return _node(self.curve(), phi)
@@ -57,10 +64,29 @@ class MeasuredSettings(ModulatorSettings):
 
 
 @lru_cache(maxsize=16)
-def _curve(path: Path, version: object) -> Callable[[np.ndarray], np.ndarray]:
-    """Monotone cubics through the points, sorted by z. Readings at the same z are averaged."""
+def _curve(path: Path, version: object, smoothing: float) -> Callable[[np.ndarray], np.ndarray]:
+    """Monotone cubics through the points, which never overshoot them."""
     from scipy.interpolate import PchipInterpolator  # SciPy would slow every start
+    from scipy.signal import savgol_filter
 
+    points = _points(path)
+    curve = PchipInterpolator(points.index, points, extrapolate=False)
+    if smoothing:
+        z, spacing = np.linspace(*curve.x[[0, -1]], SMOOTH_POINTS, retstep=True)
+        window = int(np.clip(smoothing / spacing // 2 * 2 + 1, 5, SMOOTH_POINTS))
+        return PchipInterpolator(z, savgol_filter(curve(z), window, 3), extrapolate=False)
+    slopes = np.diff(points) / np.diff(points.index)
+    bends = np.diff(slopes) / (np.abs(slopes).max() or 1)
+    if np.mean(bends[1:] * bends[:-1] < -1e-4) > ROUGH:
+        note(
+            f"{path.name} is noisy, and the loop would amplify each wiggle, and run slowly. "
+            "Try reservoir.curve_smoothing, at a third of a fringe."
+        )
+    return curve
+
+
+def _points(path: Path) -> pd.Series:
+    """F by z, in order. Readings at the same z are averaged."""
     if path.suffix.lower() == ".npy":
         points: np.ndarray = np.lib.format.open_memmap(path, mode="r")
     else:
@@ -73,12 +99,15 @@ def _curve(path: Path, version: object) -> Callable[[np.ndarray], np.ndarray]:
         )
     if not np.isfinite(points).all():
         raise ValueError("every value must be finite")
-    means = pd.Series(points[:, 1], dtype=float).groupby(points[:, 0]).mean()
+    z, values = pd.Series(points[:, 0]), pd.Series(points[:, 1])
+    if values.is_unique and values.is_monotonic_increasing and z.diff().min() < 0 < z.diff().max():
+        raise ValueError("only its second column is in order, so it seems to be z; put z first")
+    means = values.astype(float).groupby(z).mean()
     if len(means) < MIN_POINTS:
         raise ValueError(
             f"it is too short: it has {len(means)} values of z, and needs {MIN_POINTS}"
         )
-    return PchipInterpolator(means.index, means, extrapolate=False)
+    return means
 
 
 @lru_cache(maxsize=256)

@@ -38,8 +38,8 @@ def read_table(text: str, rows: int | None = None) -> tuple[list[str], np.ndarra
     # The data begin with the first row of nothing but numbers, or earlier if they would be too few.
     clean, with_a_number = _first((counts == filled) & (counts > 1)), _first(counts > 0)
     first = min(clean, max(len(cells) - (rows or 0), with_a_number))
-    while rows is None and first and np.isfinite(numbers.iloc[first - 1, 0]):
-        first -= 1  # a row that begins with a number is no title
+    while rows is None and first and counts.iloc[first - 1]:
+        first -= 1  # just above the data, a row with a number is a faulty one, and no title
     # pandas heads its columns 0, 1, 2. A first row of data could only be 0, 1.
     top = numbers.iloc[first : first + 1].dropna(axis=1).to_numpy().ravel()
     if counts_up(top):
