@@ -90,3 +90,9 @@ def test_a_run_near_random_play_says_so_and_names_a_preset(command):
     learned = command("train", *SMALL_ARGS, *chance[1:], "hydra.run.dir=learned")
     assert "random play" in learned
     assert "not clearly" not in learned
+
+
+def test_no_verdict_if_the_steps_leave_too_few_episodes_for_one():
+    short = {"env.max_steps": 5, "reservoir.nodes": 8}  # every episode has full marks
+    results = rc_rl.train(**short, sweep={"steps": [400, 600]})
+    assert results.status.tolist() == ["finished", "solved"]

@@ -185,7 +185,6 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.epsilon_start": [0.3],
     "agent.epsilon_final": [0.9],
     "agent.epsilon_rate": [2],
-    "agent.learning_starts": [100],
     "agent.fit_interval": [100],
     "agent.fit_iterations": [1],
     "agent.return_steps": [1],

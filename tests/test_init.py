@@ -61,7 +61,7 @@ def test_the_scaling_comes_with_the_weights_and_other_changes_are_mentioned(comm
 
 def test_a_run_stands_alone_and_resumes_once_it_has_begun(command):
     rc_rl.train(folder="first", **SMALL)
-    words = ["train", *SMALL_ARGS, "init=first", "agent.learning_starts=0"]
+    words = ["train", *SMALL_ARGS, "init=first"]
     command(*words, "hydra.run.dir=whole")
     assert stop_after(1, *words, "hydra.run.dir=run") > 128
     shutil.rmtree("first")

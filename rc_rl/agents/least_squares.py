@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -79,6 +80,11 @@ class LeastSquares(ReadoutLearner):
         each = _fit_bytes(settings.memory_size + 1, features, spec.action_space.width)
         return tiles.workspace_bytes(each, device)
 
+    @classmethod
+    def left_off(cls, settings: Settings, episodes: float) -> dict[str, Any]:
+        """The memory begins empty, and lightly damped fits to its first steps undo the weights."""
+        return super().left_off(settings, episodes) | {"damping": max(settings.damping, 1.0)}
+
     def learn(self, seen: Experience) -> None:
         self.score.mul_(seen.now.continuing).add_(seen.now.reward)
         torch.where(seen.now.last, self.score, self.last_score, out=self.last_score)
@@ -86,9 +92,7 @@ class LeastSquares(ReadoutLearner):
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
         if steps % self.settings.fit_interval:
             return
-        (due,) = torch.where(
-            active & (self.learning_starts <= steps) & ~(self.last_score >= self.target_return)
-        )
+        (due,) = torch.where(active & ~(self.last_score >= self.target_return))
         if not len(due):
             return
         rows = min(steps, self.settings.memory_size + 1)

@@ -49,7 +49,7 @@ class QLearning(ReadoutLearner):
         self.normalized = constant(column(settings, "normalized", torch.bool))
         self.replay_keys = constant(stream_keys(seeds, Purpose.REPLAY))
         self.may_pause = constant(column(settings, "pause_at_full_marks", torch.bool))
-        self.paused = self.learning_starts > 0
+        self.paused = torch.zeros(len(seeds), dtype=torch.bool)
 
     def learn(self, seen: Experience) -> None:
         self.launch(
@@ -70,6 +70,5 @@ class QLearning(ReadoutLearner):
         )
 
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        self.paused.copy_(self.learning_starts > steps)
         if self.may_pause.any():
-            self.paused |= self.may_pause & self.memory.at_full_marks()
+            self.paused.copy_(self.may_pause & self.memory.at_full_marks())

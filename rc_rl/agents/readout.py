@@ -17,7 +17,6 @@ from rc_rl.errors import UserError
 from rc_rl.state import column, constant
 
 MAX_ACTIONS = 256
-REFILL = 500  # steps
 
 
 class ReadoutSettings(LearnerSettings):
@@ -42,9 +41,6 @@ class ReadoutSettings(LearnerSettings):
     epsilon_rate: float = per_agent(
         0.1, "ε approaches its limit as exp(−rate · episode).", within=(0, 100)
     )
-    learning_starts: int = per_agent(
-        0, "Steps that only fill the memory, before the first update.", within=(0, 10**9)
-    )
 
 
 class ReadoutLearner(Learner):
@@ -56,7 +52,6 @@ class ReadoutLearner(Learner):
     ) -> None:
         super().__init__(settings, seeds, features, spec)
         self.gamma = constant(column(settings, "gamma"))
-        self.learning_starts = constant(column(settings, "learning_starts", torch.int64))
         first = settings[0]
         self.memory = ReplayMemory(len(seeds), first.memory_size, features, first.memory_dtype)
         self.weights = torch.zeros(len(seeds), spec.action_space.width, features)
@@ -89,9 +84,7 @@ class ReadoutLearner(Learner):
 
     @classmethod
     def left_off(cls, settings: Any, episodes: float) -> dict[str, Any]:
-        """The memory is not kept, and updates from its first few steps would undo the weights."""
-        epsilon = float(cls.schedules(settings, np.array(episodes))["epsilon"])
-        return {"epsilon_start": epsilon, "learning_starts": min(settings.memory_size, REFILL)}
+        return {"epsilon_start": float(cls.schedules(settings, np.array(episodes))["epsilon"])}
 
     @abstractmethod
     def learn(self, seen: Experience) -> None:

@@ -58,6 +58,10 @@ class Group:
             return self.complete & begun
         return (self.agents["status"] == "unfinished").to_numpy() & begun
 
+    @cached_property
+    def judged(self) -> bool:
+        return self.point.is_judged(self.agents["played"].to_numpy()[self.complete])
+
     def of_counted(self, column: str) -> np.ndarray:
         return self.agents[column].to_numpy()[self.counted]
 
@@ -65,7 +69,7 @@ class Group:
     def solved_at(self) -> np.ndarray:
         """Of each agent that has a verdict, in the unit of its budget."""
         column = "solved_at_step" if self.point.steps else "solved_at"
-        return self.agents[column].to_numpy()[self.complete & self.point.judged]
+        return self.agents[column].to_numpy()[self.complete & self.judged]
 
     @property
     def solved(self) -> int:

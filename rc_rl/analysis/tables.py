@@ -37,7 +37,7 @@ def cells(group: Group) -> list[str]:
     point, finals, notes = group.point, group.of_counted("final_return"), group.others
     if group.counted.any() and not group.complete.any():
         notes.append("returns so far")
-    if not point.judged:
+    if not group.judged:
         needed = point.criterion and f"solving takes {point.criterion.window} episodes"
         notes.append(needed or "no criterion")
     if group.near_random:

@@ -56,7 +56,7 @@ class Chart:
         title = _wrapped(self.title, look.width) if look.titles else []
         note = _wrapped(self.note, look.width * 8 / 7)
         each = (look.width - 12) / columns * (0.85 if self.alike else self.aspect)
-        height = rows * (min(each, 80) + (3 if self.alike else 10)) + 8 * self.alike
+        height = rows * (min(each, 22) + 3 if self.alike else min(each, 80) + 10) + 8 * self.alike
         with matplotlib.rc_context(IN_PRINT):
             figure = Figure((look.width / INCH, height / INCH), layout="constrained")
             body = figure.add_subfigure(figure.add_gridspec()[0])  # which may have its own heading
@@ -78,7 +78,7 @@ class Chart:
             for axes, text in zip(grid[0], self.headings[0], strict=True):
                 axes.set_title("\n".join(_wrapped(text, width * 1.1)))
             for axes, text in zip(grid[:, -1], self.headings[1], strict=True):
-                lines = "\n".join(_wrapped(text, width * 1.1))
+                lines = "\n".join(_wrapped(text, min(width * 1.1, 30)))
                 place = {"rotation": -90, "va": "center", "ma": "center", "size": 7}
                 axes.text(1.05, 0.5, lines, transform=axes.transAxes, **place)
         else:

@@ -82,6 +82,8 @@ def setting_text(key: str, value: Any) -> str:
     if key == "env.hide":
         hidden = " and ".join(plain(name.replace("_", " ")) for name in value)
         return f"{hidden or 'nothing'} hidden"
+    if key == "init":
+        return f"started from {value_text(value)}"
     name, symbol, unit = quantity(key)
     size, unit = unit_for(unit, [value])
     name = name if name[:2].isupper() else name.lower()
@@ -115,7 +117,8 @@ def title(every: Sequence[Group], without: Collection[str] = ()) -> str:
         setting_text(key, first[key])
         for key in dict.fromkeys(keys)
         if key not in ("env.id", "experiment", *without)
-        and all(key in each.settings and each.point.settings[key] == first[key] for each in every)
+        and any(key in each.settings for each in every)
+        and {each.point.settings.get(key, ...) for each in every} == {first.get(key)}
     ]
     if len(shared) > MAX_CHANGES:
         shared[MAX_CHANGES - 1 :] = [f"and {len(shared) - MAX_CHANGES + 1} more changes"]

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rc_rl.config import RunSettings
 from rc_rl.config.keys import FrozenDict, freeze
 from rc_rl.envs import Criterion
@@ -35,10 +37,13 @@ class Point:
         """In steps or in episodes."""
         return int(self.steps or self.settings["episodes"])
 
-    @property
-    def judged(self) -> bool:
-        """Whether an agent can be called solved or unsolved."""
-        return self.criterion is not None and self.budget >= self.criterion.window
+    def is_judged(self, played: np.ndarray) -> bool:
+        """Whether its agents can be called solved or unsolved. `played` is of those that finished.
+
+        Under a budget of steps it may be the best agents that have too few episodes.
+        """
+        episodes = played.min(initial=self.budget)
+        return self.criterion is not None and bool(episodes >= self.criterion.window)
 
     @property
     def used(self) -> dict[str, Any]:

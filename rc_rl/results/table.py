@@ -99,11 +99,11 @@ class Results:
     def _judge(self) -> None:
         sound = ~self.outcome.diverged & ~self.outcome.failed
         for number, rows in self.rows.items():
-            if (point := self.points[number]).judged:
+            point, done = self.points[number], rows[self.status[rows] == "finished"]
+            if point.is_judged(self.played[done[~self.outcome.failed[done]]]):
                 own = rows, slice(point.budget)
                 found = solved_at(self.returns[own], self.lengths[own], point.criterion)
                 self.solved_at[rows] = found * sound[rows]
-                done = rows[self.status[rows] == "finished"]
                 self.status[done] = np.where(self.solved_at[done], "solved", "unsolved")
         self.status[self.outcome.diverged & (self.status != "unfinished")] = "diverged"
         self.status[self.outcome.failed] = "failed"

@@ -123,7 +123,7 @@ class CurveWriter:
         recent = final_count(outcome.played, bool(point.steps))
         finals = recent_mean(outcome.returns, outcome.played, recent)
         values = [float(iqm(finals))] if len(finals) else []
-        if values and point.judged:
+        if values and point.is_judged(outcome.played):
             record = outcome.returns[:, : point.budget], outcome.lengths[:, : point.budget]
             at = solved_at(*record, point.criterion) * ~outcome.diverged
             at = step_of(at, outcome.lengths) if point.steps else at

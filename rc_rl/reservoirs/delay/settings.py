@@ -73,7 +73,7 @@ class DelaySettings(DriveSettings):
         0.0,
         "Change per step: a ramp's, a sine's greatest, a walk's r.m.s.",
         within=(-1, 1),
-        quantity=Quantity("Drift", unit="per step"),
+        quantity=Quantity("Drift rate", unit="per step"),
     )
     drift: str = hardware(
         "ramp", "The drift's shape.", choices=("ramp", "sine", "walk"), needs=_DRIFTS
