@@ -5,23 +5,22 @@ This is the one place that puts the components together. All else sees only thei
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Self
 
 import torch
 
-from rc_rl.agents import LEARNERS, Learner, learner_part
+from rc_rl.agents import Learner, learner_part
 from rc_rl.agents.inputs import Inputs, RawInputs
-from rc_rl.config import EnvConfig, RunSettings, Settings
+from rc_rl.catalogue import shipped
+from rc_rl.config import RunSettings, Settings
 from rc_rl.config.fields import Declaration
-from rc_rl.config.keys import prefixed
-from rc_rl.config.settings import Part, declared_by
-from rc_rl.envs import Environment, GymnasiumTask, Maze, TaskSpec, task_part
-from rc_rl.envs.maze.batched import MAZE_ID
+from rc_rl.config.settings import Part
+from rc_rl.envs import Environment, TaskSpec, task_part
 from rc_rl.errors import UserError
 from rc_rl.reservoirs import Reservoir
 from rc_rl.reservoirs.direct import Direct
-from rc_rl.reservoirs.kinds import KINDS, reservoir_part
+from rc_rl.reservoirs.kinds import reservoir_part
 
 STEP_BYTES = 4000  # per copy of a task: a chunk's draws, and the small temporaries of a step
 
@@ -176,46 +175,3 @@ class Config:
         """Memory that a batch needs whatever its size."""
         learner = self.learner
         return learner.component.workspace_bytes(learner.settings, self.features, self.spec, device)
-
-
-class Section(NamedTuple):
-    """The settings of one shipped component, by dotted key."""
-
-    title: str
-    declarations: dict[str, Declaration]
-    defaults: dict[str, Any]
-
-
-@cache
-def shipped() -> list[Section]:
-    """For `--help`, and to tell a setting that is not in use from one that does not exist."""
-
-    def section(title: str, prefix: str, settings: type[Settings], base: Any = Settings) -> Section:
-        """Less what it merely inherits from `base`."""
-        declared = declared_by(settings)
-        own = {key: each for key, each in declared.items() if each != declared_by(base).get(key)}
-        defaults = {key: getattr(settings, key) for key in own}
-        return Section(title, prefixed(prefix, own), prefixed(prefix, defaults))
-
-    sections = [
-        section("the run", "", RunSettings),
-        section("every task", "env.", EnvConfig),
-        section("a Gymnasium environment", "env.", GymnasiumTask.Settings, EnvConfig),
-        section(f"env.id={MAZE_ID}", "env.", Maze.Settings, EnvConfig),
-        section("the inputs of a reservoir", "env.", Inputs.Settings),
-        section("a reservoir", "reservoir.", Reservoir.Settings),
-    ]
-    for kind in KINDS:
-        settings = reservoir_part({"reservoir.kind": kind}).component.Settings
-        sections.append(
-            section(f"reservoir.kind={kind}", "reservoir.", settings, Reservoir.Settings)
-        )
-    sections.append(section("a learner", "agent.", Learner.Settings))
-    for name in LEARNERS:
-        settings = learner_part({"agent.learner": name}).component.Settings
-        sections.append(section(f"agent.learner={name}", "agent.", settings, Learner.Settings))
-    return sections
-
-
-def shipped_keys() -> set[str]:
-    return {key for section in shipped() for key in section.declarations}

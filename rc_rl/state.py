@@ -109,6 +109,18 @@ class Stateful(nn.Module):
         self.launch("readout", rows.float().contiguous(), vector.float().contiguous(), values)
         return values
 
+    def project(self, rows: Tensor, weights: Tensor) -> Tensor:
+        """[T, n, P] and [T, K, P] → [T, K, n] in float32, for a tile of `rc_rl.agents.tiles`."""
+        outputs = rows.new_empty((*weights.shape[:2], rows.shape[1]), dtype=torch.float32)
+        self.launch("project", rows, weights.float().contiguous(), outputs)
+        return outputs
+
+    def accumulate(self, rows: Tensor, factors: Tensor) -> Tensor:
+        """[T, n, P] and [T, K, n] → [T, K, P], likewise."""
+        sums = rows.new_empty((*factors.shape[:2], rows.shape[2]), dtype=torch.float32)
+        self.launch("accumulate", rows, factors.float().contiguous(), sums)
+        return sums
+
     def checkpoint(self) -> dict[str, Any]:
         """What changes, by name."""
         return {name: tensor for name, tensor, fixed in self._named_tensors() if not fixed}

@@ -37,6 +37,13 @@ def scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def reward_figure(request, monkeypatch):
+    """Drawing it takes longer than most tests' training, so only marked tests do."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("rc_rl.figures.curves.save_reward_figure", lambda results: None)
+
+
 @pytest.fixture
 def command(capsys):
     """Run `rc-rl` in this process. Returns what it printed; it must succeed."""

@@ -10,7 +10,7 @@ from support import BRIEF, ROOT, SMALL, assert_same_run, fingerprint, preset, st
 
 import rc_rl
 from rc_rl.agents import LEARNERS
-from rc_rl.pipeline import shipped_keys
+from rc_rl.catalogue import shipped_keys
 from rc_rl.reservoirs.kinds import KINDS
 from rc_rl.training.population import Population, bytes_per_agent
 from rc_rl.training.stepper import chunks, computing_on
@@ -97,7 +97,17 @@ def test_resume_gives_the_bits_of_an_uninterrupted_run(name, command, device):
 def peak_bytes(config, agents):
     """Its buffers, and the most that torch holds besides, in a chunk and the checks after it."""
     with computing_on(torch.device("cpu"), 1):
-        population = Population([config] * agents, range(agents))
+        own_nodes = [
+            {"reservoir.phi": n / 1e4 - 0.78, "reservoir.exponent": 2 + n / 1e4}
+            for n in range(agents)
+        ]
+        is_tabulated = config.values.get("reservoir.kind") in (
+            "mackey_glass",
+            "function",
+            "measured",
+        )
+        configs = [config.changed(node if is_tabulated else {}) for node in own_nodes]
+        population = Population(configs, range(agents))
         with torch.profiler.profile(profile_memory=True) as profile:
             running = chunks(population)
             next(running)  # a tape now holds every temporary of a step
@@ -227,7 +237,7 @@ PREFIXES |= {  # the loops share the code of their other settings
     "function": ("reservoir.function", "reservoir.phi"),
     "measured": ("reservoir.curve", "reservoir.tau_high"),
 }
-OF_THE_BENCH = ("bench", "forgets", "fade_periods", "timeout")  # test_bench.py has these
+IN_OTHER_FILES = ("bench", "forgets", "fade_periods", "timeout", "processes")
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
@@ -264,7 +274,7 @@ def outcome(config):
 def test_every_setting_has_a_case():
     keys = {key for key in shipped_keys() if "." in key}
     assert {key for _, key in PAIRS} == {
-        key for key in keys if not key.partition(".")[2].startswith(OF_THE_BENCH)
+        key for key in keys if not key.partition(".")[2].startswith(IN_OTHER_FILES)
     }
 
 
@@ -290,7 +300,7 @@ STATE = {  # format 3. Changing a name needs a migration, or stopped runs would 
     "series": {
         "reservoir": "states elapsed history filters members.first.states members.second.states"
     },
-    "least_squares": {"learner": f"{MEMORY} score last_score"},
+    "least_squares": {"learner": f"{MEMORY} score last_score grams grams_for"},
     "continuous": {
         "learner": "td_error actor weights direction critic novelty_critic deviation features "
         "notes slot updates overall_mean overall_covariance recent_covariance",

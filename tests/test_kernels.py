@@ -66,6 +66,7 @@ def test_reservoir(fast, nodes, delay, inputs, substeps):
         "substeps": substeps,
         "theta": [5e-8, 3e-9, 1e-9],
         "kappa": [0.9, -0.6, 0.4],
+        "tau_high": [3e-5, 3e-5, 2e-8],
         "phi": [-0.7, 0.3, 2.0],
         "noise": [0, 0.05, 0.01],
         "dac_bits": [None, None, 5],
@@ -96,7 +97,8 @@ def test_reservoir_with_a_table_and_drift(fast, nodes, delay):
         "nodes": nodes,
         "delay_nodes": delay,
         "function": [math.tanh, math.sin, math.sqrt],
-        "phi": [0.3, 0, 0.5],  # so the last is driven to where it has no value
+        "phi": [0.3, 0, 0.5],
+        "mu": [0.8, 0.8, 50],  # so the last is driven to where it has no value
         "substeps": [1, 3, 2],
         "theta": [5e-8, 3e-9, 1e-9],
         "tau_high": [None, 1e-7, None],
@@ -115,7 +117,7 @@ def test_reservoir_with_a_table_and_drift(fast, nodes, delay):
         )
         quick.step(*(each.to(device) for each in arguments))
         plain.step(*arguments)
-        assert quick.failed().tolist() == plain.failed().tolist() == [False, False, step != 1]
+        assert quick.failed().tolist() == plain.failed().tolist() == [False, False, True]
         for name in "states", "history", "filters":
             found, expected = (getattr(each, name)[:2].cpu() for each in (quick, plain))
             torch.testing.assert_close(found, expected, atol=3e-6, rtol=1e-5)
@@ -194,6 +196,19 @@ def test_readout(fast, nodes, actions):
         torch.full((3, actions), NAN),
     ]
     torch.testing.assert_close(*both("readout", fast, arguments), atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+@pytest.mark.parametrize(("rows", "size", "vectors"), [(1, 1, 1), (37, 21, 3), (300, 48, 2)])
+def test_the_products_of_a_fit(fast, rows, size, vectors, dtype):
+    torch.manual_seed(rows)
+    x = torch.randn(2, rows, size).to(dtype)
+    weights, factors = torch.randn(2, vectors, size), torch.randn(2, vectors, rows).relu()
+    cases = {"project": [x, weights, factors * NAN], "accumulate": [x, factors, weights * NAN]}
+    if size % 16 == 0:
+        cases["gram"] = [x.float(), torch.full((2, size, size), NAN)]
+    for operation, arguments in cases.items():
+        torch.testing.assert_close(*both(operation, fast, arguments), atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 37, 301])

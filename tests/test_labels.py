@@ -122,6 +122,7 @@ def test_folders_get_labels_that_tell_them_apart():
     assert legend_of(runs) == ["a", "_base"]
 
 
+@pytest.mark.draws
 def test_many_points_are_drawn_from_best_to_worst_and_a_cut_table_says_so(command):
     results = rc_rl.train(folder="run", **SMALL, sweep={"reservoir.mu": np.linspace(0.5, 3, 41)})
     every = groups(results)

@@ -8,6 +8,7 @@ import torch
 from support import SMALL, preset, step_once, trained
 
 from rc_rl.agents import tiles
+from rc_rl.agents.gram import Grams
 from rc_rl.results.measures import solved_at
 from rc_rl.training.population import Population
 
@@ -142,6 +143,36 @@ def test_one_least_squares_iteration_is_ridge_regression():
         np.testing.assert_allclose(agent.weights[0, action], expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("alignment", [1, tiles.ALIGNMENT])
+def test_the_kept_gram_matrices_are_those_of_the_memory(alignment, monkeypatch):
+    """The ring wraps several times, and one agent skips some of its fits."""
+    if alignment > 1:
+        monkeypatch.setattr(tiles, "MAX_TILE", 3)
+        monkeypatch.setattr(tiles, "for_agents", tiles.in_tiles)
+    original, readiness = Grams.at, []
+
+    def checked(self, steps, are_ready, agents, x, taken):
+        grams, rows = original(self, steps, are_ready, agents, x, taken), x.double().numpy()
+        expected = np.einsum("tar,tri,trj->taij", taken.numpy(), rows, rows)
+        np.testing.assert_allclose(grams, expected, atol=1e-10)
+        readiness.append(are_ready)
+        return grams
+
+    monkeypatch.setattr(Grams, "at", checked)
+    changes = {
+        "reservoir.nodes": 9,
+        "agent.memory_size": 170,
+        "agent.fit_interval": 50,
+        "steps": 900,
+    }
+    trained(
+        [preset("cartpole_no_velocity", changes | {"agent.target_return": t}) for t in (20, 999)],
+        [0, 1],
+    )
+    assert sum(readiness) > 15
+    assert not all(readiness[2:])
+
+
 def test_a_singular_system_fails_no_one():
     healthy = preset("cartpole_no_velocity", SMALL | {"episodes": 30})
     silent = {"reservoir.mu": 0, "agent.ridge": 0, "agent.damping": 0, "agent.epsilon_start": 0}
@@ -156,12 +187,13 @@ def test_a_tile_gives_an_agent_the_same_fit_in_any_slot(device, monkeypatch):
     """This is how a GPU fits. The sizes are odd, so that unpadded slots would be misaligned."""
     monkeypatch.setattr(tiles, "MAX_TILE", 7)
     changes = {"agent.memory_size": 200, "reservoir.nodes": 22, "episodes": 30}
-    agent = trained(preset("cartpole_no_velocity", changes), range(3), device).learner
+    population = trained(preset("cartpole_no_velocity", changes), range(3), device)
+    agent, steps = population.learner, int(population.steps)
     order = torch.tensor([0, 1, 1, 0, 2, 0, 0, 1, 0], device=device)
     with torch.inference_mode():
-        fits = tiles.in_tiles(partial(agent._fit, 201), order, 1)
+        fits = tiles.in_tiles(partial(agent._fit, steps, False), order, 1)
         weights, errors = map(torch.cat, zip(*fits, strict=True))
-        alone, alone_error = agent._fit(201, order[:1], 1)
+        alone, alone_error = agent._fit(steps, False, order[:1], 1)
     for slot in 3, 5, 6, 8:
         assert torch.equal(weights[slot], weights[0])
         assert errors[slot] == errors[0]

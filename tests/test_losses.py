@@ -37,6 +37,7 @@ def wait_for(process, path):
         time.sleep(0.01)
 
 
+@pytest.mark.draws
 def test_a_closed_pipe_loses_nothing_though_the_task_itself_prints():
     assert start().wait() == 0
     assert rc_rl.load("run").status.tolist() == ["finished"]
@@ -62,6 +63,7 @@ def test_a_second_sigterm_ends_a_task_that_hangs():
     assert rc_rl.load("run").played[0] > 10
 
 
+@pytest.mark.draws
 def test_finished_results_are_never_replaced_by_less(command):
     command("train", *SMALL_ARGS, "episodes=30", "hydra.run.dir=run")
     shutil.copytree("run", "copy")

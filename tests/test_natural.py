@@ -14,6 +14,7 @@ from rc_rl.agents.natural.regression import Regression, Statistics
 from rc_rl.agents.natural.rollout import Samples
 from rc_rl.agents.natural.settings import NaturalSettings
 from rc_rl.envs import Continuous, MultiDiscrete
+from rc_rl.reservoirs.delay.loop import DelayLoop
 
 FIRST = torch.tensor([0])
 QUICK = {"steps": 30_000, "agent.rollout": 50, "reservoir.nodes": 16}
@@ -41,8 +42,8 @@ def test_advantages_are_discounted_sums_within_each_episode():
 
 
 def test_the_fit_is_a_ridge_regression_and_rarity_a_mahalanobis_distance():
-    """With more columns than one panel, features far from 0, and rows that were not played."""
-    rng, size, statistics = np.random.default_rng(0), 101, Statistics(1, 101)
+    """With features far from 0, and rows that were not played."""
+    rng, size, statistics = np.random.default_rng(0), 112, Statistics(1, 112)
     batches = (rng.normal(size=(2, 400, size)) + np.reshape([5, 6], (2, 1, 1))).astype(np.float32)
     batches[..., 7], played = 1, torch.arange(400)[None] < 350
     targets = torch.tensor(rng.normal(3, size=(1, 2, 400))) * played
@@ -122,14 +123,17 @@ def test_rewards_and_observations_of_any_scale_or_offset_learn_alike(device):
 
 
 def test_novelty_finds_a_goal_that_the_rewards_lead_away_from():
-    """The budget is short, so the steps are long and the novelty strong."""
+    """The budget is short, so the steps are long and the novelty strong.
+
+    With none, about one seed in seven comes upon the goal by chance.
+    """
     changes = {"env.id": "MountainCarContinuous-v0", "env.max_steps": 400, "steps": 60_000}
     changes |= {"agent.rollout": 100, "agent.kl_start": 0.03, "agent.novelty_until": 0.7}
     changes |= {"reservoir.nodes": 16}
     configs = [
-        preset("general", changes | {"agent.novelty": weight}) for weight in [2] * 5 + [0] * 3
+        preset("general", changes | {"agent.novelty": weight}) for weight in [2] * 5 + [0] * 7
     ]
-    scores = final_returns(trained(configs, range(8)), 16)
+    scores = final_returns(trained(configs, range(12)), 16)
     assert np.median(scores[:5]) > 80
     assert np.median(scores[5:]) < 1
 
@@ -160,7 +164,7 @@ def test_the_presets_loops_keep_their_accuracy_in_one_substep(experiment):
     inputs = torch.randn(60, 1, 4, generator=torch.Generator().manual_seed(0)) / 2
     for _, part in preset(experiment).reservoir.settings.named_parts():
         kind, settings = part.component, part.settings
-        if kind.delay_loop(settings):
+        if issubclass(kind, DelayLoop):
             fast, fine = (kind([0], 4, configs=[settings], substeps=n) for n in (None, 4096))
             found, exact = (torch.cat([loop(each) for each in inputs]) for loop in (fast, fine))
             assert fast.substeps == 1

@@ -88,7 +88,7 @@ def test_the_own_task_example():
 @pytest.mark.parametrize(
     ("word", "message"),
     [
-        ("reservoir.kind=esnn", "choose from electro_optic, esn"),
+        ("reservoir.kind=esnn", "choose from electro_optic, mackey_glass"),
         ("reservoir.kind=nowhere:Mine", "PYTHONPATH"),
         ("reservoir.kind=probes:Cue", "no subclass of Reservoir"),
         ("agent.learner=rc_rl.agents:Learner", "must define greedy, policy, step"),

@@ -43,12 +43,21 @@ def test_a_diverging_agent_finishes_and_harms_no_other(experiment, wild, device)
     assert fingerprint(population, 1) == fingerprint(trained(calm, [1], device), 0)
 
 
+def test_the_tape_replays_a_gymnasium_task():
+    config = preset(changes=SMALL | {"env.id": "Blackjack-v1", "episodes": 60})
+    replayed = trained(config, range(3))
+    with patch("rc_rl.training.population.is_replayable", return_value=False):
+        eager = trained(config, range(3))
+    assert replayed.replayable
+    torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("experiment", CASES)
 def test_replay_gives_the_bits_of_the_eager_step(experiment, device):
     """The tape on a CPU, and the graph on CUDA."""
     config = preset(experiment, CASES[experiment])
     replayed = trained(config, range(5), device)
-    with patch.object(type(replayed.task), "on_device", False):
+    with patch("rc_rl.training.population.is_replayable", return_value=False):
         eager = trained(config, range(5), device)
     assert (replayed.replayable, eager.replayable) == (True, False)
     torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), atol=0, rtol=0)

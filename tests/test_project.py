@@ -7,7 +7,7 @@ import yaml
 from support import ROOT
 
 from rc_rl.agents import LEARNERS
-from rc_rl.pipeline import shipped_keys
+from rc_rl.catalogue import shipped_keys
 from rc_rl.reservoirs.kinds import KINDS
 
 LAYERS = [
@@ -24,6 +24,7 @@ LAYERS = [
     "results",
     "controllers",
     "pipeline",
+    "catalogue",
     "agents",
     "envs",
     "reservoirs",
@@ -57,9 +58,11 @@ def test_only_public_hydra_is_used_and_no_mock():
 
 
 def test_the_step_loop_and_the_config_name_no_component():
-    names = "|".join([*LEARNERS, *KINDS, "maze"])
+    plain_words = ("function", "measured", "bench")
+    names = "|".join({*LEARNERS, *KINDS, "maze"} - set(plain_words))
     for file in [*ROOT.glob("rc_rl/training/*.py"), *ROOT.glob("rc_rl/config/*.py")]:
         assert not re.search(rf"\b({names})\b", file.read_text(), re.IGNORECASE), file
+        assert not re.search(rf"[\"=]({'|'.join(plain_words)})\"", file.read_text()), file
 
 
 def test_the_manual_names_every_setting():

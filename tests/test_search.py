@@ -39,6 +39,8 @@ def test_the_best_point_is_retrained_marked_and_written_as_a_preset(command):
     np.testing.assert_array_equal(rc_rl.load("again").returns[0], fresh.returns[0])
 
 
+@pytest.mark.draws
+@pytest.mark.filterwarnings("error:constrained_layout")
 def test_a_stopped_search_ends_as_an_unbroken_one_wherever_it_is_resumed(command, monkeypatch):
     write_preset("mine", "defaults: [general]\n" + yaml.safe_dump({"steps": 900}))
     words = [*SEARCH, "--config-dir", "mine", "experiment=mine", "retrain_seeds=1"]

@@ -22,14 +22,18 @@ RUN = ["train", *SMALL_ARGS, "reservoir.adc_bits=8", "hydra.run.dir=run"]
 OUTPUT = {  # an argument that each kernel writes
     "random": 2,
     "episode": 4,
-    "reservoir": 12,
+    "reservoir": 14,
     "detector": 6,
     "store": 0,
     "replay": 10,
     "readout": 2,
     "explore": 4,
     "record": 5,
+    "project": 2,
+    "accumulate": 2,
+    "gram": 1,
 }
+OF_A_FIT = {"project", "accumulate", "gram"}
 
 
 def spoil(monkeypatch, operation, device):
@@ -49,7 +53,8 @@ def spoil(monkeypatch, operation, device):
 @pytest.mark.parametrize("operation", CASES)
 def test_a_broken_kernel_is_refused(operation, device, refusal, monkeypatch):
     spoil(monkeypatch, operation, device)
-    message = refusal(*RUN, f"device={device}")
+    fitting = ["experiment=general", "agent.rollout=50", "steps=2000"]
+    message = refusal(*RUN, *(fitting if operation in OF_A_FIT else []), f"device={device}")
     assert f"kernel `{operation}` disagrees" in message
     assert "rc-rl doctor" in message
     assert not rc_rl.load("run").played.any()
@@ -79,7 +84,7 @@ def test_sound_kernels_pass_their_cases(fast, changes):
         population = Population([preset(changes=changes | {"agent.batch_size": 3})], [0])
     population.use_launcher(launcher := ProvingLauncher(backend))
     step_once(population)
-    assert launcher.proven >= set(CASES) - {"detector"}
+    assert launcher.proven >= set(CASES) - {"detector"} - OF_A_FIT
 
 
 @pytest.mark.parametrize("experiment", ["cartpole", "cartpole_no_velocity", "maze", "maze_paper"])

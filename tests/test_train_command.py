@@ -14,11 +14,12 @@ from scipy import stats
 from support import ROOT, SMALL_ARGS, read_board, read_csv
 
 import rc_rl
+from rc_rl.catalogue import shipped_keys
 from rc_rl.envs import Criterion
-from rc_rl.pipeline import shipped_keys
 from rc_rl.results.measures import iqm, solved_at
 
 
+@pytest.mark.draws
 def test_a_run_writes_its_folder(command):
     printed = command(
         "train", *SMALL_ARGS, "seed=5", "num_seeds=6", "device=cpu", "hydra.run.dir=run"

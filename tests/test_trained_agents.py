@@ -26,7 +26,7 @@ def test_an_agent_plays_gymnasium_as_evaluate_does(name):
     results = rc_rl.train(experiment, num_seeds=2, **settings)
     with trained_agents(results, [1], {}) as population:
         expected = [seen.now.observation[0].tolist() for _, seen in first_episode(population)]
-        (player,) = population.task.players
+        (player,) = population.task.players.each
     agent, env = results.agent(1), gymnasium.make(player.env.unwrapped.spec.id)
     for _ in range(2):  # `reset` leaves nothing of the episode before
         agent.reset()

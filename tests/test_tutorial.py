@@ -7,11 +7,13 @@ from pathlib import Path
 
 import gymnasium
 import matplotlib
+import pytest
 from support import ROOT
 
 SMALLER = {"train": ["steps=600", "num_seeds=2", "agent.copies=2"], "evaluate": ["episodes=1"]}
 
 
+@pytest.mark.draws
 def test_the_tutorial_runs(command, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(matplotlib.rcParams, "backend", "agg")

@@ -1,7 +1,7 @@
 """Fitted Q-iteration by ridge regression, on the whole replay memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rc_rl.agents import tiles
 from rc_rl.agents.base import Experience, horizon
+from rc_rl.agents.gram import ROWS_AT_ONCE, Grams
 from rc_rl.agents.readout import ReadoutLearner, ReadoutSettings
 from rc_rl.config import per_agent, structural
 from rc_rl.config.run import CHUNK
@@ -17,7 +18,6 @@ from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
 from rc_rl.state import column, constant
 
-GRAM_ROWS = 4096  # taken into float64 at a time
 JITTER = 1e-6  # of the mean diagonal: it steadies a singular system, and moves no solution
 
 
@@ -28,7 +28,7 @@ class LeastSquares(ReadoutLearner):
 
         Σ (target − w_a·x)² + ridge |w_a|² + damping |w_a − w_a before this fit|².
 
-    A fit costs O(actions · memory_size · nodes²) per agent.
+    An iteration costs O(actions · memory_size · nodes) per agent. `Grams` gives the rest.
     """
 
     class Settings(ReadoutSettings):
@@ -62,6 +62,8 @@ class LeastSquares(ReadoutLearner):
         self.action_gap = constant(column(settings, "action_gap"))
         targets = [math.inf if s.target_return is None else s.target_return for s in settings]
         self.target_return = constant(torch.tensor(targets))
+        actions, own = spec.action_space.width, self.settings
+        self.products = Grams(len(seeds), actions, features, own.memory_size, own.fit_interval)
         self.score = torch.zeros(len(seeds))
         self.last_score = torch.full((len(seeds),), -math.inf)
 
@@ -72,6 +74,11 @@ class LeastSquares(ReadoutLearner):
             raise UserError(
                 f"agent.fit_interval={settings.fit_interval} must be a multiple of {CHUNK}."
             )
+
+    @classmethod
+    def bytes_per_agent(cls, settings: Settings, features: int, spec: TaskSpec) -> int:
+        sizes = spec.action_space.width, features, settings.memory_size, settings.fit_interval
+        return super().bytes_per_agent(settings, features, spec) + Grams.bytes_per_agent(*sizes)
 
     @classmethod
     def workspace_bytes(
@@ -85,6 +92,10 @@ class LeastSquares(ReadoutLearner):
         """The memory begins empty, and lightly damped fits to its first steps undo the weights."""
         return super().left_off(settings, episodes) | {"damping": max(settings.damping, 1.0)}
 
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Formats 1 and 2 have no Gram matrices, which the next fit then makes anew."""
+        super().restore({**self.products.checkpoint(), **saved})
+
     def learn(self, seen: Experience) -> None:
         self.score.mul_(seen.now.continuing).add_(seen.now.reward)
         torch.where(seen.now.last, self.score, self.last_score, out=self.last_score)
@@ -92,42 +103,53 @@ class LeastSquares(ReadoutLearner):
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
         if steps % self.settings.fit_interval:
             return
-        (due,) = torch.where(active & ~(self.last_score >= self.target_return))
-        if not len(due):
-            return
-        rows = min(steps, self.settings.memory_size + 1)
+        is_due = active & ~(self.last_score >= self.target_return)
+        is_ready = self.products.grams_for == steps
         _, actions, size = self.weights.shape
         each = _fit_bytes(self.settings.memory_size + 1, size, actions)
-        fits = tiles.for_agents(partial(self._fit, rows), due, each)
-        self.weights[due], self.td_error[due] = (
-            torch.cat(parts)[: len(due)] for parts in zip(*fits, strict=True)
-        )
+        for are_ready in False, True:
+            (due,) = torch.where(is_due & (is_ready == are_ready))
+            if len(due):
+                fits = tiles.for_agents(partial(self._fit, steps, are_ready), due, each)
+                self.weights[due], self.td_error[due] = (
+                    torch.cat(parts)[: len(due)] for parts in zip(*fits, strict=True)
+                )
+
+    def _rows(self, agents: Tensor, rows: int, alignment: int) -> Tensor:
+        """Their remembered features [T, rows, N], with both sizes padded to the `alignment`."""
+        stored, size = self.memory.features[:, :rows], self.weights.shape[2]
+        if alignment == 1:  # one agent, whose rows the CPU's kernels read where they are
+            return stored.narrow(0, agents[0], 1)
+        x = self.weights.new_zeros(len(agents), rows + -rows % alignment, size + -size % alignment)
+        x[:, :rows, :size] = stored.index_select(0, agents)
+        return x
 
     @torch.inference_mode()
-    def _fit(self, rows: int, agents: Tensor, alignment: int) -> tuple[Tensor, Tensor]:
+    def _fit(
+        self, steps: int, are_ready: bool, agents: Tensor, alignment: int
+    ) -> tuple[Tensor, Tensor]:
         """New weights [T, A, N] and the mean |δ| [T], for a tile of T `agents`."""
-        _, actions, size = self.weights.shape
-        padded_rows, spare_columns = rows + -rows % alignment, -size % alignment
-        x = self.weights.new_zeros(len(agents), padded_rows, size + spare_columns)
-        x[:, :rows, :size] = self.memory.features[:, :rows].index_select(0, agents)
-        lined_up, begins = self.memory.by_row(agents, padded_rows)
+        (_, actions, size), rows = self.weights.shape, min(steps, self.settings.memory_size + 1)
+        x = self._rows(agents, rows, alignment)
+        lined_up, begins = self.memory.by_row(agents, x.shape[1])
         action, reward, discount = lined_up.mT.contiguous().unbind(1)
-        next_row = torch.arange(1, padded_rows + 1, device=x.device) % rows  # where x′ is
+        next_row = torch.arange(1, x.shape[1] + 1, device=x.device) % rows  # where x′ is
         choices = torch.arange(actions, device=x.device)
         taken = (action[:, None] == choices[:, None]) & begins[:, None]  # [T, A, rows]
         ridge, damping, gap = (
             each[agents, None, None] for each in (self.ridge, self.damping, self.action_gap)
         )
-        factor, solvable = _factorise(x, taken, ridge + damping, size)
+        grams = self.products.at(steps, are_ready, agents, x, taken)
+        factor, solvable = _factorise(grams, ridge + damping, size)
 
         # No policy can earn more than the best reward for ever, or less than the worst.
         for_ever = horizon(self.gamma[agents, None, None])
         lowest = reward.amin(1).clamp(max=0)[:, None, None] * for_ever
         highest = reward.amax(1).clamp(min=0)[:, None, None] * for_ever
 
-        before = weights = torch.constant_pad_nd(self.weights[agents], (0, spare_columns))
+        before = weights = torch.constant_pad_nd(self.weights[agents], (0, x.shape[2] - size))
         for _ in range(self.settings.fit_iterations):
-            values = weights @ x.mT  # [T, A, rows]
+            values = self.project(x, weights)  # [T, A, rows]
             possible = values.clamp(lowest, highest)
             best = target = possible.amax(1)
             for _ in range(self.settings.return_steps):
@@ -135,23 +157,17 @@ class LeastSquares(ReadoutLearner):
                 target = torch.where(begins, reward + discount * following, best)
             # Advantage learning (Baird, 1993): widen the gap between an action and the best.
             errors = (target[:, None] - gap * (best[:, None] - possible) - values) * taken
-            gradient = errors @ x - ridge * weights - damping * (weights - before)
+            gradient = self.accumulate(x, errors) - ridge * weights - damping * (weights - before)
             change = torch.cholesky_solve(gradient.double()[..., None], factor)[..., 0]
             weights = weights + torch.where(solvable[..., None], change.float(), 0)
         return weights[..., :size], errors.abs().sum((1, 2)) / begins.sum(1)
 
 
-def _factorise(x: Tensor, taken: Tensor, penalty: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def _factorise(gram: Tensor, penalty: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Cholesky factors [T, A, N, N] of XᵀX + penalty I for each action, and which exist [T, A].
 
-    The columns of `x` [T, rows, N] beyond `size` are padding.
+    The columns beyond `size` are padding.
     """
-    tile, actions, _ = taken.shape
-    gram = x.new_zeros(tile, actions, x.shape[2], x.shape[2], dtype=torch.float64)
-    for block, rows in zip(x.split(GRAM_ROWS, 1), taken.split(GRAM_ROWS, 2), strict=True):
-        block = block.double()
-        for action in range(actions):
-            gram[:, action] += block.mT @ (block * rows[:, action, :, None])
     diagonal = gram.diagonal(dim1=2, dim2=3)
     diagonal += penalty + JITTER * (diagonal.sum(2, keepdim=True) / size)
     factor, failure = torch.linalg.cholesky_ex(gram)
@@ -162,4 +178,4 @@ def _fit_bytes(rows: int, size: int, actions: int) -> int:
     """What one agent's fit holds at its peak."""
     rows, size = rows + tiles.ALIGNMENT, size + tiles.ALIGNMENT
     per_row = 8 * size + 32 * actions + 96
-    return rows * per_row + 24 * min(rows, GRAM_ROWS) * size + 24 * (actions + 1) * size**2
+    return rows * per_row + 24 * min(rows, ROWS_AT_ONCE) * size + 32 * (actions + 1) * size**2

@@ -5,21 +5,17 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
-from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
-from rc_rl.analysis.tables import FEW_SEEDS, MAX_ROWS, digits_for, failure_lines, text_table
+from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import unknown_key
 from rc_rl.errors import UserError
 from rc_rl.output import note
-from rc_rl.pipeline import Config, shipped_keys
+from rc_rl.pipeline import Config
 from rc_rl.results import Results
-from rc_rl.results.summary import write_csv
 from rc_rl.results.table import COMPLETE
 from rc_rl.training.population import Population
 from rc_rl.training.stepper import chunks, computing_on
@@ -27,7 +23,6 @@ from rc_rl.training.stepper import chunks, computing_on
 EPISODES = 100
 AT_ONCE = 512  # agents, each with a Python environment
 EVALUATION_SEEDS = 2**62 + 2**61  # added to a seed, this gives episodes that no training has met
-HEADINGS = ["point", "agents", "mean return, IQM [95%]", "worst agent", "mean steps", "random play"]
 
 
 @dataclass
@@ -43,59 +38,6 @@ class Evaluation:
     @property
     def best_row(self) -> int:
         return int(self.rows[self.returns.mean(1).argmax()])
-
-    def cells(self) -> list[list[str]]:
-        """A row under `HEADINGS` for each point."""
-        rows, points = [], self.results.point[self.rows]
-        for point in np.unique(points):
-            means = self.returns[points == point].mean(1)
-            steps, digits = self.lengths[points == point].mean(), digits_for(means)
-            figures = iqm_estimate(means).text(digits), f"{means.min():.{digits}f}", f"{steps:.1f}"
-            chance = self.random_return[points == point][0]
-            known = f"{chance:.{digits}f}" if np.isfinite(chance) else "–"
-            rows.append([self.results.points[point].name, str(len(means)), *figures, known])
-        return rows
-
-    def columns(self, keys: Sequence[str]) -> dict[str, Any]:
-        """A row for each agent, with the values of the listed `keys` at which it played."""
-        columns: dict[str, Any] = {
-            f"trained.{key}" if key in keys else key: each[self.rows]
-            for key, each in self.results.identity_columns().items()
-        }
-        return columns | {
-            **{key: [self.changes[key]] * len(self.rows) for key in keys},
-            "mean_return": self.returns.mean(1, dtype=float),
-            "min_return": self.returns.min(1),
-            "max_return": self.returns.max(1),
-            "mean_length": self.lengths.mean(1),
-            "status": self.results.status[self.rows],
-        }
-
-
-def evaluation_table(plays: Sequence[Evaluation], keys: Sequence[str]) -> str:
-    """`keys` are those in which the plays differ."""
-    results = plays[0].results
-    rows = [
-        [*(str(play.changes[key]) for key in keys), *cells]
-        for play in plays
-        for cells in play.cells()
-    ]
-    lines = [text_table([*keys, *HEADINGS], rows[:MAX_ROWS])]
-    if any(1 < int(row[len(keys) + 1]) < MIN_SEEDS for row in rows):
-        lines.append(FEW_SEEDS)
-    if len(rows) > MAX_ROWS:
-        lines.append(f"These are the first {MAX_ROWS} of {len(rows):,} points; the CSV has all.")
-    if left_out := int((~np.isin(results.status, COMPLETE)).sum()):
-        lines.append(f"{left_out:,} agents have failed or not finished training, and did not play.")
-    if diverged := int((results.status == "diverged").sum()):
-        lines.append(f"{diverged:,} of the agents had diverged in training.")
-    failures = np.concatenate([play.failures for play in plays])
-    return "\n".join(lines + failure_lines(np.tile(results.seed, len(plays)), failures))
-
-
-def write_evaluations(plays: Sequence[Evaluation], keys: Sequence[str], path: Path) -> None:
-    tables = [pd.DataFrame(play.columns(keys)) for play in plays if len(play.rows)]
-    write_csv(path, dict(pd.concat(tables).items()))
 
 
 def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
@@ -148,6 +90,7 @@ def _play(
                     "numba",
                     file=sys.stderr,
                 )
+                population.use_cores()
                 for _ in chunks(population):
                     pass
                 record, failures[some] = population.record, population.failures()

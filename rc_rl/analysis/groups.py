@@ -14,7 +14,14 @@ from rc_rl.results import Point, Results
 from rc_rl.results.measures import above_random, by_steps, final_count, iqm
 from rc_rl.results.table import COMPLETE
 
-BOOKKEEPING = ("device", "backend", "memory_gb", "checkpoint_seconds", "retrain_seeds")
+BOOKKEEPING = (
+    "device",
+    "backend",
+    "memory_gb",
+    "checkpoint_seconds",
+    "retrain_seeds",
+    "env.processes",
+)
 _NOT_OF_THE_TASK = (*InputSettings().values(), "solved_return", "default_max_steps", "use_twin")
 _COLUMNS = (
     "seed",

@@ -37,7 +37,8 @@ def main(arguments: list[str]) -> None:
         os.environ.setdefault(name, "dummy")  # pygame draws into memory, and needs no display
 
     from rc_rl.analysis.episode import save_film
-    from rc_rl.analysis.evaluate import evaluate_each, evaluation_table, write_evaluations
+    from rc_rl.analysis.evaluate import evaluate_each
+    from rc_rl.analysis.evaluation_tables import evaluation_table, write_evaluations
     from rc_rl.figures.page import save_chart
     from rc_rl.figures.tolerance import tolerance_curves
     from rc_rl.files import write_text

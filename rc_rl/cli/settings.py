@@ -11,7 +11,7 @@ from rc_rl.sweep.overrides import count, parse, texts_of
 
 
 def settings_help() -> str:
-    from rc_rl.pipeline import shipped
+    from rc_rl.catalogue import shipped
 
     lines: list[str] = []
     listed: set[tuple[object, ...]] = set()

@@ -80,7 +80,7 @@ class Environment(Stateful, ABC):
     """
 
     Settings: ClassVar[type[Any]] = EnvConfig
-    on_device = True  # whether `step` stays off the host, so that it can be replayed
+    on_device = True  # whether `step` stays off the host, so that a GPU can replay it
     maker: ClassVar[str] = "the batched"  # whose task it is, in messages
 
     def __init__(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
@@ -125,6 +125,9 @@ class Environment(Stateful, ABC):
     @abstractmethod
     def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
         """Apply `action`, or begin a new episode. Agents not `active` [B] no longer matter."""
+
+    def use_cores(self, cores: int, steps: float) -> None:
+        """Before the first step: the cores that it may use, for about so many steps in all."""
 
     def check_built(self) -> None:
         """Raise a UserError if the task, now that it can be tried, would go wrong silently."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import MIN_SEEDS
+from rc_rl.catalogue import shipped
 from rc_rl.config import Quantity
 from rc_rl.figures.style import plain
-from rc_rl.pipeline import shipped
 
 PREFIXES = {0: "", -1: "m", -2: "µ", -3: "n", -4: "p", -5: "f"}  # by power of 1,000
 MAX_CHANGES = 6

@@ -118,6 +118,23 @@ def _readout(weights: Tensor, features: Tensor, *real: Any) -> list[Any]:
     return [weights, _eighths(AGENTS, nodes), _eighths(AGENTS, rows)]
 
 
+def _rows(rows: Tensor) -> Tensor:
+    return _eighths(2, 19, min(rows.shape[2], 48 + rows.shape[2] % 16)).to(rows.dtype)
+
+
+def _project(rows: Tensor, *real: Any) -> list[Any]:
+    return [_rows(rows), _eighths(2, 3, _rows(rows).shape[2]), _eighths(2, 3, 19)]
+
+
+def _accumulate(rows: Tensor, *real: Any) -> list[Any]:
+    return [_rows(rows), _eighths(2, 3, 19), _eighths(2, 3, _rows(rows).shape[2])]
+
+
+def _gram(rows: Tensor, *real: Any) -> list[Any]:
+    size = _rows(rows).shape[2]
+    return [_rows(rows), _eighths(2, size, size)]
+
+
 def _explore(values: Tensor, *real: Any) -> list[Any]:
     values = _eighths(AGENTS, values.shape[1])
     values[2], values[3, 0] = 0, torch.nan
@@ -146,6 +163,9 @@ CASES: dict[str, Callable[..., list[Any]]] = {
     "store": _store,
     "replay": _replay,
     "readout": _readout,
+    "project": _project,
+    "accumulate": _accumulate,
+    "gram": _gram,
     "explore": _explore,
     "record": _record,
 }

@@ -1,7 +1,6 @@
-"""An explicit SIMD value of 16 float32 for Numba, for the loop that also has to prefetch.
+"""An explicit SIMD value of 16 float32 for Numba, for loops that LLVM does not vectorise itself.
 
-LLVM will not vectorise a loop that holds a prefetch, and a burst of prefetches outside the loop
-stalls. With explicit lanes the two interleave, so memory and arithmetic work at the same time.
+Those are a loop that holds a prefetch, a recurrence, and one that must keep its sums in registers.
 """
 
 from typing import Any

@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from torch.overrides import handle_torch_function, has_torch_function
+
+from rc_rl.kernels.taped import with_binding
 
 f32 = np.float32
 
 # Never the full `fastmath`: it assumes that no value is NaN, and a diverged agent's are.
 FUSED = {"fastmath": {"contract"}, "error_model": "numpy", "cache": True}
+# For a function that allocates nothing. Counting references to its slices would cost more than
+# a short loop's work.
+UNCOUNTED = FUSED | {"_nrt": False}
 REORDERED = FUSED | {"fastmath": {"contract", "reassoc"}}
 
 
@@ -25,26 +29,34 @@ def on_tensors(compiled: Callable[..., None]) -> Callable[..., None]:
             views[0] = views[0].view(np.int16)
         return partial(compiled, *views)
 
-    def run(*arguments: Any) -> None:
-        if has_torch_function(arguments):
-            return handle_torch_function(run, arguments, *arguments)
-        return bind(*arguments)()
-
-    run.bind = bind  # type: ignore[attr-defined]
-    return run
+    return with_binding(bind)
 
 
 @njit(inline="always")
 def sine(angle: Any) -> Any:
-    """sin of a float32: the Taylor series to degree 11 around the nearest multiple of π."""
+    """sin of a float32, from the nearest multiple of π."""
     turns = np.floor(angle * f32(1 / math.pi) + f32(0.5))
     rest = angle - turns * f32(3.140625) - turns * f32(math.pi - 3.140625)
-    square = rest * rest
+    odd = turns - f32(2) * np.floor(turns * f32(0.5))
+    return sine_near_zero(rest) * (f32(1) - f32(2) * odd)
+
+
+@njit(inline="always")
+def sine_near_zero(angle: Any) -> Any:
+    """The Taylor series to degree 11, for ±π/2."""
+    square = angle * angle
     series = f32(1 / 362880) - square * f32(1 / 39916800)
     series = f32(1 / 120) - square * (f32(1 / 5040) - square * series)
-    value = rest - rest * square * (f32(1 / 6) - square * series)
-    odd = turns - f32(2) * np.floor(turns * f32(0.5))
-    return value * (f32(1) - f32(2) * odd)
+    return angle - angle * square * (f32(1 / 6) - square * series)
+
+
+@njit(inline="always")
+def cosine_near_zero(angle: Any) -> Any:
+    """The Taylor series to degree 12, for ±π/2."""
+    square = angle * angle
+    series = f32(1 / 40320) - square * (f32(1 / 3628800) - square * f32(1 / 479001600))
+    series = f32(1 / 24) - square * (f32(1 / 720) - square * series)
+    return f32(1) - square * (f32(1 / 2) - square * series)
 
 
 @njit(inline="always")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rc_rl.analysis.evaluate import EPISODES, evaluate, write_evaluations
+from rc_rl.analysis.evaluate import EPISODES, evaluate
+from rc_rl.analysis.evaluation_tables import write_evaluations
 from rc_rl.analysis.groups import Group, groups
 from rc_rl.analysis.statistics import median_text, solved_text
 from rc_rl.analysis.tables import text_table

@@ -158,7 +158,7 @@ class Reservoir(Stateful, ABC):
         inputs = self._as_inputs(inputs, (self.agents, self.inputs), "a row for each seed")
         return self.run(inputs[:, None])[:, 0]
 
-    def run(self, inputs: Tensor) -> Tensor:
+    def run(self, inputs: Tensor | np.ndarray) -> Tensor:
         """[B, T, inputs] → [B, T, nodes]: T periods, going on from the present state."""
         shape = (self.agents, "T", self.inputs)
         inputs = self._as_inputs(inputs, shape, "a sequence of T inputs for each seed")

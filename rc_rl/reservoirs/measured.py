@@ -72,7 +72,7 @@ def _curve(path: Path, version: object, smoothing: float) -> Callable[[np.ndarra
     points = _points(path)
     curve = PchipInterpolator(points.index, points, extrapolate=False)
     if smoothing:
-        z, spacing = np.linspace(*curve.x[[0, -1]], SMOOTH_POINTS, retstep=True)
+        z, spacing = np.linspace(curve.x[0], curve.x[-1], SMOOTH_POINTS, retstep=True)
         window = int(np.clip(smoothing / spacing // 2 * 2 + 1, 5, SMOOTH_POINTS))
         return PchipInterpolator(z, savgol_filter(curve(z), window, 3), extrapolate=False)
     slopes = np.diff(points) / np.diff(points.index)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import unknown_key
 from rc_rl.errors import UserError
-from rc_rl.pipeline import shipped_keys
 from rc_rl.results.agent import TrainedAgent
 from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder

@@ -7,6 +7,7 @@ top of that, and the chosen components supply the rest.
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,10 +16,11 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
+from rc_rl.catalogue import shipped_keys
 from rc_rl.config import RunSettings
 from rc_rl.config.keys import FrozenDict, freeze, leaves, nest
 from rc_rl.errors import UserError
-from rc_rl.pipeline import Config, shipped_keys
+from rc_rl.pipeline import Config
 from rc_rl.sweep.jobs import SEED_KEYS, Job
 from rc_rl.sweep.overrides import Word, short_errors, unresolved
 from rc_rl.sweep.starts import Sources
@@ -84,7 +86,7 @@ class Composer:
             raise UserError(f"{file} is not UTF-8 text; save it as such.") from None
 
     def job(self, words: Sequence[Word]) -> Job:
-        choices = tuple(word.text for word in words if word.values is None)
+        choices = tuple(w.text for w in words if w.values is None and not _is_a_folder(w.text))
         typed = {key: value for word in words for key, value in (word.values or {}).items()}
         values = _outranked(self._preset(choices), typed) | typed
         if "${" in str(values):
@@ -113,16 +115,35 @@ class Composer:
     def _preset(self, choices: tuple[str, ...]) -> dict[str, Any]:
         """The flat settings that these choices of config files give."""
         if choices not in self._presets:
-            # A key that is no config group is set like any other, and later found to be unknown.
-            keys = [text.partition("=")[0] for text in choices if not text.startswith(("+", "~"))]
-            groups = ("experiment", "search", "hydra")
-            room = dict.fromkeys(key for key in keys if not key.startswith(groups))
-            composed = unresolved(self.compose(choices, room))
-            name = composed.pop("hydra")["runtime"]["choices"].get("experiment")
-            values = _flat_preset(composed, name)
-            unset = [key for key in room if key in values and values[key] is None]
-            self._presets[choices] = {k: v for k, v in values.items() if k not in unset}
+            if self.search_path == [f"file://{CONF}"]:
+                files = tuple((file, file.read_bytes()) for file in sorted(CONF.rglob("*.yaml")))
+                self._presets[choices] = _shipped_preset(choices, files)
+            else:
+                self._presets[choices] = _composed_preset(self, choices)
         return self._presets[choices]
+
+
+@lru_cache(maxsize=256)
+def _shipped_preset(choices: tuple[str, ...], files: object) -> dict[str, Any]:
+    """Hydra takes a tenth of a second, so this is kept for as long as the `files` are the same."""
+    return _composed_preset(Composer(), choices)
+
+
+def _composed_preset(composer: Composer, choices: tuple[str, ...]) -> dict[str, Any]:
+    # A key that is no config group is set like any other, and later found to be unknown.
+    keys = [text.partition("=")[0] for text in choices if not text.startswith(("+", "~"))]
+    room = dict.fromkeys(
+        key for key in keys if not key.startswith(("experiment", "search", "hydra"))
+    )
+    composed = unresolved(composer.compose(choices, room))
+    name = composed.pop("hydra")["runtime"]["choices"].get("experiment")
+    values = _flat_preset(composed, name)
+    return {key: value for key, value in values.items() if key not in room or value is not None}
+
+
+def _is_a_folder(text: str) -> bool:
+    """Which changes no setting of a job."""
+    return text.startswith(("hydra.run.dir=", "hydra.sweep.dir="))
 
 
 def _outranked(preset: dict[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:

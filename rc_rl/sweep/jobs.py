@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import FrozenDict, unknown_key
 from rc_rl.config.run import MAX_AGENTS
 from rc_rl.errors import UserError
 from rc_rl.output import note
-from rc_rl.pipeline import Config, shipped_keys
+from rc_rl.pipeline import Config
 
 SEED_KEYS = ("seed", "num_seeds")
 

@@ -52,6 +52,7 @@ def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: St
             if first.run.init:
                 population.learner.start_from(folder.read_start())
             population.reservoir.record_into(run.recordings(folder.path.name))
+            population.use_cores()
             recorder = Recorder(run, index, population)
             run.note_settings(index)
             folder.note_environment(environment)
@@ -88,7 +89,7 @@ def checked_population(
 
     if first.has_own_components:
         audit(build)
-    if is_replayable(first):
+    if is_replayable(first, device):
         check_replay(partial(build, range(min(len(seeds), TRIAL_AGENTS))))
     plays = random_play([config.task for config in configs], first.run.backend)
     population = build(range(len(seeds)), for_a_trial=False)

@@ -18,16 +18,21 @@ from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.kernels.record import BAD_INPUT
 from rc_rl.pipeline import Config
 from rc_rl.state import Stateful
+from rc_rl.training.machine import cores
 from rc_rl.training.record import Record
+
+USUAL_EPISODE = 100  # steps
 
 
 def bytes_per_agent(config: Config) -> int:
     return config.bytes_per_agent() + Record.bytes_per_agent(config.copies, config.run)
 
 
-def is_replayable(config: Config) -> bool:
-    on_device = config.task.component.on_device and not config.on_hardware
-    return on_device and config.run.backend != "reference"
+def is_replayable(config: Config, device: torch.device) -> bool:
+    """A CPU's tape can call a task on the host. A user's classes beside one run eagerly."""
+    is_taped = device.type == "cpu" and not config.has_own_components
+    fits = (config.task.component.on_device or is_taped) and not config.on_hardware
+    return fits and config.run.backend != "reference"
 
 
 class Population(Controllers):
@@ -50,7 +55,7 @@ class Population(Controllers):
         tasks = [config.task.settings for config in configs for _ in range(self.copies)]
         self.task = task or first.task.component(tasks, copy_seeds(seeds, self.copies))
         self.record = Record(self.agents, self.copies, first.run)
-        self.replayable = is_replayable(first) and self.task.on_device
+        self.replayable = is_replayable(first, self.action.device)
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.random_plays: list[RandomPlay] = []
         self.use_launcher(Launcher(first.run.backend))
@@ -59,6 +64,12 @@ class Population(Controllers):
         """Before training, tell it how each agent's task goes when played at random."""
         self.random_plays.extend(plays)
         self.inputs.adapt(plays)
+
+    def use_cores(self) -> None:
+        """Before the first step, let the task spread over this process's cores."""
+        record = self.record
+        steps = record.limit * (1 if record.in_steps else USUAL_EPISODE)
+        self.task.use_cores(cores(), self.agents * steps)
 
     def step(
         self, task_draw: Tensor, input_draw: Tensor, learner_draw: Tensor

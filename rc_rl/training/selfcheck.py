@@ -53,7 +53,7 @@ def check_kernel(operation: str, backend: str, arguments: tuple[Any, ...]) -> No
         if isinstance(expected, Tensor) and not _agrees(found.cpu(), expected):
             raise UserError(
                 f"The {resolve_backend(backend, device)} kernel `{operation}` disagrees with its "
-                f"reference on {device}, in `{name}`, so nothing was trained. {REPORT}"
+                f"reference on {device}, in `{name}`, so nothing was trained with it. {REPORT}"
             )
 
 

@@ -47,7 +47,7 @@ class Tape(NoHostReads):
     ) -> Any:
         name, options = function.__name__, dict(kwargs or {})
         result = super().__torch_function__(function, types, args, options)
-        if hasattr(function, "bind"):  # a Numba kernel
+        if hasattr(function, "bind"):  # see `rc_rl.kernels.taped`
             self.calls.append(function.bind(*args))
             return result
         in_place = "out" in options or options.get("inplace") or _is_in_place(name)

@@ -10,7 +10,6 @@ from torch import Tensor
 from rc_rl.state import Stateful
 
 RECENT_SHARE = 0.3  # of the newest rollout in the recent covariance
-PANEL = 96  # columns of a covariance at a time; only its lower triangle is needed
 LEAST_VARIANCE = 1e-6  # of a feature's squared mean: below this it varies only by rounding
 
 
@@ -41,9 +40,14 @@ class Regression:
         constant: int,
     ) -> None:
         self.constant, self.count = constant, played.sum(1).clamp(min=1)[:, None, None]
-        mean = played[:, None].float() @ features / self.count
-        self.centred, self.mean = features.sub_(mean).mul_(played[..., None]), mean.double()
-        newest = _lower_products(self.centred).double().div_(self.count)
+        self._kernels = statistics
+        mean = statistics.accumulate(features, played[:, None]) / self.count
+        self.centred, self.mean = features.sub_(mean), mean.double()
+        if features.is_cuda or not played.all():
+            self.centred.mul_(played[..., None])
+        newest = features.new_empty(len(features), features.shape[2], features.shape[2])
+        statistics.launch("gram", self.centred, newest)
+        newest = newest.double().div_(self.count)
 
         statistics.updates[agents] += 1
         self.updates = statistics.updates[agents, None, None]
@@ -73,7 +77,7 @@ class Regression:
 
     def fit(self, factor: Tensor, targets: Tensor) -> Tensor:
         """The weights whose outputs best match `targets` [T, K, n], which are 0 if not played."""
-        gradient = (targets.float() @ self.centred).double() / self.count
+        gradient = self._kernels.accumulate(self.centred, targets).double() / self.count
         weights = torch.cholesky_solve(gradient.mT, factor).mT.contiguous()
         level = targets.sum(2, True) / self.count - weights @ self.mean.mT
         weights[..., self.constant] += level[..., 0]
@@ -81,7 +85,7 @@ class Regression:
 
     def outputs(self, weights: Tensor) -> Tensor:
         """[T, K, n] in float64. The level is added apart, so a large one costs no digits."""
-        return weights.float() @ self.centred.mT + weights @ self.mean.mT
+        return self._kernels.project(self.centred, weights) + weights @ self.mean.mT
 
     def rarity(self, probes: Tensor, damping: float) -> Tensor:
         """[T, n]: each sample's Mahalanobis distance from all so far, up to a common factor.
@@ -92,15 +96,6 @@ class Regression:
         directions = torch.linalg.solve_triangular(factor.mT, probes, upper=True).mT.contiguous()
         along = self.outputs(directions) - directions @ self.overall_mean.mT
         return along.square().sum(1).sqrt()
-
-
-def _lower_products(x: Tensor) -> Tensor:
-    """XᵀX [T, P, P], right on and below the diagonal."""
-    products = x.new_zeros(len(x), x.shape[2], x.shape[2])
-    for start in range(0, x.shape[2], PANEL):
-        stop = start + PANEL
-        products[:, start:stop, :stop] = x[..., start:stop].mT @ x[..., :stop]
-    return products
 
 
 def _diagonal(matrices: Tensor) -> Tensor:

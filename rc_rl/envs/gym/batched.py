@@ -1,72 +1,29 @@
-"""A population's Gymnasium environments, as one task.
+"""A population's Gymnasium environments, as one task."""
 
-Their state is not ours to save. Instead each episode has a seed of its own, and a checkpoint
-holds the actions of the episode in progress, which `restore` plays again.
-"""
-
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any, ClassVar
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from rc_rl import global_generators
 from rc_rl.config.run import CHUNK
 from rc_rl.envs.base import Environment, Interface, TaskSpec, TimeStep
 from rc_rl.envs.gym.inspection import Inspection, inspect
-from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
-from rc_rl.envs.gym.spaces import Observations, as_number, their_action
-from rc_rl.errors import one_line
+from rc_rl.envs.gym.making import GymnasiumSettings
+from rc_rl.envs.gym.players import TRIAL_STEPS, Players, Rules, trial
+from rc_rl.envs.gym.remote import RemotePlayers
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.kernels.random.reference import stream_keys, uniform
+from rc_rl.kernels.taped import as_one_operation
+from rc_rl.output import note
 
-
-class Player:
-    """One agent's environment. Episode n has the seed (key, n)."""
-
-    def __init__(self, settings: GymnasiumSettings, key: int, **options: Any) -> None:
-        self.key, self.facts = key % 2**64, inspect(settings)
-        self.begun, self.seed = 0, self.key % 2**32
-        self.actions: list[Any] = []  # of the episode in progress
-        self._seed_globals()
-        self.env = make(settings, **options)
-        self.action_space = self.env.action_space
-        self.flatten = Observations(self.env.observation_space).flatten
-
-    def _seed_globals(self) -> None:
-        """Agents share those generators, so each step seeds them anew."""
-        if self.facts.uses_global_generators:
-            global_generators.seed_all(self.seed + 7919 * len(self.actions))
-
-    def begin(self) -> np.ndarray:
-        self.seed = int(np.random.SeedSequence([self.key, self.begun]).generate_state(1)[0])
-        self.begun, self.actions = self.begun + 1, []
-        self._seed_globals()
-        return self.flatten(self.env.reset(seed=self.seed)[0])
-
-    def move(self, action: Any) -> tuple[np.ndarray, float, bool, bool]:
-        """The observation, the reward, whether the task has ended, and whether the episode has."""
-        self.actions.append(action)
-        self._seed_globals()
-        seen, reward, terminated, truncated, _ = self.env.step(
-            their_action(self.action_space, action)
-        )
-        last = terminated or truncated or len(self.actions) >= self.facts.spec.max_steps
-        return self.flatten(seen), as_number(reward), bool(terminated), bool(last)
-
-    def play_again(self, actions: Sequence[Any], observation: np.ndarray) -> bool:
-        """Whether the latest episode's seed and `actions` lead back to `observation`."""
-        self.begun -= 1
-        seen = self.begin()
-        for action in actions:
-            seen, _, _, last = self.move(action)
-            if last:
-                return False
-        return np.array_equal(np.float32(seen), np.float32(observation), equal_nan=True)
+# A process takes seconds to start, and tens of microseconds to ask. Each must get this much work:
+LEAST_SECONDS, LEAST_SECONDS_PER_STEP = 8, 2e-4
+PROCESS_BYTES = 2**30  # of free memory for each; it takes about a third of that
 
 
 class GymnasiumTask(Environment):
@@ -81,13 +38,16 @@ class GymnasiumTask(Environment):
     ) -> None:
         super().__init__(settings, seeds)
         self.facts: Inspection = inspect(settings[0])
+        self._settings, self._keys = (
+            list(settings),
+            stream_keys(seeds, Purpose.ENVIRONMENT).tolist(),
+        )
+        rules = Rules(
+            self.facts.spec.max_steps, self.facts.dtype, self.facts.uses_global_generators
+        )
         options = {"render_mode": "rgb_array"} if render else {}
-        keys = stream_keys(seeds, Purpose.ENVIRONMENT).tolist()
-        # An environment's own tensors must not follow ours to a GPU.
-        with torch.device("cpu"), self._users_code():
-            self.players = [
-                Player(own, key, **options) for own, key in zip(settings, keys, strict=True)
-            ]
+        self.players = Players(settings, rules, self._keys, **options)  # the first rows
+        self._remote: list[tuple[RemotePlayers, slice]] = []
         self.failures = [""] * len(seeds)
         self.observation = torch.zeros(len(seeds), len(self.facts.spec.names), dtype=torch.float64)
         self._interrupted = [False] * len(seeds)
@@ -114,59 +74,70 @@ class GymnasiumTask(Environment):
     def interface(cls, settings: GymnasiumSettings) -> Interface:
         return inspect(settings).interface
 
-    @contextmanager
-    def _users_code(self) -> Iterator[None]:
-        borrows = self.facts.uses_global_generators
-        with (
-            plain_torch(self.facts.dtype),
-            global_generators.borrowed() if borrows else nullcontext(),
-        ):
-            yield
+    def use_cores(self, cores: int, steps: float) -> None:
+        """Move rows to other processes, if those show in a trial that they have the same task."""
+        rows, seconds = len(self._keys), self.facts.step_seconds
+        worth_it = min(steps / LEAST_SECONDS, rows / LEAST_SECONDS_PER_STEP) * seconds
+        room = 1 + psutil.virtual_memory().available // PROCESS_BYTES
+        count = min(self._settings[0].processes or min(cores, int(worth_it), room), rows)
+        if count < 2:
+            return
+        shares = [slice(*ends) for ends in pairwise(n * rows // count for n in range(count + 1))]
+        space, rules = self.facts.spec.action_space, self.players.rules
+        with torch.device("cpu"):
+            draws = uniform(torch.tensor(0), torch.arange(TRIAL_STEPS * space.width))
+            actions = space.at_random(draws.view(TRIAL_STEPS, -1)).tolist()
+        try:
+            for share in shares[1:]:
+                self._remote.append((remote := RemotePlayers(), share))
+                remote.begin(self._settings[share], rules, self._keys[share], actions)
+            own = trial(self._settings[0], rules, actions)
+            answers = {remote.answer() for remote, _ in self._remote} - {own}
+        except Exception as error:  # such as a class that cannot be pickled
+            answers = {str(error)}
+        if not answers:
+            self.players.close(shares[0].stop)
+            return
+        cause = next((each for each in answers if isinstance(each, str)), "it plays otherwise")
+        note(f"The task stays on one core. In a new process: {cause[:200]}.")
+        self._close_remote()
+
+    def _of_each_share(self, method: str, *columns: Any) -> list[Any]:
+        """The results of a method of `Players`, in the order of the rows."""
+        for remote, share in self._remote:
+            remote.ask(method, *(column[share] for column in columns))
+        own = getattr(self.players, method)(*(c[: len(self.players.each)] for c in columns))
+        return [own, *(remote.answer() for remote, _ in self._remote)]
 
     def draw(self, step: Tensor) -> Tensor:
         return step.expand(CHUNK)  # unused: the environments have generators of their own
 
     def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
-        agents = len(self.players)
-        seen, reward = np.zeros(self.observation.shape), np.zeros(agents)
-        terminated, last = np.zeros(agents, bool), np.ones(agents, bool)
-        moves = zip(action.tolist(), active.tolist(), self.last.tolist(), strict=True)
-        with self._users_code():
-            for b, (own_action, playing, beginning) in enumerate(moves):
-                try:
-                    if playing and beginning:
-                        seen[b], last[b] = self.players[b].begin(), False
-                    elif playing:
-                        seen[b], reward[b], terminated[b], last[b] = self.players[b].move(
-                            own_action
-                        )
-                except (Exception, SystemExit) as error:
-                    self.failures[b], reward[b] = f"its task raised {one_line(error)}", math.nan
-
         continuing = ~self.last
         self.time.add_(1).mul_(continuing)
-        self.last.copy_(torch.from_numpy(last))
-        self.observation.copy_(torch.from_numpy(seen))
-        return TimeStep(
-            observation=self.observation,
-            reward=torch.from_numpy(reward).to(action.device, torch.float32),
-            time=self.time,
-            continuing=continuing,
-            terminated=torch.from_numpy(terminated).to(action.device),
-            last=self.last,
-        )
+        reward = torch.empty_like(self.last, dtype=torch.float32)
+        terminated = torch.empty_like(self.last)
+        as_one_operation(self._move)(action, active, reward, terminated)
+        return TimeStep(self.observation, reward, self.time, continuing, terminated, self.last)
+
+    def _move(self, action: Tensor, active: Tensor, reward: Tensor, terminated: Tensor) -> None:
+        parts = self._of_each_share("step", action.tolist(), active.tolist(), self.last.tolist())
+        for field, tensor in enumerate((self.observation, reward, terminated, self.last)):
+            tensor.copy_(torch.from_numpy(np.concatenate([part[field] for part in parts])))
+        firsts = [0, *(share.start for _, share in self._remote)]
+        for first, part in zip(firsts, parts, strict=True):
+            for row, cause in part.failures.items():
+                self.failures[first + row] = cause
 
     def failure_of(self, agent: int) -> str | None:
         return self.failures[agent] or None
 
     def checkpoint(self) -> dict[str, Any]:
         idle = self.facts.spec.action_space.idle(1)
-        taken = [
-            torch.tensor(player.actions, dtype=idle.dtype).view(-1, *idle.shape[1:])
-            for player in self.players
-        ]
+        begun, actions = zip(*chain(*self._of_each_share("progress")), strict=True)
+        taken = [torch.tensor(own, dtype=idle.dtype).view(-1, *idle.shape[1:]) for own in actions]
         return super().checkpoint() | {
-            "begun": torch.tensor([player.begun for player in self.players]),
+            "begun": torch.tensor(begun),
             "actions": pad_sequence(taken, batch_first=True),
             "failures": self.failures,
         }
@@ -174,28 +145,22 @@ class GymnasiumTask(Environment):
     def restore(self, saved: Mapping[str, Any]) -> None:
         super().restore(saved)
         self.failures[:] = saved.get("failures", self.failures)
-        begun, seen = saved["begun"].tolist(), self.observation.cpu().numpy()
-        progress = zip(self.players, self.time.tolist(), self.last.tolist(), strict=True)
-        with self._users_code():
-            for b, (player, time, ended) in enumerate(progress):
-                player.begun, self._interrupted[b] = begun[b], not ended
-                if not ended:
-                    with suppress(Exception, SystemExit):  # the new episode will meet it again
-                        actions = saved["actions"][b, :time].tolist()
-                        self._interrupted[b] = not player.play_again(actions, seen[b])
+        progress = zip(saved["actions"], self.time.tolist(), self.last.tolist(), strict=True)
+        actions = [None if ended else own[:time].tolist() for own, time, ended in progress]
+        columns = saved["begun"].tolist(), actions, self.observation.cpu().numpy()
+        self._interrupted[:] = chain(*self._of_each_share("restore", *columns))
         self.last.logical_or_(self.interrupted_episodes())
 
     def interrupted_episodes(self) -> Tensor:
         return torch.tensor(self._interrupted, device=self.last.device)
 
     def picture(self) -> tuple[np.ndarray, float] | None:
-        env = self.players[0].env
-        with self._users_code():
-            frame = np.asarray(env.render())
-        if frame.dtype != np.uint8 or frame.ndim != 3:
-            return None
-        return frame, env.metadata.get("render_fps") or 30
+        return self.players.picture()
+
+    def _close_remote(self) -> None:
+        while self._remote:
+            self._remote.pop()[0].close()
 
     def close(self) -> None:
-        for player in self.players:
-            close(player.env)
+        self.players.close()
+        self._close_remote()

@@ -1,9 +1,9 @@
 """Work out a Gymnasium environment's `TaskSpec`, from its spaces and from random play."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.envs.actions import UNBOUNDED
 from rc_rl.envs.base import Criterion, Interface, TaskSpec
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
-from rc_rl.envs.gym.spaces import Observations, as_number, our_actions, their_action
+from rc_rl.envs.gym.spaces import Observations, action_converter, as_number, our_actions
 from rc_rl.errors import UserError, one_line
 from rc_rl.output import note
 
@@ -34,6 +34,7 @@ class Inspection(NamedTuple):
     identity: str
     dtype: torch.dtype  # torch's default in the user's program
     uses_global_generators: bool
+    step_seconds: float
 
 
 _KNOWN: dict[GymnasiumSettings, tuple[Any, Inspection]] = {}
@@ -61,6 +62,7 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
         try:
             _check_interface(env.unwrapped)
             spec = _specify(env, settings)
+            seconds = _step_seconds(env)
         except UserError as error:
             raise UserError(f"env.id={settings.id}: {error}.") from None
         except (Exception, SystemExit) as error:
@@ -69,9 +71,21 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
             ) from error
         used_in_play = global_generators.states() != untouched
         name, flatten = type(env.unwrapped).__name__, Observations(env.observation_space).flatten
-        interface = Interface(flatten, partial(their_action, env.action_space))
+        interface = Interface(flatten, action_converter(env.action_space))
     uses_generators = used_in_making or used_in_play
-    return Inspection(spec, interface, name, torch.get_default_dtype(), uses_generators)
+    return Inspection(spec, interface, name, torch.get_default_dtype(), uses_generators, seconds)
+
+
+def _step_seconds(env: gymnasium.Env) -> float:
+    env.reset(seed=0)
+    times = []
+    for _ in range(REPEAT_STEPS):
+        action, began = env.action_space.sample(), time.perf_counter()
+        _, _, terminated, truncated, _ = env.step(action)
+        times.append(time.perf_counter() - began)
+        if terminated or truncated:
+            env.reset()
+    return float(np.median(times))
 
 
 def _check_interface(env: Any) -> None:

@@ -1,8 +1,10 @@
 """Between Gymnasium's spaces and ours: observations, actions and rewards."""
 
+import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from rc_rl.errors import UserError
 
 MAX_OBSERVATIONS = 4096
 MAX_ACTIONS = 4096
+_NUMBER = float | int | np.generic
 
 
 class Leaf(NamedTuple):
@@ -36,6 +39,7 @@ class Observations:
                 "them in a wrapper, given as env.wrappers"
             )
         self.leaves, self.size, self.names = list(_leaves(space)), size, _distinct_names(space)
+        self._is_one_box = isinstance(space, spaces.Box)
         boxes: list[Any] = [spaces.flatten_space(leaf.space) for leaf in self.leaves]
         self.low = np.concatenate([box.low.astype(float) for box in boxes])
         self.high = np.concatenate([box.high.astype(float) for box in boxes])
@@ -45,19 +49,28 @@ class Observations:
         self.one_hot = np.repeat(codes, [len(box.low) for box in boxes])
 
     def flatten(self, observation: Any) -> np.ndarray:
-        parts: list[Any] = []
-        for path, space in self.leaves:
-            part = observation
-            for key in path:
-                part = part[key]
-            if isinstance(space, spaces.Discrete) and not 0 <= part - space.start < space.n:
-                raise ValueError(f"the observation {part} is not in its space, {space}")
-            is_box = isinstance(space, spaces.Box)
-            parts.append(np.asarray(part, float).ravel() if is_box else spaces.flatten(space, part))
-        flat = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if self._is_one_box:
+            flat = np.asarray(observation, float).ravel()
+        else:
+            flat = np.concatenate([_flat_part(leaf, observation) for leaf in self.leaves])
         if len(flat) != self.size:
             raise ValueError(f"an observation has {len(flat)} numbers, and its space {self.size}")
         return flat
+
+
+def _flat_part(leaf: Leaf, observation: Any) -> Any:
+    (path, space), part = leaf, observation
+    for key in path:
+        part = part[key]
+    if isinstance(space, spaces.Box):
+        return np.asarray(part, float).ravel()
+    if not isinstance(space, spaces.Discrete):
+        return spaces.flatten(space, part)
+    code, index = np.zeros(space.n), np.asarray(part).item() - int(space.start)
+    if not 0 <= index < len(code):
+        raise ValueError(f"the observation {part} is not in its space, {space}")
+    code[index] = 1
+    return code
 
 
 def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
@@ -106,19 +119,23 @@ def our_actions(space: spaces.Space) -> ActionSpace:
     return ours
 
 
-def their_action(space: Any, action: Any) -> Any:
-    """One agent's action, a number or a list, as a member of Gymnasium's `space`."""
+def action_converter(space: Any) -> Callable[[Any], Any]:
+    """From one row's action, a number or a list, to a member of Gymnasium's `space`."""
+    shape, dtype = space.shape, space.dtype
     if isinstance(space, spaces.Discrete):
-        return int(space.start) + action
-    array = np.reshape(action, space.shape)
+        return partial(operator.add, int(space.start))
     if isinstance(space, spaces.Box):
-        return array.astype(space.dtype).clip(space.low, space.high)
-    return (array + getattr(space, "start", 0)).astype(space.dtype)
+        low, high = space.low, space.high
+        return lambda action: np.minimum(
+            np.maximum(np.array(action, dtype).reshape(shape), low), high
+        )
+    start = getattr(space, "start", 0)
+    return lambda action: (np.reshape(action, shape) + start).astype(dtype)
 
 
 def as_number(reward: Any) -> float:
     """A reward may also come as an array, a tensor or a list, of one number."""
-    if isinstance(reward, float | int | np.generic):
+    if isinstance(reward, _NUMBER):
         return float(reward)
     try:
         numbers = torch.as_tensor(reward, dtype=torch.float64)

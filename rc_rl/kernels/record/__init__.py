@@ -4,7 +4,6 @@ A row is one copy of one agent's task. It fails when the task gives it a value t
 and its `fault` then says which. Episode n is summed in slot n mod `SLOTS` of a ring.
 """
 
-NO_FAULT = 0
-BAD_REWARD = 1
+BAD_REWARD = 1  # 0 is no fault
 BAD_INPUT = 2  # plus the index of the first input that is not finite
 SLOTS = 32  # more episodes than can end in one chunk

@@ -22,6 +22,9 @@ T = TypeVar("T")
 FINEST, OCTAVES, PER_OCTAVE = 2.0**-6, 16, 256
 LAST_SEGMENT = OCTAVES * PER_OCTAVE  # on each side; it takes all of |d| beyond 1,024
 FINEST_BITS, SEGMENT_SHIFT = 0x3C80_0000, 15  # a float32 has 23 − 8 bits within one segment
+# ξ gives the high-pass a part of its own, which needs a second stream. If the filters' rates are
+# this far apart, that part is under 0.1% of the noise's variance, and is left out.
+SEPARATION, OWN_NOISE_KEY = 1000, 0x5555_5555
 
 
 class Coefficients(NamedTuple, Generic[T]):

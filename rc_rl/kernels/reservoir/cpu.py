@@ -1,13 +1,16 @@
-"""The reservoir step in Numba: SIMD for the nonlinearity, a scalar pass for the filters."""
+"""The reservoir step in Numba, as a few SIMD passes over each block of sub-steps."""
 
 from typing import Any
 
 import numpy as np
 from numba import njit, prange
 
+from rc_rl.kernels.lanes import WIDTH, splat, store
 from rc_rl.kernels.random.cpu import normal_pair
-from rc_rl.kernels.reservoir import FINEST, FINEST_BITS, LAST_SEGMENT, SEGMENT_SHIFT
-from rc_rl.kernels.simd import FUSED, f32, on_tensors, sine
+from rc_rl.kernels.reservoir import OWN_NOISE_KEY, SEPARATION
+from rc_rl.kernels.reservoir.cpu_filters import in_lanes, one_by_one
+from rc_rl.kernels.reservoir.cpu_nodes import cosine, evaluate
+from rc_rl.kernels.simd import FUSED, UNCOUNTED, f32, on_tensors
 
 BLOCK = 1024  # sub-steps at a time, so that the scratch rows stay in the L1 cache
 
@@ -33,40 +36,55 @@ def _population(
 ) -> None:
     copies = len(inputs) // len(mask)
     for agent in prange(len(mask)):
-        phase, scratch = np.empty(mask.shape[2], f32), np.empty((9, BLOCK + 16), f32)
-        for b in range(np.int64(agent) * copies, np.int64(agent + 1) * copies):
-            if not active[b]:
-                continue
-            table = tables[table_of[b]]
-            if resets[b] and not continuing[b]:
-                _rest(coefficients[b], table, history[b], filters[b])
-            _fill_phase(inputs[b], mask[agent], coefficients[b], phase)
-            ring = history[b, : delay * substeps[b] + 1]
-            for _ in range(1 if continuing[b] else 1 + washout[b]):
-                _period(
-                    phase,
-                    coefficients[b],
-                    table,
-                    substeps[b],
-                    keys[b],
-                    elapsed[b],
-                    ring,
-                    filters[b],
-                    states[b],
-                    scratch,
-                )
-                elapsed[b] += len(phase) * substeps[b]
+        phase, scratch = np.empty(mask.shape[2], f32), np.empty((6, 2 * BLOCK + 5 * WIDTH), f32)
+        given = inputs, active, continuing, resets, washout, coefficients, tables, table_of
+        state = substeps, keys, elapsed, history, filters, states
+        _copies(np.int64(agent) * copies, copies, mask[agent], given, state, delay, phase, scratch)
 
 
-@njit(**FUSED)
+@njit(**UNCOUNTED)
+def _copies(
+    first: int,
+    copies: int,
+    mask: np.ndarray,
+    given: Any,
+    state: Any,
+    delay: int,
+    phase: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """The rows of one agent."""
+    inputs, active, continuing, resets, washout, coefficients, tables, table_of = given
+    substeps, keys, elapsed, history, filters, states = state
+    for b in range(first, first + copies):
+        if not active[b]:
+            continue
+        own, table = coefficients[b], tables[table_of[b]]
+        if resets[b] and not continuing[b]:
+            _rest(own, table, history[b], filters[b], scratch)
+        _fill_phase(inputs[b], mask, own, phase)
+        ring, count = history[b, : delay * substeps[b] + 1], substeps[b]
+        for _ in range(1 if continuing[b] else 1 + washout[b]):
+            _period(
+                phase, own, table, count, keys[b], elapsed[b], ring, filters[b], states[b], scratch
+            )
+            elapsed[b] += len(phase) * count
+
+
+@njit(**UNCOUNTED)
 def _rest(
-    coefficients: np.ndarray, table: np.ndarray, history: np.ndarray, filters: np.ndarray
+    coefficients: np.ndarray,
+    table: np.ndarray,
+    history: np.ndarray,
+    filters: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     two_phi, gain, _, _, high_rate = coefficients[5:10]
-    shift, level = coefficients[15:]
-    idle = _cosine(shift, two_phi, gain) if len(table) == 1 else gain * _look_up(shift, table)
+    idle, level = scratch[0, :1], coefficients[16]
+    idle[0] = coefficients[15]
+    evaluate(idle, two_phi, table, scratch[4:])
     history[:] = 0
-    filters[:] = idle + level if high_rate > 0 else 0
+    filters[:] = gain * idle[0] + level if high_rate > 0 else 0
 
 
 @njit(inline="always")
@@ -77,7 +95,7 @@ def quantize(signal: Any, step: Any, limit: Any) -> Any:
     return signal
 
 
-@njit(**FUSED)
+@njit(**UNCOUNTED)
 def _fill_phase(
     inputs: np.ndarray, mask: np.ndarray, coefficients: np.ndarray, u: np.ndarray
 ) -> None:
@@ -94,38 +112,7 @@ def _fill_phase(
         u[i] = drive_gain * quantize(mu * u[i], step, limit) + phase_shift
 
 
-@njit(inline="always")
-def _cosine(shift: Any, two_phi: Any, gain: Any) -> Any:
-    return -gain * sine(two_phi + shift) * sine(shift)  # Eq. 7
-
-
-@njit(inline="always")
-def _row_of(shift: Any) -> Any:
-    pattern = f32(abs(shift) + f32(FINEST)).view(np.uint32)
-    segment: Any = min(np.uint32(pattern - FINEST_BITS) >> SEGMENT_SHIFT, LAST_SEGMENT)
-    return np.uint32(2 * segment + (shift < 0))
-
-
-@njit(inline="always")
-def _look_up(shift: Any, table: np.ndarray) -> Any:
-    row = _row_of(shift)
-    return table[row, 0] + table[row, 1] * shift
-
-
-@njit(**FUSED)
-def _look_up_all(shifts: np.ndarray, table: np.ndarray, scratch: np.ndarray) -> None:
-    """In place. Only the middle pass cannot use SIMD, and it moves a whole row in one load."""
-    rows, lines = scratch[0].view(np.uint32), scratch[1:3].ravel()
-    whole_rows, whole_lines = table.ravel().view(np.uint64), lines.view(np.uint64)
-    for j in range(len(shifts)):
-        rows[j] = _row_of(shifts[j])
-    for j in range(len(shifts)):
-        whole_lines[j] = whole_rows[rows[j]]
-    for j in range(len(shifts)):
-        shifts[j] = lines[2 * j] + lines[2 * j + 1] * shifts[j]
-
-
-@njit(**FUSED)
+@njit(**UNCOUNTED)
 def _period(
     phase: np.ndarray,
     coefficients: np.ndarray,
@@ -139,71 +126,101 @@ def _period(
     scratch: np.ndarray,
 ) -> None:
     kappa, two_phi, gain, low_rate, low_slope, high_rate, high_slope = coefficients[4:11]
-    low_noise, shared_noise, high_noise = coefficients[11:14]
-    level = coefficients[16]
+    level, rates = coefficients[16], (low_rate, high_rate)
     low, high = filters[0] - level, filters[1] - level
-    low_keep, high_keep = 1.0 - low_rate, 1.0 - high_rate
-    delayed, fine_phase, low_push, high_push = scratch[0], scratch[1], scratch[2], scratch[3]
+    values, firsts = scratch[0], scratch[1]
+    low_push, high_push = scratch[2, WIDTH:], scratch[3, WIDTH:]
     done, total = 0, len(phase) * substeps
     while done < total:
         slot = (elapsed + done) % len(ring)
         count = min(BLOCK, total - done, len(ring) - 1, len(ring) - slot)
-        window = ring[slot : slot + count]
-        for j in range(count):
-            delayed[j] = window[j]
-        delayed[count] = ring[(slot + count) % len(ring)]
+        window, beyond = ring[slot : slot + count], ring[(slot + count) % len(ring)]
         first_node, into_node = divmod(done, substeps)
-        if substeps == 1:
-            levels = phase[done:]
-        else:
-            levels = fine_phase
-            for i in range((into_node + count + substeps - 1) // substeps):
-                begin = i * substeps - into_node
-                levels[max(begin, 0) : min(begin + substeps, count)] = phase[first_node + i]
+        padded = count + -count % WIDTH  # a loop over whole lanes has no slow end
+        levels, ends = phase[first_node:], values[1 : padded + 1]
+        _shifts(kappa, window, beyond, levels, substeps, into_node, values[1:])
+        store(values, count + 1, splat(f32(0)))
 
-        if len(table) > 1:
-            ends, starts = scratch[4, :count], scratch[5, :count]
-            for j in range(count):
-                ends[j] = kappa * delayed[j + 1] + levels[j]
-            _look_up_all(ends, table, scratch[6:])
-            if low_slope == 0:
-                starts = ends
-            else:  # within a node, a sub-step starts where the one before it ended
-                later = starts[1:]
-                for j in range(count - 1):
-                    later[j] = ends[j]
-                for j in range(-into_node, count, substeps):
-                    first = max(j, 0)
-                    starts[first] = _look_up(kappa * delayed[first] + levels[first], table)
-            for j in range(count):
-                end, fall = gain * ends[j], gain * (starts[j] - ends[j])
-                low_push[j] = low_rate * end + low_slope * fall
-                high_push[j] = high_rate * end + high_slope * fall
-        elif low_slope == 0:
-            for j in range(count):
-                end = _cosine(kappa * delayed[j + 1] + levels[j], two_phi, gain)
+        if low_slope == 0 and len(table) == 1:
+            for j in range(padded):
+                end = cosine(ends[j], two_phi, gain)
                 low_push[j], high_push[j] = low_rate * end, high_rate * end
         else:
-            for j in range(count):
-                end = _cosine(kappa * delayed[j + 1] + levels[j], two_phi, gain)
-                fall = _cosine(kappa * delayed[j] + levels[j], two_phi, gain) - end
-                low_push[j] = low_rate * end + low_slope * fall
-                high_push[j] = high_rate * end + high_slope * fall
-        if low_noise > 0:
-            for j in range(count):
-                shared, own = normal_pair(key, elapsed + done + j)
-                low_push[j] += low_noise * shared
-                high_push[j] += shared_noise * shared + high_noise * own
+            # Within a node, a sub-step starts where the one before it ended.
+            evaluate(ends, two_phi, table, scratch[4:])
+            low_end, high_end = gain * (low_rate - low_slope), gain * (high_rate - high_slope)
+            low_start, high_start = gain * low_slope, gain * high_slope
+            values[0] = 0
+            for j in range(padded):
+                low_push[j] = low_end * ends[j] + low_start * values[j]
+                high_push[j] = high_end * ends[j] + high_start * values[j]
+            nodes = 0 if low_slope == 0 else (into_node + count + substeps - 1) // substeps
+            for i in range(nodes):
+                firsts[i] = kappa * window[max(i * substeps - into_node, 0)] + levels[i]
+            firsts[nodes : nodes + WIDTH] = 0  # up to whole lanes, which is faster
+            evaluate(firsts[: nodes + -nodes % WIDTH], two_phi, table, scratch[4:])
+            for i in range(nodes):
+                first = np.uint64(max(i * substeps - into_node, 0))
+                low_push[first] = low_end * ends[first] + low_start * firsts[i]
+                high_push[first] = high_end * ends[first] + high_start * firsts[i]
+        if coefficients[11] > 0:
+            _add_noise(coefficients, key, elapsed + done, low_push[:count], high_push, values)
 
-        for j in range(count):
-            low = low_keep * low + low_push[j]
-            high = high_keep * high + high_push[j]
-            window[j] = low - high
+        if substeps == 1:
+            low, high = one_by_one(rates, low_push, high_push, low, high, window)
+        else:
+            low = in_lanes(low_rate, low, scratch[2], count, values)
+            high = in_lanes(high_rate, high, scratch[3], count, values)
+            for j in range(count):
+                window[j] = low_push[j] - high_push[j]
         node_ends, finished = window[substeps - 1 - into_node :: substeps], states[first_node:]
         for i in range(len(node_ends)):
             finished[i] = node_ends[i]
         done += count
     filters[0], filters[1] = low + level, high + level
+
+
+@njit(inline="always")
+def _shifts(
+    kappa: Any, window: Any, beyond: Any, levels: Any, substeps: int, into_node: int, shifts: Any
+) -> None:
+    """d at the end of each sub-step, from x one delay earlier. `shifts` has room to spare."""
+    count, delayed = len(window), window[1:]
+    if substeps == 1:
+        for j in range(count - 1):
+            shifts[j] = kappa * delayed[j] + levels[j]
+        shifts[count - 1] = kappa * beyond + levels[count - 1]
+        return
+    for i in range((into_node + count + substeps - 1) // substeps):
+        begin = i * substeps - into_node
+        for j in range(max(begin, 0), min(begin + substeps, count), WIDTH):
+            store(shifts, j, splat(levels[i]))
+    for j in range(count - 1):
+        shifts[j] += kappa * delayed[j]
+    shifts[count - 1] += kappa * beyond
+
+
+@njit(**UNCOUNTED)
+def _add_noise(
+    coefficients: np.ndarray, key: int, now: int, low_push: Any, high_push: Any, scratch: Any
+) -> None:
+    low_rate, _, high_rate, _, low_noise, shared_noise, high_noise = coefficients[7:14]
+    shared = _normals(key, now, len(low_push), scratch)
+    for j in range(len(low_push)):
+        low_push[j] += low_noise * shared[j]
+        high_push[j] += shared_noise * shared[j]
+    if high_rate * SEPARATION > low_rate:
+        own = _normals(key ^ OWN_NOISE_KEY, now, len(low_push), scratch)
+        for j in range(len(low_push)):
+            high_push[j] += high_noise * own[j]
+
+
+@njit(inline="always")
+def _normals(key: int, now: int, count: int, scratch: np.ndarray) -> np.ndarray:
+    """For the sub-steps from `now` on. Each pair serves two."""
+    for pair in range((count + 1) // 2 + 1):
+        scratch[2 * pair], scratch[2 * pair + 1] = normal_pair(key, now // 2 + pair)
+    return scratch[now % 2 :]
 
 
 run = on_tensors(_population)

@@ -10,6 +10,10 @@ from rc_rl.kernels.random.cuda import normal_pair
 
 FINEST, FINEST_BITS = tl.constexpr(reservoir.FINEST), tl.constexpr(reservoir.FINEST_BITS)
 SEGMENT_SHIFT = tl.constexpr(reservoir.SEGMENT_SHIFT)
+SEPARATION, OWN_NOISE_KEY = (
+    tl.constexpr(reservoir.SEPARATION),
+    tl.constexpr(reservoir.OWN_NOISE_KEY),
+)
 
 
 def run(*arguments: Any) -> None:
@@ -73,6 +77,12 @@ def _node(
         line = table + 4 * segment + tl.where(shift < 0, 2, 0)
         value = gain * (tl.load(line) + tl.load(line + 1) * shift)
     return value
+
+
+@triton.jit
+def _normals(key: tl.tensor, now: tl.tensor) -> tl.tensor:
+    even, odd = normal_pair(key, now // 2)
+    return tl.where(now % 2 == 0, even, odd)
 
 
 # The ring's width depends on the other agents, so it must not select different code.
@@ -154,9 +164,11 @@ def period_kernel(
             low_push += low_slope * fall
             high_push += high_slope * fall
         if low_noise > 0:
-            shared, own = normal_pair(key, now + lane)
+            shared = _normals(key, now + lane)
             low_push += low_noise * shared
-            high_push += shared_noise * shared + high_noise * own
+            high_push += shared_noise * shared
+            if high_rate * SEPARATION > low_rate:
+                high_push += high_noise * _normals(key ^ OWN_NOISE_KEY, now + lane)
 
         lows, low = _low_pass(low, low_rate, low_push, valid, last)
         highs, high = _low_pass(high, high_rate, high_push, valid, last)

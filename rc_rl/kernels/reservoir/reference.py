@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from rc_rl.kernels.random.reference import normal_pair
-from rc_rl.kernels.reservoir import FINEST, FINEST_BITS, LAST_SEGMENT, SEGMENT_SHIFT, Coefficients
+from rc_rl.kernels.reservoir import (
+    FINEST,
+    FINEST_BITS,
+    LAST_SEGMENT,
+    OWN_NOISE_KEY,
+    SEGMENT_SHIFT,
+    SEPARATION,
+    Coefficients,
+)
 
 
 def run(
@@ -99,7 +107,8 @@ def _period(
         now = elapsed[:, None] + torch.arange(block.shape[1], device=elapsed.device)
         start = node(c.kappa * ring.gather(1, now % length) + block)
         end = node(c.kappa * ring.gather(1, (now + 1) % length) + block)
-        shared, own = normal_pair(keys[:, None], now)
+        shared, own = _normals(keys, now), _normals(keys ^ OWN_NOISE_KEY, now)
+        own = own * (c.high_rate * SEPARATION > c.low_rate)
         low_push = c.low_rate * end + c.low_slope * (start - end) + c.low_noise * shared
         high_push = c.high_rate * end + c.high_slope * (start - end) + c.shared_noise * shared
         low = _low_pass(filters[:, :1], c.low_rate, low_push)
@@ -110,6 +119,11 @@ def _period(
         elapsed = elapsed + block.shape[1]
     filters += c.level
     return torch.cat(pieces, 1)
+
+
+def _normals(keys: Tensor, now: Tensor) -> Tensor:
+    """One for each sub-step. Each pair serves two."""
+    return torch.where(now % 2 == 0, *normal_pair(keys[:, None], now // 2))
 
 
 def _low_pass(first: Tensor, rate: Tensor, push: Tensor) -> Tensor:

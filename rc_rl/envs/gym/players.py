@@ -1,0 +1,168 @@
+"""Some rows' Gymnasium environments, in one process.
+
+Their state is not ours to save. Instead each episode has a seed of its own, and a checkpoint
+holds the actions of the episode in progress, which are played again.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rc_rl import global_generators
+from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
+from rc_rl.envs.gym.spaces import Observations, action_converter, as_number
+from rc_rl.errors import one_line
+
+TRIAL_STEPS = 200
+
+
+class Rules(NamedTuple):
+    """What `inspect` has found that playing needs."""
+
+    max_steps: int
+    dtype: torch.dtype
+    uses_global_generators: bool
+
+
+class Moves(NamedTuple):
+    """One step of each row."""
+
+    seen: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    last: np.ndarray
+    failures: dict[int, str]
+
+
+class Player:
+    """One row's environment. Episode n has the seed (key, n)."""
+
+    def __init__(self, settings: GymnasiumSettings, rules: Rules, key: int, **options: Any) -> None:
+        self.key, self.max_steps = key % 2**64, rules.max_steps
+        self.seeds_globals = rules.uses_global_generators
+        self.begun, self.seed = 0, self.key % 2**32
+        self.actions: list[Any] = []  # of the episode in progress
+        self._seed_globals()
+        self.env = make(settings, **options)
+        self.their_action = action_converter(self.env.action_space)
+        self.flatten = Observations(self.env.observation_space).flatten
+
+    def _seed_globals(self) -> None:
+        """Agents share those generators, so each step seeds them anew."""
+        if self.seeds_globals:
+            global_generators.seed_all(self.seed + 7919 * len(self.actions))
+
+    def begin(self) -> np.ndarray:
+        self.seed = int(np.random.SeedSequence([self.key, self.begun]).generate_state(1)[0])
+        self.begun, self.actions = self.begun + 1, []
+        self._seed_globals()
+        return self.flatten(self.env.reset(seed=self.seed)[0])
+
+    def move(self, action: Any) -> tuple[np.ndarray, float, bool, bool]:
+        """The observation, the reward, whether the task has ended, and whether the episode has."""
+        self.actions.append(action)
+        self._seed_globals()
+        seen, reward, terminated, truncated, _ = self.env.step(self.their_action(action))
+        last = terminated or truncated or len(self.actions) >= self.max_steps
+        return self.flatten(seen), as_number(reward), bool(terminated), bool(last)
+
+    def play_again(self, actions: Sequence[Any], observation: np.ndarray) -> bool:
+        """Whether the latest episode's seed and `actions` lead back to `observation`."""
+        self.begun -= 1
+        seen = self.begin()
+        for action in actions:
+            seen, _, _, last = self.move(action)
+            if last:
+                return False
+        return np.array_equal(np.float32(seen), np.float32(observation), equal_nan=True)
+
+
+class Players:
+    """An environment that raises gives its row a reward of NaN."""
+
+    def __init__(
+        self,
+        settings: Sequence[GymnasiumSettings],
+        rules: Rules,
+        keys: Sequence[int],
+        **options: Any,
+    ) -> None:
+        self.rules, self._numpy_errors = rules, np.geterr()
+        # An environment's own tensors must not follow ours to a GPU.
+        with torch.device("cpu"), self._users_code():
+            self.each = [
+                Player(s, rules, k, **options) for s, k in zip(settings, keys, strict=True)
+            ]
+        self.size = Observations(self.each[0].env.observation_space).size
+
+    @contextmanager
+    def _users_code(self) -> Iterator[None]:
+        borrows = self.rules.uses_global_generators
+        with (
+            plain_torch(self.rules.dtype),
+            np.errstate(**self._numpy_errors),
+            global_generators.borrowed() if borrows else nullcontext(),
+        ):
+            yield
+
+    def step(self, actions: list[Any], playing: list[bool], beginning: list[bool]) -> Moves:
+        seen, failures = np.zeros((len(actions), self.size)), {}
+        outcomes = [(0.0, False, True)] * len(actions)
+        with self._users_code():
+            for b, player in enumerate(self.each):
+                try:
+                    if playing[b] and beginning[b]:
+                        seen[b], outcomes[b] = player.begin(), (0.0, False, False)
+                    elif playing[b]:
+                        seen[b], reward, terminated, last = player.move(actions[b])
+                        outcomes[b] = reward, terminated, last
+                except (Exception, SystemExit) as error:
+                    failures[b] = f"its task raised {one_line(error)}"
+                    outcomes[b] = math.nan, False, True
+        return Moves(seen, *map(np.array, zip(*outcomes, strict=True)), failures)  # type: ignore[call-arg,arg-type]
+
+    def progress(self) -> list[tuple[int, list[Any]]]:
+        """Each row's episodes begun, and its actions in the latest."""
+        return [(player.begun, player.actions) for player in self.each]
+
+    def restore(self, begun: list[int], actions: list[Any], seen: np.ndarray) -> list[bool]:
+        """Play again each episode whose `actions` are not None. Returns which have gone astray."""
+        astray = []
+        with self._users_code():
+            for player, count, taken, last_seen in zip(
+                self.each, begun, actions, seen, strict=True
+            ):
+                player.begun, is_astray = count, taken is not None
+                with suppress(Exception, SystemExit):  # the new episode will meet it again
+                    is_astray = is_astray and not player.play_again(taken, last_seen)
+                astray.append(is_astray)
+        return astray
+
+    def picture(self) -> tuple[np.ndarray, float] | None:
+        env = self.each[0].env
+        with self._users_code():
+            frame = np.asarray(env.render())
+        if frame.dtype != np.uint8 or frame.ndim != 3:
+            return None
+        return frame, env.metadata.get("render_fps") or 30
+
+    def close(self, first: int = 0) -> None:
+        """Those from `first` on."""
+        for player in self.each[first:]:
+            close(player.env)
+        del self.each[first:]
+
+
+def trial(settings: GymnasiumSettings, rules: Rules, actions: Sequence[Any]) -> bytes:
+    """All that a new environment answers to `actions`, to tell whether two are the same."""
+    answers, last = [], True
+    with closing(Players([settings], rules, [0])) as players:
+        for action in actions:
+            moves = players.step([action], [True], [last])
+            answers += [part.tobytes() for part in moves[:4]]
+            last = bool(moves.last[0])
+    return b"".join(answers)

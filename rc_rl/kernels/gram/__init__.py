@@ -1,0 +1,1 @@
+"""XᵀX of many stored rows of features."""
