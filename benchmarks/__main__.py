@@ -4,15 +4,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, sections
+from benchmarks import accuracy, against_peers, sections
+from benchmarks.bench import Bench
 from rc_rl.training.machine import cores, provenance, resolve_device
 
 SECTIONS = {
-    "throughput": sections.throughput,
-    "startup": sections.startup,
-    "peers": sections.against_peers,
+    "speed": against_peers.speed,
+    "learning": against_peers.learning,
+    "gymnasium": against_peers.gymnasium_tasks,
+    "esn": against_peers.echo_state_network,
     "integrator": sections.integrator,
+    "settings": sections.settings,
+    "throughput": sections.throughput,
     "scaling": sections.scaling,
+    "startup": sections.startup,
     "sweeps": sections.sweeps,
     "solve_rates": sections.solve_rates,
     "accuracy": accuracy.accuracy,
@@ -23,10 +28,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--only", nargs="+", choices=list(SECTIONS), default=list(SECTIONS))
+    parser.add_argument("--rejax", type=Path, help="the Python of an environment that has Rejax")
     options = parser.parse_args()
     device = resolve_device(options.device)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = sections.Bench(device, Path(scratch))
+        bench = Bench(device, Path(scratch), options.rejax)
         print(
             *(f"{name} {value}," for name, value in provenance(device, "auto").items()),
             cores(),

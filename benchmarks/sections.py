@@ -1,4 +1,4 @@
-"""The benchmark's tables. Each function yields a heading row, and then its rows."""
+"""The tables of rc_rl on its own, and of its integrator."""
 
 import importlib.util
 import os
@@ -6,60 +6,30 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import rc_rl
-from benchmarks import peers
+from benchmarks.bench import SEED, SEEDS, Bench, Rows
+from benchmarks.peers import by_hand
 from benchmarks.throughput import bytes_moved
-from benchmarks.timing import command_seconds, copy_bandwidth, in_child, seconds_per_call
+from benchmarks.timing import seconds_per_call
 from rc_rl.analysis.statistics import median_text, solved_text
-from rc_rl.envs import Criterion
 from rc_rl.pipeline import Config
-from rc_rl.results.measures import solved_at
-from rc_rl.training.machine import cores, free_memory
+from rc_rl.training.machine import free_memory
 from rc_rl.training.population import bytes_per_agent
 
-Rows = Iterator[list[str]]
 KERNELS = ("reservoir", "store", "replay", "readout")
-SEED = 10_000
-
-
-@dataclass
-class Bench:
-    device: torch.device
-    scratch: Path
-
-    @cached_property
-    def bandwidth(self) -> float:
-        return copy_bandwidth(self.device)
-
-    def measure(
-        self, agents: int, changes: dict[str, Any] | None = None
-    ) -> dict[str, float] | None:
-        """None if the population does not fit."""
-        changes = {
-            "device": str(self.device),
-            "episodes": 3000 if agents < 256 else 500,
-            **(changes or {}),
-        }
-        if agents * bytes_per_agent(Config.read(changes)) > 0.8 * free_memory(self.device):
-            return None
-        return in_child("benchmarks.throughput", "measure", agents, changes)[0]
-
-    def train(self, *arguments: str) -> tuple[rc_rl.Results, float]:
-        """One whole `rc-rl train` process, and its seconds."""
-        folder = tempfile.mkdtemp(dir=self.scratch)
-        common = f"device={self.device}", f"seed={SEED}", f"hydra.run.dir={folder}"
-        seconds = command_seconds("train", *common, *arguments)
-        return rc_rl.load(folder), seconds
+LEARNING = {"agent.pause_at_full_marks": False}
+PRESETS = {  # one for each learner: its changes, and the chunks that are timed
+    "cartpole": (LEARNING, 4),
+    "cartpole_no_velocity": ({"agent.target_return": None}, 4),
+    "general": ({}, 5),
+    "maze": ({}, 40),
+    "maze_paper": ({}, 40),
+}
 
 
 def throughput(bench: Bench) -> Rows:
@@ -83,21 +53,33 @@ def throughput(bench: Bench) -> Rows:
 
 
 def scaling(bench: Bench) -> Rows:
-    """Ten times the agents, and ten times the nodes."""
-    yield ["agents", "nodes", "µs per agent-step", "MB per agent", "over its replay ring"]
-    for agents, nodes in (256, 600), (2560, 600), (256, 6000):
-        if found := bench.measure(agents, {"reservoir.nodes": nodes}):
-            each, excess = (
-                found["bytes_per_agent"],
-                found["bytes_per_agent"] / found["ring_bytes"] - 1,
-            )
-            yield [
-                f"{agents:,}",
-                f"{nodes:,}",
-                f"{1e6 / found['training']:.3g}",
-                f"{each / 1e6:.2f}",
-                f"{excess:+.1%}",
-            ]
+    """Each learner early in its training, with 256 agents and with 2,560."""
+    yield ["preset", "µs per step, of 256", "of 2,560", "MB per agent, of 256", "of 2,560"]
+    for name, (changes, chunks) in PRESETS.items():
+        found = [bench.training(name, agents, changes, 1, chunks) for agents in (256, 2560)]
+        times = [f"{1e6 / each['rate']:.3g}" for each in found]
+        yield [name, *times, *(f"{each['bytes_per_agent'] / 1e6:.3g}" for each in found)]
+
+
+def settings(bench: Bench) -> Rows:
+    """Steps/s of `cartpole` with 16 seeds, without start-up: the better of two turns each."""
+    yield ["setting", "steps/s", "share of the default's"]
+    curve, z = bench.scratch / "cosine.npy", np.linspace(-40, 40, 4001)
+    np.save(curve, np.column_stack([z, np.cos(z) ** 2]))
+    choices: dict[str, dict[str, Any]] = {
+        "default": {},
+        "noise=0.01": {"reservoir.noise": 0.01},
+        "bias=0": {"reservoir.bias": 0},
+        "a sampled cos²": {"reservoir.kind": "measured", "reservoir.curve_file": str(curve)},
+        "kind=mackey_glass": {"reservoir.kind": "mackey_glass"},
+    }
+    turns = [
+        [bench.rate("cartpole", SEEDS, LEARNING | {"episodes": 3000} | c) for c in choices.values()]
+        for _ in range(2)
+    ]
+    rates = np.max(turns, axis=0)
+    for name, rate in zip(choices, rates, strict=True):
+        yield [name, f"{rate:,.0f}", f"{rate / rates[0]:.0%}"]
 
 
 def startup(bench: Bench) -> Rows:
@@ -127,43 +109,6 @@ def _seconds_until(bench: Bench, method: str, *arguments: str, cache: str = "") 
     return time.perf_counter() - began
 
 
-def against_peers(bench: Bench) -> Rows:
-    """CartPole with 200-step episodes, with no pause. Solved is 100 full episodes in a row."""
-    yield ["trainer", "steps/s", "rc_rl is faster by", "seconds", "solved", "median solved_at"]
-    agents = 1024 if bench.device.type == "cuda" else 32
-    bench.train("episodes=1")  # warm the kernel cache
-    results, seconds = bench.train(f"num_seeds={agents}", "agent.pause_at_full_marks=false")
-    ours = results.lengths.sum() / seconds
-
-    def row(name: str, rate: float, seconds: float = 0, at: np.ndarray | None = None) -> list[str]:
-        outcome = (
-            ["", "", ""] if at is None else [f"{seconds:.1f}", solved_text(at), median_text(at)]
-        )
-        return [name, f"{rate:,.0f}", f"{ours / rate:.1f}×", *outcome]
-
-    yield row(
-        f"rc_rl, {agents} agents × 300 episodes, whole process", ours, seconds, results.solved_at
-    )
-    if found := bench.measure(agents, {"backend": "reference"}):
-        yield row(f"plain-torch reference, {agents} agents, steps only", found["training"])
-    yield row(
-        "NumPy loop, one agent, steps only", in_child("benchmarks.peers", "numpy_loop", 5000)[0]
-    )
-    if importlib.util.find_spec("stable_baselines3"):
-        peer = partial(in_child, "benchmarks.peers", "stable_baselines", 50_000)
-        with ThreadPoolExecutor(cores()) as pool:
-            records, times = zip(*pool.map(peer, range(cores())), strict=True)
-        at = [solved_at(np.array([each]), np.array([each]), Criterion(200)) for each in records]
-        yield row(
-            "Stable-Baselines3 DQN, a process per core, whole process",
-            50_000 * cores() / max(times),
-            max(times),
-            np.concatenate(at),
-        )
-    else:
-        yield ["Stable-Baselines3 is not installed", "", "", "", "", ""]
-
-
 def integrator(bench: Bench) -> Rows:
     """One reservoir of the paper's on one core. Errors are against JiTCDDE at tolerance 1e-9."""
     yield ["integrator", "relative error", "µs per mask period", "rc_rl is faster by"]
@@ -173,7 +118,7 @@ def integrator(bench: Bench) -> Rows:
     reservoir, cpu = rc_rl.ElectroOpticReservoir([0], 4), torch.device("cpu")
     inputs = 2 * torch.rand(20, 1, 4, generator=torch.Generator().manual_seed(0)) - 1
     levels = torch.cat([reservoir.drive(each)[0] for each in inputs]).double().numpy()
-    truth, _ = peers.jitcdde_states(levels, 1e-9)
+    truth, _ = by_hand.jitcdde_states(levels, 1e-9)
 
     def error(states: np.ndarray) -> float:
         return float(np.linalg.norm(states - truth) / np.linalg.norm(truth))
@@ -182,7 +127,7 @@ def integrator(bench: Bench) -> Rows:
     own = seconds_per_call(lambda: reservoir(inputs[0]), cpu)
     yield ["rc_rl", f"{own_error:.2%}", f"{own * 1e6:,.0f}", ""]
     for tolerance in 10.0 ** -np.arange(1, 8, 0.5):  # the loosest that is as accurate as ours
-        states, seconds = peers.jitcdde_states(levels, tolerance)
+        states, seconds = by_hand.jitcdde_states(levels, tolerance)
         if error(states) <= own_error:
             each = seconds / len(inputs)
             yield [

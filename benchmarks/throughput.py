@@ -1,13 +1,11 @@
 """The kernels and the whole step of one population, with full replay memories."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import peak_bytes, seconds_per_call
 from rc_rl.agents import Experience
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TimeStep
@@ -50,8 +48,6 @@ def measure(agents: int, changes: dict[str, Any]) -> dict[str, float]:
     config = Config.read(changes)
     device = resolve_device(config.run.device)
     with computing_on(device, agents):
-        next(chunks(_build(config, 1, device)))  # compiling is not an agent's memory
-        before = psutil.Process().memory_info().rss
         population = _build(config, agents, device)
         running = chunks(population)
         next(running)
@@ -67,16 +63,7 @@ def measure(agents: int, changes: dict[str, Any]) -> dict[str, float]:
             for name, call in _kernels(population).items():
                 figures[name] = agents / _kernel_seconds(call, device)
 
-    status = Path("/proc/self/status").read_text()  # getrusage would count the parent's peak too
-    peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
-    if device.type == "cuda":
-        before, peak = 0, torch.cuda.max_memory_allocated()
-    ring = population.learner.memory.features[0].nbytes
-    return figures | {
-        "peak_bytes": peak,
-        "bytes_per_agent": (peak - before) / agents,
-        "ring_bytes": ring,
-    }
+    return figures | {"peak_bytes": peak_bytes(device)}
 
 
 def _build(config: Config, agents: int, device: torch.device) -> Population:

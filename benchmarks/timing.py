@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -35,6 +36,13 @@ def copy_bandwidth(device: torch.device) -> float:
     source = torch.rand(2**28 if device.type == "cuda" else 2**27, device=device)
     target = torch.empty_like(source)
     return 2 * source.nbytes / seconds_per_call(lambda: target.copy_(source), device)
+
+
+def peak_bytes(device: torch.device) -> int:
+    """Of this process. `getrusage` would count its parent's peak too."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def in_child(module: str, function: str, *arguments: Any) -> tuple[Any, float]:

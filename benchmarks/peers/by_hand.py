@@ -1,4 +1,4 @@
-"""What a researcher would use instead. The last two need `pip install ".[peers]"`."""
+"""The loop as a researcher would write it: in NumPy, or for a general solver."""
 
 import contextlib
 import math
@@ -49,34 +49,6 @@ def numpy_loop(steps: int) -> float:
         x = reservoir(env.reset()[0], following) if fell or late else following
         episode += fell or late
     return steps / (time.perf_counter() - began)
-
-
-def stable_baselines(steps: int, seed: int) -> list[float]:
-    """The returns of DQN with RL Zoo's CartPole settings. One thread is its fastest."""
-    import torch
-    from stable_baselines3 import DQN
-    from stable_baselines3.common.monitor import Monitor
-
-    torch.set_num_threads(1)
-    env = Monitor(cartpole())
-    DQN(
-        "MlpPolicy",
-        env,
-        learning_rate=2.3e-3,
-        batch_size=64,
-        buffer_size=100_000,
-        learning_starts=1000,
-        gamma=0.99,
-        target_update_interval=10,
-        train_freq=256,
-        gradient_steps=128,
-        exploration_fraction=0.16,
-        exploration_final_eps=0.04,
-        policy_kwargs={"net_arch": [256, 256]},
-        device="cpu",
-        seed=seed,
-    ).learn(steps)
-    return env.get_episode_rewards()
 
 
 def jitcdde_states(levels: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
