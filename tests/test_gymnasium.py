@@ -283,18 +283,18 @@ def drawing(frame, fps=4):
 
 @pytest.mark.filterwarnings("ignore:.*render")
 @pytest.mark.parametrize(
-    ("changes", "has_film"),
+    ("changes", "said"),
     [
-        (drawing(np.zeros((8, 8, 3), np.uint8), fps=None), True),
-        (drawing(None), False),
-        (drawing(np.zeros((8, 8, 3))), False),
-        ({"metadata": {"render_modes": ["rgb_array"]}}, False),  # it takes no render_mode
+        (drawing(np.zeros((8, 8, 3), np.uint8), fps=None), "episode.gif of seed"),
+        (drawing(None), "no film: the task draws no pictures"),
+        (drawing(np.zeros((8, 8, 3))), "no film: the task draws no pictures"),
+        ({"metadata": {"render_modes": ["rgb_array"]}}, "no film: the task takes no render_mode"),
     ],
 )
-def test_evaluate_gives_its_figures_whatever_the_drawing_does(changes, has_film, command):
+def test_evaluate_gives_its_figures_whatever_the_drawing_does(changes, said, command):
     rc_rl.train(folder="run", env={"id": registered(**changes)}, **SMALL)
-    assert ("no film" in command("evaluate", "run", "episodes=1")) != has_film
-    assert Path("run/evaluation/episode.gif").exists() == has_film
+    assert said in command("evaluate", "run", "episodes=1")
+    assert Path("run/evaluation/episode.gif").exists() == ("no film" not in said)
     assert len(read_csv("run/evaluation/evaluation.csv")) == 1
 
 

@@ -50,7 +50,10 @@ def save_film(results: Results, row: int, changes: Mapping[str, Any], path: Path
                 frames[-1].thumbnail((MAX_WIDTH, MAX_WIDTH))
                 milliseconds = max(1000 / picture[1], 20)  # browsers slow shorter frames down
     except Exception as error:  # the figures stand, whatever the task's drawing does
-        return f"drawing the task raised {one_line(error.__cause__ or error)}"
+        cause = error.__cause__ or error
+        if isinstance(cause, TypeError) and "render_mode" in str(cause):
+            return "the task takes no render_mode"
+        return f"drawing the task raised {one_line(cause)}"
     with atomic(path) as file:
         first, *rest = frames
         first.save(file, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)

@@ -113,10 +113,17 @@ def _length(text: str) -> int:
 
 
 def _wrapped(text: str, width: float) -> list[str]:
-    """Lines of at most `width` mm. "κ = 0.9" is one word."""
+    """Lines of at most `width` mm. They break at commas if they can, and never in "κ = 0.9"."""
+
+    def fits(line: str) -> bool:
+        return _length(line) * LETTER < width - 3
+
+    words: list[str] = []
+    for phrase in re.split(r"(?<=[,:;]) ", text) if text else ():
+        words += [phrase] if fits(phrase) else re.split(r"(?<!=) (?!=)", phrase)
     lines: list[str] = []
-    for word in re.split(r"(?<!=) (?!=)", text) if text else ():
-        if lines and _length(f"{lines[-1]} {word}") * LETTER < width - 3:
+    for word in words:
+        if lines and fits(f"{lines[-1]} {word}"):
             lines[-1] += f" {word}"
         else:
             lines.append(word)
