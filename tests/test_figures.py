@@ -14,7 +14,7 @@ from support import SMALL, read_csv
 import rc_rl
 from rc_rl import plot
 from rc_rl.errors import UserError
-from rc_rl.figures import labels
+from rc_rl.figures import labels, maps
 
 SWEEP = {"reservoir.kappa": [0.3, 0.9], "reservoir.delay_nodes": [5, 23]}
 
@@ -111,3 +111,21 @@ def test_lists_in_evaluate_give_what_single_values_do_and_a_curve(run, command):
     drawn = pd.read_csv("both/tolerance.csv").query("`reservoir.kappa` == 0.5")
     drawn = drawn.sort_values(["trained.reservoir.kappa", "reservoir.delay_nodes"])["mean_return"]
     np.testing.assert_allclose(drawn, trim_mean(one["mean_return"].values.reshape(4, 4), 0.25, 1))
+
+
+def test_uniform_draws_with_one_near_zero_get_a_linear_axis():
+    draws = [0.006, 0.06, 0.13, 0.33, 0.4, 0.41, 0.43, 0.5, 0.54, 0.6, 0.72, 0.77, 0.83, 0.85, 0.88]
+    assert labels.scale(draws) == {"value": "linear"}
+
+
+@pytest.mark.parametrize("values", [[0.003, 0.015, 0.08], [0.011, 0.05, 0.3], [1e-4, 1e-2, 1]])
+def test_a_logarithmic_axis_has_labels_and_they_do_not_collide(values):
+    axes = Figure((1.7, 1.5)).subplots()
+    axes.plot(maps.places("agent.ridge", values, axes), values)
+    axes.figure.draw_without_rendering()
+    low, high = axes.get_xlim()
+    texts = [t for t in axes.get_xticklabels(which="both") if t.get_text()]
+    boxes = [t.get_window_extent() for t in texts if low <= t.get_position()[0] <= high]
+    assert axes.get_xscale() == "log"
+    assert len(boxes) >= 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

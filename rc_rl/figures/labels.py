@@ -152,7 +152,7 @@ def scale(values: Sequence[float] | np.ndarray, least_ratio: float = 15) -> dict
         np.abs((each - each[0]) / np.ptp(each) - even).mean()
         for each in (positive, np.log(positive))
     )
-    is_even = linear < 0.05
+    is_even = linear < max(0.05, logarithmic / 3)  # as are uniform draws, with one near 0
     if is_even or (linear <= logarithmic and positive[-1] < 7 * least_ratio * positive[0]):
         return {"value": "linear"}
     if levels[0] > 0:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.ticker import NullFormatter
 
 from rc_rl.analysis.statistics import Estimate
 from rc_rl.analysis.tables import digits_for
@@ -23,10 +24,21 @@ def places(key: str, values: Sequence[Any], axes: Axes) -> np.ndarray:
     axes.set_xlabel(label)
     if all(map(labels.is_number, levels)):
         axes.set_xscale(**labels.scale(np.array(values) / size))
+        if axes.get_xscale() == "log":
+            _log_ticks(axes, np.array(values) / size)
         return np.array(values) / size
     axes.set_xlim(-0.5, len(levels) - 0.5)
     _ticks(axes.xaxis, levels, size)
     return np.array([levels.index(value) for value in values])
+
+
+def _log_ticks(axes: Axes, values: np.ndarray) -> None:
+    """Matplotlib labels minor ticks if fewer than two powers of ten show, and those collide."""
+    low, high = np.log10([values.min(), values.max()])
+    if np.floor(high) - np.ceil(low) < 1:
+        ticks = [float(f"{tick:.2g}") for tick in np.logspace(low, high, 3)]
+        axes.set_xticks(ticks, map(labels.value_text, ticks))
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def line(

@@ -1,5 +1,6 @@
 """A search's trials, and its best point on fresh seeds."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,6 +14,8 @@ from rc_rl.figures import curves, labels, maps, style
 from rc_rl.figures.chart import Chart, Panel
 from rc_rl.figures.page import Page
 from rc_rl.results import Results
+
+LABEL_LETTERS = 21  # that fit under half a column
 
 
 def add_search(page: Page, results: Results) -> None:
@@ -42,8 +45,10 @@ def _trials(every: Sequence[Group], key: str, axes: Axes) -> pd.DataFrame:
     scores = np.array([group.objective for group in every])
     best = np.array([group.is_best for group in every])
     x = maps.places(key, values, axes)
+    axes.set_xlabel(textwrap.fill(axes.get_xlabel(), LABEL_LETTERS, break_long_words=False))
     axes.plot(x[~best], scores[~best], "o", color=style.PALETTE[0], markersize=2.5)
     axes.plot(x[best], scores[best], "*", color=style.PALETTE[1], markersize=8)
+    axes.margins(0.1)  # room for the star
     axes.set_ylabel("Mean return")
     shown = pd.Series(values, dtype=object)
     return pd.DataFrame({"key": key, "value": shown, "mean_return": scores, "best": best})
