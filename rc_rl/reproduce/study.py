@@ -1,5 +1,6 @@
 """What the parts of a reproduction share: training, the page, and the table of claims."""
 
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -64,7 +65,8 @@ class Study:
         self._write_csv(name, headings, rows)
 
     def _write_csv(self, name: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        columns = zip(headings, zip(*rows, strict=True), strict=True)
+        cells = [list(map(_as_number, row)) for row in rows]
+        columns = zip(headings, zip(*cells, strict=True), strict=True)
         write_csv(self.folder / f"{name}.csv", dict(columns))
 
     def finish(self) -> str:
@@ -78,6 +80,11 @@ class Study:
         whole.save("report.html")
         self._write_csv("claims", HEADINGS, self.claims)
         return text_table(HEADINGS, self.claims)
+
+
+def _as_number(text: str) -> float | str:
+    """As text, a negative number would be quoted against a spreadsheet's formulas."""
+    return float(text) if re.fullmatch(r"-\d+(\.\d+)?", text) else text
 
 
 def labelled(results: Results, labels: Sequence[str]) -> list[Group]:

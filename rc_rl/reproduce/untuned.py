@@ -1,5 +1,6 @@
 """`general` and `long_memory` on many tasks, beside their controls and the published figures."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.task.removeprefix("popgym:popgym-").removesuffix("-v0")
+        return re.sub(r"popgym:popgym-(.*)-v0", r"\1", self.task)
 
 
 def _popgym(name: str) -> str:
