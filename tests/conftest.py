@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -35,6 +36,17 @@ def device(request):
 @pytest.fixture(autouse=True)
 def scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def own_logging():
+    """Hydra points the process's logging at this test's output, which closes with the test."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    yield
+    root.setLevel(level)
+    for handler in set(root.handlers) - set(handlers):
+        root.removeHandler(handler)
 
 
 @pytest.fixture(autouse=True)
