@@ -70,6 +70,14 @@ def test_mackey_glass_in_hard_corners(settings):
     assert error_against_scipy(MackeyGlassReservoir, node, **settings) < 0.005
 
 
+@pytest.mark.parametrize("width", [3.8, 5.7, 7.9])
+@pytest.mark.parametrize("kappa", [0.05, 0.3])
+def test_weak_feedback_with_no_high_pass_and_nodes_that_nearly_settle(width, kappa):
+    settings = {"function": math.sin, "tau_high": None, "phi": 0, "mu": 0.3, "bias": 0}
+    settings |= {"kappa": kappa, "theta": width * TAU_LOW}
+    assert error_against_scipy(FunctionReservoir, math.sin, **settings) < 0.005
+
+
 @pytest.mark.parametrize("function", [math.sin, lambda z: max(z, 0.0), lambda z: z - z**3 / 30])
 def test_a_loop_with_no_high_pass(function):
     settings = {"function": function, "tau_high": None, "phi": 0.4, "kappa": 0.6}

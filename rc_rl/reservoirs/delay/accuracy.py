@@ -29,8 +29,13 @@ def substeps_needed(loop: DelaySettings, gains: Gains) -> int:
         return 1
     # Interpolating f adds h²/6 to the τ_L² by which each trip round the loop spreads an edge.
     # Noise must also meet the low-pass on each trip, or the loop would amplify it too much.
-    longest = math.sqrt(ERROR_BUDGET / (0.12 * error + 1e-12))
-    return math.ceil(width / min(longest, 2 if loop.noise > 0 else 4))
+    longest = min(math.sqrt(ERROR_BUDGET / (0.12 * error + 1e-12)), 2 if loop.noise > 0 else 4)
+    if not loop.tau_high:
+        # Only echoes are left in `error`, and they are larger in the middle of the last sub-step.
+        # The 2 is for sharply bent nodes, such as Mackey–Glass with a high exponent.
+        error *= 2 * math.exp(max(1 - gains.typical, 0) * min(longest, width) / 2)
+        longest = min(math.sqrt(ERROR_BUDGET / (0.12 * error + 1e-12)), longest)
+    return math.ceil(width / longest)
 
 
 def _plateau_error(loop: DelaySettings, gains: Gains) -> float:
