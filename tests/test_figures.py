@@ -13,6 +13,7 @@ from support import SMALL, read_csv
 
 import rc_rl
 from rc_rl import plot
+from rc_rl.analysis.statistics import Estimate
 from rc_rl.errors import UserError
 from rc_rl.figures import labels, maps
 
@@ -129,3 +130,10 @@ def test_a_logarithmic_axis_has_labels_and_they_do_not_collide(values):
     assert axes.get_xscale() == "log"
     assert len(boxes) >= 2
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_logarithmic_heat_map_keeps_the_digits_of_its_small_numbers():
+    axes, rates = Figure().subplots(), [0.665, 0.67, 0.0016, 0.0015]
+    keys, pairs = ["reservoir.kappa", "reservoir.mu"], [(0, 1), (0, 2), (0.9, 1), (0.9, 2)]
+    maps.heat_map(keys, pairs, "Errors", [Estimate(r, r, r) for r in rates], axes)
+    assert {text.get_text() for text in axes.texts} == {"0.67", "0.0016", "0.0015"}

@@ -121,7 +121,10 @@ def _cells(axes: Axes, grid: np.ndarray, norm: Normalize) -> Any:
         for row, column in np.argwhere(~np.isnan(grid)):
             number = grid[row, column]
             colour = "black" if norm(number) > 0.6 else "white"
-            text = f"{number:.{digits}f}".replace("-", "−")
+            places = digits
+            if isinstance(norm, LogNorm) and number > 0:  # two figures, however small it is
+                places = max(1 - int(np.floor(np.log10(number))), 0)
+            text = f"{number:.{places}f}".replace("-", "−")
             axes.text(column, row, text, ha="center", va="center", color=colour, size=7)
     return picture
 
