@@ -1,10 +1,12 @@
 """The base class of everything that holds state during training."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +24,16 @@ def constant(tensor: Tensor) -> Tensor:
 def column(settings: Iterable[Any], name: str, dtype: torch.dtype = torch.float32) -> Tensor:
     """One setting of every agent, as a tensor [B]."""
     return torch.tensor([getattr(each, name) for each in settings], dtype=dtype)
+
+
+def large_zeros(shape: tuple[int, ...], dtype: str) -> Tensor:
+    """On a CPU they come from NumPy, which asks for huge pages, and so spares TLB misses."""
+    if torch.get_default_device().type != "cpu":
+        return torch.zeros(shape, dtype=getattr(torch, dtype))
+    count, size = math.prod(shape), np.dtype(dtype).itemsize
+    room = np.zeros(count + 64, dtype)
+    first = -room.ctypes.data % 64 // size  # on a cache line, as torch's own are
+    return torch.from_numpy(room[first : first + count].reshape(shape))
 
 
 @contextmanager
@@ -108,18 +120,6 @@ class Stateful(nn.Module):
         values = vector.new_empty((len(vector), rows.shape[1]), dtype=torch.float32)
         self.launch("readout", rows.float().contiguous(), vector.float().contiguous(), values)
         return values
-
-    def project(self, rows: Tensor, weights: Tensor) -> Tensor:
-        """[T, n, P] and [T, K, P] → [T, K, n] in float32, for a tile of `rc_rl.agents.tiles`."""
-        outputs = rows.new_empty((*weights.shape[:2], rows.shape[1]), dtype=torch.float32)
-        self.launch("project", rows, weights.float().contiguous(), outputs)
-        return outputs
-
-    def accumulate(self, rows: Tensor, factors: Tensor) -> Tensor:
-        """[T, n, P] and [T, K, n] → [T, K, P], likewise."""
-        sums = rows.new_empty((*factors.shape[:2], rows.shape[2]), dtype=torch.float32)
-        self.launch("accumulate", rows, factors.float().contiguous(), sums)
-        return sums
 
     def checkpoint(self) -> dict[str, Any]:
         """What changes, by name."""

@@ -206,9 +206,66 @@ def test_the_products_of_a_fit(fast, rows, size, vectors, dtype):
     weights, factors = torch.randn(2, vectors, size), torch.randn(2, vectors, rows).relu()
     cases = {"project": [x, weights, factors * NAN], "accumulate": [x, factors, weights * NAN]}
     if size % 16 == 0:
-        cases["gram"] = [x.float(), torch.full((2, size, size), NAN)]
+        written = torch.full((2, 1, size), NAN), torch.full((2, size, size), NAN).double()
+        cases["covariance"] = [x.float() + 3, torch.rand(2, rows) < 0.9, *written]
     for operation, arguments in cases.items():
         torch.testing.assert_close(*both(operation, fast, arguments), atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [16, 80])
+def test_cholesky(fast, size):
+    """The second matrix has no factor."""
+    torch.manual_seed(size)
+    x, ridge = torch.randn(2, 9, size).double(), torch.rand(2, size).double()
+    ridge[1, -1] = -100
+    arguments = [(x.mT @ x).tril(), ridge, torch.full((2, size, size), NAN).double()]
+    quick, plain = both("cholesky", fast, [*arguments, torch.tensor([True, False])])
+    torch.testing.assert_close(quick, plain)
+    assert quick[3].tolist() == [False, True]
+    torch.testing.assert_close(quick[2][0].T @ quick[2][0], x[0].T @ x[0] + ridge[0].diag())
+
+
+@pytest.mark.parametrize(("steps", "copies", "size"), [(1, 4, 16), (37, 8, 48)])
+def test_critic(fast, steps, copies, size):
+    torch.manual_seed(steps)
+    count, double = steps * copies, torch.float64
+    begins = (torch.rand(2, count) < 0.9) & (torch.arange(count) < count - copies)
+    factor = torch.randn(2, size, size, dtype=double).triu(1) / size + torch.eye(size)
+    arguments = [torch.randn(2, count, size), factor, torch.tensor([count, count - 1]), begins]
+    for shape in (count,), (count,), (1,), (1, size), (1,):
+        arguments.append(torch.rand(2, *shape, dtype=double))
+    arguments += [torch.full((2, count), NAN).double(), torch.full((2, 1), NAN).double(), copies]
+    torch.testing.assert_close(*both("critic", fast, arguments), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
+def test_rollout(fast, dtype):
+    torch.manual_seed(0)
+    state = [torch.zeros(2, 3, 8, 48), torch.zeros(2, 3, 8, 6), torch.tensor([0])]
+    for _ in range(4):
+        news = [torch.randn(10, 37), torch.randn(10), *(torch.rand(3, 10) < 0.5)]
+        quick, plain = both("rollout", fast, [*state, *news, (9 * torch.rand(10, 2)).to(dtype)])
+        torch.testing.assert_close(quick, plain, atol=0, rtol=0)
+        state = plain[:3]
+
+
+@pytest.mark.parametrize(("nodes", "delay"), [(16, 15), (37, 36), (50, 17), (20, 70)])
+def test_copies_side_by_side_equal_loops_on_their_own(nodes, delay):
+    """Of 35 copies, the first 16 stay in step, the next fall out of it, and three are left over."""
+    seeds = [4] * 35 + [5] * 35
+    settings = {
+        "nodes": nodes,
+        "delay_nodes": delay,
+        "reset": True,
+        "kappa": [0.5] * 35 + [0.9] * 35,
+    }
+    together = ElectroOpticReservoir(seeds, 3, copies=35, **settings)
+    alone = ElectroOpticReservoir(seeds, 3, **settings)
+    torch.manual_seed(nodes)
+    for step in range(9):
+        given = torch.randn(70, 3), (torch.arange(70) != 20) | (step != 5), torch.rand(70) < 0.8
+        torch.testing.assert_close(together.step(*given), alone.step(*given), atol=1e-6, rtol=0)
+    torch.testing.assert_close(together.checkpoint(), alone.checkpoint(), atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 37, 301])

@@ -14,14 +14,20 @@ from rc_rl.agents.natural.regression import Regression, Statistics
 from rc_rl.agents.natural.rollout import Samples
 from rc_rl.agents.natural.settings import NaturalSettings
 from rc_rl.envs import Continuous, MultiDiscrete
+from rc_rl.kernels import Launcher
 from rc_rl.reservoirs.delay.loop import DelayLoop
 
 FIRST = torch.tensor([0])
 QUICK = {"steps": 30_000, "agent.rollout": 50, "reservoir.nodes": 16}
 
 
-def samples_with(begins, copies=1):
-    return Samples(None, None, begins, begins, None, None, copies)
+def samples_with(played, features=None, copies=8):
+    return Samples(features, None, played, played, None, None, played / played.sum(), copies)
+
+
+def regression(statistics, features, played, constant):
+    samples = samples_with(played, torch.tensor(features))
+    return Regression(Launcher(), statistics, FIRST, samples, constant)
 
 
 def final_returns(population, count=200):
@@ -29,16 +35,29 @@ def final_returns(population, count=200):
     return np.array([own[n - count : n].mean() for own, n in zip(returns, played, strict=True)])
 
 
-def test_advantages_are_discounted_sums_within_each_episode():
-    torch.manual_seed(0)
-    begins = torch.rand(2, 37, 3) < 0.9
-    begins[:, -1] = False
-    errors, decay = torch.randn(2, 37, 3).double() * begins, torch.tensor([[0.9], [0.3]]).double()
-    expected = errors.clone()
-    for t in reversed(range(36)):
-        expected[:, t] += decay * begins[:, t] * expected[:, t + 1]
-    found = samples_with(begins.flatten(1), 3).discounted_sums(errors.flatten(1), decay)
-    torch.testing.assert_close(found, expected.flatten(1))
+def test_advantages_are_discounted_sums_and_the_critic_finds_the_true_values():
+    """A walk along four states in a row pays 1 for each step. Its features are a one-hot code."""
+    states = (np.arange(40)[:, None] + np.arange(8)).ravel() % 4
+    features = np.zeros((1, 320, 16), np.float32)
+    features[0, np.arange(320), states], features[..., 4] = 1, 1
+    x = regression(Statistics(1, 16), features, torch.ones(1, 320, dtype=torch.bool), 4)
+    x.samples.begins[0] = torch.tensor((states < 3) & (np.arange(320) < 312))
+    reward, discount = torch.ones(1, 320).double(), torch.tensor(0.9 * (states != 2))[None]
+    critic, decay = torch.zeros(1, 1, 16).double(), torch.tensor([[0.5]]).double()
+
+    frozen = 1e9 * torch.eye(16).double()[None]  # so V is the same everywhere
+    advantages, _ = x.fit_critic(critic, frozen, reward, discount, decay)
+    value = critic[0, 0, 4]
+    errors = (reward + discount * value - value).view(40, 8) * x.samples.begins.view(40, 8)
+    for t in reversed(range(39)):
+        errors[t] += 0.5 * x.samples.begins.view(40, 8)[t] * errors[t + 1]
+    begins = x.samples.begins[0]
+    np.testing.assert_allclose(advantages[0, begins], stats.zscore(errors.ravel()[begins]))
+
+    for _ in range(30):
+        _, td_error = x.fit_critic(critic, x.factor(x.recent, 1e-3), reward, discount, decay)
+    np.testing.assert_allclose(x.outputs(critic)[0, 0, :3], [2.71, 1.9, 1], atol=1e-4)
+    assert td_error < 1e-4
 
 
 def test_the_fit_is_a_ridge_regression_and_rarity_a_mahalanobis_distance():
@@ -48,14 +67,14 @@ def test_the_fit_is_a_ridge_regression_and_rarity_a_mahalanobis_distance():
     batches[..., 7], played = 1, torch.arange(400)[None] < 350
     targets = torch.tensor(rng.normal(3, size=(1, 2, 400))) * played
 
-    x = Regression(statistics, FIRST, torch.tensor(batches[:1]), played, constant=7)
+    x = regression(statistics, batches[:1], played, constant=7)
     found = x.outputs(x.fit(x.factor(x.recent, 0.3), targets))[0, :, :350]
     a, y = np.delete(batches[0, :350], 7, 1).astype(float), targets[0, :, :350].numpy().T
     a = stats.zscore(a)
     slopes = np.linalg.solve(a.T @ a / 350 + 0.3 * np.eye(size - 1), a.T @ y / 350)
     np.testing.assert_allclose(found.T, a @ slopes + y.mean(0), atol=1e-3)
 
-    x = Regression(statistics, FIRST, torch.tensor(batches[1:]), played, constant=7)
+    x = regression(statistics, batches[1:], played, constant=7)
     every = np.delete(batches[:, :350].reshape(700, size), 7, 1).astype(float)
     inverse = np.linalg.inv(np.cov(every.T, bias=True))
     expected = cdist(every[350:], every.mean(0)[None], "mahalanobis", VI=inverse)[:, 0]

@@ -31,9 +31,12 @@ OUTPUT = {  # an argument that each kernel writes
     "record": 5,
     "project": 2,
     "accumulate": 2,
-    "gram": 1,
+    "covariance": 3,
+    "cholesky": 2,
+    "critic": 9,
+    "rollout": 0,
 }
-OF_A_FIT = {"project", "accumulate", "gram"}
+OF_A_FIT = {"project", "accumulate", "covariance", "cholesky", "critic", "rollout"}
 
 
 def spoil(monkeypatch, operation, device):

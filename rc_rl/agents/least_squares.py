@@ -149,7 +149,7 @@ class LeastSquares(ReadoutLearner):
 
         before = weights = torch.constant_pad_nd(self.weights[agents], (0, x.shape[2] - size))
         for _ in range(self.settings.fit_iterations):
-            values = self.project(x, weights)  # [T, A, rows]
+            values = tiles.project(self.launch, x, weights)  # [T, A, rows]
             possible = values.clamp(lowest, highest)
             best = target = possible.amax(1)
             for _ in range(self.settings.return_steps):
@@ -157,7 +157,8 @@ class LeastSquares(ReadoutLearner):
                 target = torch.where(begins, reward + discount * following, best)
             # Advantage learning (Baird, 1993): widen the gap between an action and the best.
             errors = (target[:, None] - gap * (best[:, None] - possible) - values) * taken
-            gradient = self.accumulate(x, errors) - ridge * weights - damping * (weights - before)
+            sums = tiles.accumulate(self.launch, x, errors)
+            gradient = sums - ridge * weights - damping * (weights - before)
             change = torch.cholesky_solve(gradient.double()[..., None], factor)[..., 0]
             weights = weights + torch.where(solvable[..., None], change.float(), 0)
         return weights[..., :size], errors.abs().sum((1, 2)) / begins.sum(1)

@@ -5,18 +5,13 @@ import torch
 from torch import Tensor
 
 from rc_rl.agents.base import Experience
-from rc_rl.state import Stateful
+from rc_rl.state import Stateful, large_zeros
 
 
 class ReplayMemory(Stateful):
     def __init__(self, agents: int, steps: int, features: int, dtype: str) -> None:
         super().__init__()
-        shape = (agents, steps + 1, features)
-        if torch.get_default_device().type == "cpu":
-            # NumPy asks for huge pages, which spare each sampled row a TLB miss.
-            self.features = torch.from_numpy(np.zeros(shape, dtype))
-        else:
-            self.features = torch.zeros(shape, dtype=getattr(torch, dtype))
+        self.features = large_zeros((agents, steps + 1, features), dtype)
         self.transitions = torch.zeros(agents, steps + 1, 4)
         self.written = torch.zeros(agents, dtype=torch.int64)
         self.oldest = torch.zeros(agents, dtype=torch.int64)

@@ -13,7 +13,10 @@ import numba
 import torch
 from torch import Tensor
 
+from rc_rl.kernels import Launcher
+
 T = TypeVar("T")
+Tile = Tensor | slice  # an index of some agents
 
 MAX_THREADS = 8
 TILE_BYTES, MAX_TILE = 2**31, 128  # a tile has as many agents as these allow
@@ -34,6 +37,25 @@ def in_tiles(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int) 
     size = _tile_size(bytes_each)
     filled = torch.cat([agents, agents[-1].expand(-len(agents) % size)])
     return [work(tile, ALIGNMENT) for tile in filled.split(size)]
+
+
+def without_copying(agents: Tensor) -> Tile:
+    """For one agent a slice, so that indexing gives a view."""
+    return slice(first := int(agents), first + 1) if len(agents) == 1 else agents
+
+
+def project(launch: Launcher, rows: Tensor, weights: Tensor) -> Tensor:
+    """[T, n, P] and [T, K, P] → [T, K, n] in float32."""
+    outputs = rows.new_empty((*weights.shape[:2], rows.shape[1]), dtype=torch.float32)
+    launch("project", rows, weights.float().contiguous(), outputs)
+    return outputs
+
+
+def accumulate(launch: Launcher, rows: Tensor, factors: Tensor) -> Tensor:
+    """[T, n, P] and [T, K, n] → [T, K, P] in float32."""
+    sums = rows.new_empty((*factors.shape[:2], rows.shape[2]), dtype=torch.float32)
+    launch("accumulate", rows, factors.float().contiguous(), sums)
+    return sums
 
 
 def workspace_bytes(bytes_each: int, device: torch.device) -> int:

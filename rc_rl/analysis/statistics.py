@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import betaincinv
 
 from rc_rl.results.measures import iqm, median_solved_at
 
@@ -59,13 +59,10 @@ def share_estimate(successes: int, trials: int) -> Estimate:
     """A share in per cent, with the exact interval of Clopper and Pearson."""
     if not trials:
         return Estimate(*np.full(3, np.nan))
-    low, high = _exact_interval(successes, trials)
+    failures = trials - successes
+    low = betaincinv(successes, failures + 1, 0.025) if successes else 0
+    high = betaincinv(successes + 1, failures, 0.975) if failures else 1
     return Estimate(*(100 * np.array([successes / trials, low, high])))
-
-
-@lru_cache(maxsize=4096)
-def _exact_interval(successes: int, trials: int) -> tuple[float, float]:
-    return tuple(stats.binomtest(successes, trials).proportion_ci())
 
 
 def solved_text(solved_at: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """The `rc-rl` command. Each subcommand is a module here with a `main(arguments)`."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -26,9 +27,12 @@ USAGE = "\n".join(
         "\n`rc-rl COMMAND --help` says more.",
     ]
 )
+# Imports make a million objects that last. Looking for garbage every 700 would cost half a second.
+YOUNG_OBJECTS = 100_000
 
 
 def main() -> NoReturn:
+    gc.set_threshold(YOUNG_OBJECTS)
     sys.exit(run(sys.argv[1:]))
 
 

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from rc_rl.kernels.reservoir import Coefficients
+from rc_rl.kernels.rollout import NOTES
 
 AGENTS, RING = 4, 9
+SIDE_BY_SIDE = 16  # so many copies of a loop have a path of their own on a CPU
 MAX_NODES, MAX_INPUTS, MAX_ACTIONS, MAX_SAMPLES = 2100, 64, 33, 64
 
 
@@ -60,16 +62,23 @@ def _reservoir(*real: Any) -> list[Any]:
     # Each segment differs from the next by little, so a value at their border may go to either.
     rows = torch.arange(real[7].shape[1])
     table = torch.stack([rows // 2 / 2**15, 0.25 + rows % 2 / 4], 1)
+    copies = SIDE_BY_SIDE if len(states) >= SIDE_BY_SIDE * len(real[5]) else 1
+    count = AGENTS * copies
+
+    def each(*values: Tensor) -> list[Tensor]:
+        return [of_agents.repeat_interleave(copies, 0) for of_agents in values]
+
     return [
-        _eighths(AGENTS, inputs),
-        *(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),
+        _eighths(count, inputs),
+        *each(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),
         _eighths(_owners(real[5], states), inputs + 1, nodes),
-        _floats(plain, full, plain._replace(high_rate=0), full),
-        *(torch.stack([table, -table]), torch.tensor([0, 1, 1, 0])),
-        *(torch.tensor([1, 3, 1, 1]), _keys(), torch.tensor([5, 2**33, 0, 0])),
-        _eighths(AGENTS, 3 * delay + 1) / 4,
-        _eighths(AGENTS, 2).double() / 4,
-        _eighths(AGENTS, nodes),
+        *each(_floats(plain, full, plain._replace(high_rate=0), full)),
+        torch.stack([table, -table]),
+        *each(torch.tensor([0, 1, 1, 0]), torch.tensor([1, 3, 1, 1])),
+        *each(_keys(), torch.tensor([5, 2**33, 0, 0])),
+        _eighths(count, 3 * delay + 1) / 4,
+        _eighths(count, 2).double() / 4,
+        _eighths(count, nodes),
         delay,
     ]
 
@@ -130,9 +139,39 @@ def _accumulate(rows: Tensor, *real: Any) -> list[Any]:
     return [_rows(rows), _eighths(2, 3, 19), _eighths(2, 3, _rows(rows).shape[2])]
 
 
-def _gram(rows: Tensor, *real: Any) -> list[Any]:
+def _covariance(rows: Tensor, *real: Any) -> list[Any]:
     size = _rows(rows).shape[2]
-    return [_rows(rows), _eighths(2, size, size)]
+    return [
+        _rows(rows),
+        _eighths(2, 19) > -0.75,
+        _eighths(2, 1, size),
+        _eighths(2, size, size).double(),
+    ]
+
+
+def _cholesky(*real: Any) -> list[Any]:
+    rows, ridge = _eighths(2, 19, 48).double(), torch.tensor([[1.0], [-1]]).repeat(1, 48).double()
+    return [(rows.mT @ rows).tril(), ridge, _eighths(2, 48, 48).double(), _flags("yn")]
+
+
+def _critic(*real: Any) -> list[Any]:
+    factor = (_eighths(2, 48, 48).triu(1) / 8 + 2 * torch.eye(48)).double()
+    begins = (_eighths(2, 20) > -0.75) & (torch.arange(20) < 16)
+    reward, discount, advantages = _eighths(3, 2, 20).double()
+    decay, level, td_error = _eighths(3, 2, 1).double()
+    return [
+        *(_eighths(2, 20, 48), factor, torch.tensor([20, 18]), begins, reward, discount, decay),
+        *(_eighths(2, 1, 48).double(), level, advantages, td_error, 4),
+    ]
+
+
+def _rollout(*real: Any) -> list[Any]:
+    choices = (8 * _eighths(AGENTS, 2)).to(real[-1].dtype)
+    return [
+        *(_eighths(2, 3, 4, 48), _eighths(2, 3, 4, NOTES + 2), torch.tensor([2])),
+        *(_eighths(AGENTS, 37), _eighths(AGENTS), _flags("yyyn"), _flags("yynn"), _flags("nynn")),
+        choices,
+    ]
 
 
 def _explore(values: Tensor, *real: Any) -> list[Any]:
@@ -165,7 +204,10 @@ CASES: dict[str, Callable[..., list[Any]]] = {
     "readout": _readout,
     "project": _project,
     "accumulate": _accumulate,
-    "gram": _gram,
+    "covariance": _covariance,
+    "cholesky": _cholesky,
+    "critic": _critic,
+    "rollout": _rollout,
     "explore": _explore,
     "record": _record,
 }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from rc_rl.kernels.lanes import floor
 from rc_rl.kernels.taped import with_binding
 
 f32 = np.float32
@@ -33,11 +34,17 @@ def on_tensors(compiled: Callable[..., None]) -> Callable[..., None]:
 
 
 @njit(inline="always")
+def aligned(room: np.ndarray) -> np.ndarray:
+    """From the first cache line on, so that no load of lanes spans two. It loses up to 60 bytes."""
+    return room[-np.int64(room.ctypes.data) % 64 // room.itemsize :]
+
+
+@njit(inline="always")
 def sine(angle: Any) -> Any:
-    """sin of a float32, from the nearest multiple of π."""
-    turns = np.floor(angle * f32(1 / math.pi) + f32(0.5))
+    """sin of a float32 or of lanes, from the nearest multiple of π."""
+    turns = floor(angle * f32(1 / math.pi) + f32(0.5))
     rest = angle - turns * f32(3.140625) - turns * f32(math.pi - 3.140625)
-    odd = turns - f32(2) * np.floor(turns * f32(0.5))
+    odd = turns - f32(2) * floor(turns * f32(0.5))
     return sine_near_zero(rest) * (f32(1) - f32(2) * odd)
 
 

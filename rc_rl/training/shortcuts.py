@@ -16,6 +16,7 @@ from torch import Tensor
 Call = Callable[[], Any]
 
 SMALL = 4096  # elements; beyond this torch is the faster, above all at broadcasting
+NARROW = 8  # columns
 ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -34,7 +35,7 @@ ARITHMETIC: dict[str, np.ufunc] = {
     "logical_not": np.logical_not,
     "logical_or": np.logical_or,
 }
-TAKES_OUT = {"add", "mul", "sin", "cos", "exp", "sum", "cat", "stack"}
+TAKES_OUT = {"add", "mul", "sin", "cos", "exp", "log", "sqrt", "sign", "sum", "cat", "stack"}
 
 
 def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
@@ -44,6 +45,9 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
     out = result.numpy()
     call: list[Any] = [name, *(each.numpy() if isinstance(each, Tensor) else each for each in args)]
     match call:
+        case "stack", _, 1 if out.ndim == 2 and out.shape[1] <= NARROW:
+            columns = zip(out.T, args[0], strict=True)
+            return _all([partial(np.copyto, to, each.numpy(), "unsafe") for to, each in columns])
         case ("clone" | "contiguous" | "float" | "double" | "long", source) | ("copy_", _, source):
             return partial(np.copyto, out, source, "unsafe")
         case "to", source, torch.dtype():
@@ -57,10 +61,24 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
         case "index_add_", _, 0, index, values if out.ndim == 1:
             return partial(np.add.at, out, index, values)
         case "any", source, int(axis) if source.dtype == bool:
-            return partial(np.logical_or.reduce, source, axis, None, out)
+            across = (given := np.moveaxis(source, axis, 0)).copy()
+            return _all(
+                [
+                    partial(np.copyto, across, given),
+                    partial(np.logical_or.reduce, across, 0, None, out),
+                ]
+            )
         case "argmax", source, int(axis):
             return partial(source.argmax, axis, out)
     return None
+
+
+def _all(calls: Sequence[Call]) -> Call:
+    def run() -> None:
+        for call in calls:
+            call()
+
+    return run
 
 
 def _arithmetic(function: np.ufunc, args: Sequence[Any], result: Tensor) -> Call | None:
@@ -71,7 +89,11 @@ def _arithmetic(function: np.ufunc, args: Sequence[Any], result: Tensor) -> Call
         return None
     dtype = torch.empty(0, dtype=kind).numpy().dtype
     arrays = [each.numpy() if isinstance(each, Tensor) else np.array(each, dtype) for each in args]
-    call = partial(function, *arrays, result.numpy())
+    # NumPy is slow at many short rows, so where it cannot merge them it runs down the columns.
+    is_narrow = result.dim() == 2 and result.shape[1] <= NARROW < len(result)
+    is_plain = all(each.shape in ((), result.shape) and each.flags.c_contiguous for each in arrays)
+    options = {"order": "F"} if is_narrow and not is_plain else {}
+    call = partial(function, *arrays, result.numpy(), **options)
     if all(array.dtype == dtype for array in arrays):
         return call
     return partial(call, signature=(dtype, dtype, None), casting="unsafe")

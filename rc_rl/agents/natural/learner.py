@@ -12,20 +12,20 @@ from rc_rl.agents import tiles
 from rc_rl.agents.base import Experience, Learner
 from rc_rl.agents.natural.policies import policy_for
 from rc_rl.agents.natural.regression import Regression, Statistics
-from rc_rl.agents.natural.rollout import NOTES, Rollout, Samples, padded
+from rc_rl.agents.natural.rollout import Rollout, Samples, padded
 from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled
+from rc_rl.agents.tiles import Tile
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys, uniform
+from rc_rl.kernels.rollout import NOTES
 from rc_rl.state import column, constant
 
-CRITIC_PASSES, CRITIC_RATE = 2, 0.5
 MOMENTUM = 0.5
 AVERAGING = 0.1  # the newest actor's share in the weights that are kept
 PROBES, RARITY_DAMPING = 16, 1e-3
-ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
 
 
 class NaturalActorCritic(Learner):
@@ -132,13 +132,16 @@ class NaturalActorCritic(Learner):
         if steps % self.rollout.steps == 0 and active.any():
             (due,) = torch.where(active)
             tiles.for_agents(
-                lambda tile, _: self._update(tile, spent[tile]), due, self.update_bytes
+                lambda tile, _: self._update(tiles.without_copying(tile), spent),
+                due,
+                self.update_bytes,
             )
 
     @torch.inference_mode()
-    def _update(self, agents: Tensor, spent: Tensor) -> None:
+    def _update(self, agents: Tile, spent: Tensor) -> None:
         samples, features = self.rollout.samples(agents), self.actor.shape[2]
-        x = Regression(self.statistics, agents, samples.features, samples.played, features - 1)
+        x = Regression(self.launch, self.statistics, agents, samples, features - 1)
+        spent = spent[agents]
         advantage = self._advantage(agents, samples, x, spent).float()
 
         # The natural gradient, as the weights that best fit each sample's own gradient.
@@ -151,7 +154,7 @@ class NaturalActorCritic(Learner):
 
         # Go as far along it as the KL divergence allows.
         change = x.outputs(direction).float()
-        divergence = samples.mean(policy.divergence(outputs, change)).double()[:, 0]
+        divergence = samples.mean(policy.divergence(outputs, change))[:, 0]
         ratio = (scheduled(self.kl[agents], spent) / divergence).masked_fill(divergence == 0, 0)
         length = ratio.sqrt()[:, None, None] * policy.unit(agents)
         shrink = policy.anneal(agents, outputs + length.float() * change, samples, spent)
@@ -160,45 +163,38 @@ class NaturalActorCritic(Learner):
         share = (2 / (x.updates + 1)).clamp(min=AVERAGING)
         self.actor[agents], self.weights[agents] = actor, self.weights[agents].lerp(actor, share)
 
-    def _advantage(self, agents: Tensor, samples: Samples, x: Regression, spent: Tensor) -> Tensor:
+    def _advantage(self, agents: Tile, samples: Samples, x: Regression, spent: Tensor) -> Tensor:
         """[T, n]: that for reward, and early on that for novelty, each with a deviation of 1."""
         factor = x.factor(x.recent, self.critic_damping[agents])
-        gamma, trace_decay = self.gamma[agents], self.trace_decay[agents]
+        gamma = self.gamma[agents]
+        decay = gamma * self.trace_decay[agents]
 
         def learn(critics: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
-            """Fit one critic. Returns generalised advantages (Schulman et al., 2016), and δ."""
             critic = critics[agents]
-            # It begins at the value of the mean reward, so an offset in the rewards is no news.
-            level = samples.mean(reward) / (1 - samples.mean(discount)).clamp(min=1e-6)
-            critic[..., x.constant] += torch.where(x.updates[..., 0] == 1, level, 0)
-            for passes_left in range(CRITIC_PASSES, -1, -1):
-                value = x.outputs(critic)[:, 0]
-                target = reward + discount * samples.following(value)
-                errors = torch.where(samples.begins, target - value, 0)
-                advantage = samples.discounted_sums(errors, gamma * trace_decay)
-                if passes_left:
-                    critic += CRITIC_RATE * x.fit(factor, advantage[:, None])
+            if (is_new := x.updates[..., 0] == 1).any():
+                # It begins at the value of the mean reward, so an offset in the rewards is no news.
+                level = samples.mean(reward) / (1 - samples.mean(discount)).clamp(min=1e-6)
+                critic[..., x.constant] += torch.where(is_new, level, 0)
+            found = x.fit_critic(critic, factor, reward, discount, decay)
             critics[agents] = critic
-            centred = advantage - samples.mean(advantage)
-            deviation = samples.mean(centred.square()).sqrt()
-            least = ROUNDING * samples.mean(reward.abs()) + 1e-300
-            return centred / torch.maximum(deviation, least), errors
+            return found
 
-        advantage, errors = learn(self.critic, samples.reward, gamma * ~samples.terminated)
-        self.td_error.view(len(self.actor), -1)[agents] = samples.mean(errors.abs()).float()
+        advantage, td_error = learn(self.critic, samples.reward, gamma * ~samples.terminated)
+        self.td_error.view(len(self.actor), -1)[agents] = td_error.float()
 
         weight = self.novelty[agents] * (1 - spent[:, None] / self.novelty_until[agents])
         if (weight > 0).any():
             rarity = samples.following(x.rarity(self._probes(agents, x), RARITY_DAMPING))
             # No end stops its discount, or the agent would shun a goal that lies in new ground.
-            curious, _ = learn(self.novelty_critic, rarity - samples.mean(rarity), gamma)
+            discount = gamma.expand_as(rarity).contiguous()
+            curious, _ = learn(self.novelty_critic, rarity - samples.mean(rarity), discount)
             advantage = torch.where(weight > 0, advantage + weight * curious, advantage)
         return advantage
 
-    def _probes(self, agents: Tensor, x: Regression) -> Tensor:
+    def _probes(self, agents: Tile, x: Regression) -> Tensor:
         """Random signs [T, P, PROBES], new at each update."""
         count = x.mean.shape[2] * PROBES
-        counters = x.updates * count + torch.arange(count, device=agents.device).view(-1, PROBES)
+        counters = x.updates * count + torch.arange(count, device=x.mean.device).view(-1, PROBES)
         return (uniform(self.probe_keys[agents, None, None], counters) < 0.5).double() * 2 - 1
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rc_rl.agents.natural.rollout import Samples
 from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled
+from rc_rl.agents.tiles import Tile
 from rc_rl.envs.actions import ActionSpace, Continuous, Discrete, MultiDiscrete
 from rc_rl.kernels.random.reference import standard_normal
 from rc_rl.state import Stateful, constant
@@ -44,7 +45,7 @@ class Policy(Stateful, ABC):
         """The likeliest actions."""
 
     @abstractmethod
-    def unit(self, agents: Tensor) -> Tensor | float:
+    def unit(self, agents: Tile) -> Tensor | float:
         """[T, W, 1]: the change of an output that the next two methods count as 1."""
 
     @abstractmethod
@@ -56,7 +57,7 @@ class Policy(Stateful, ABC):
         """[T, n]: the KL divergence that `change` makes, to second order."""
 
     @abstractmethod
-    def anneal(self, agents: Tensor, outputs: Tensor, samples: Samples, spent: Tensor) -> Tensor:
+    def anneal(self, agents: Tile, outputs: Tensor, samples: Samples, spent: Tensor) -> Tensor:
         """Set how random the policy is from now on. Returns a factor [T] for its weights."""
 
 
@@ -80,10 +81,9 @@ class Softmax(Policy):
         self.greatest_entropy = sum(map(math.log, counts))
         self.first_outputs = constant(torch.zeros(space.width))
         self.entropy = schedule(settings, "entropy")
-        # The logits go into a table with a row for each entry, filled up with −∞.
         exists = (torch.arange(self.most) < torch.tensor(counts)[:, None]).flatten()
         self.into_table = constant((exists.cumsum(0) - 1) * exists)
-        self.absent = constant(torch.where(exists, 0, -math.inf))
+        self.absent = constant(~exists)
         self.from_table = constant(exists.nonzero()[:, 0])
 
     def noise(self, draws: Tensor) -> Tensor:
@@ -92,25 +92,27 @@ class Softmax(Policy):
 
     def sample(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         action = self.best(outputs + noise)
-        return action, action.view(len(action), -1).float()
+        return action, action.view(len(action), -1)
 
     def best(self, outputs: Tensor) -> Tensor:
-        table = outputs.index_select(1, self.into_table) + self.absent
-        return table.view(len(table), self.choices, self.most).argmax(2).view(self.action_shape)
+        return self._table(outputs, -math.inf).argmax(2).view(self.action_shape)
 
-    def _table(self, values: Tensor) -> Tensor:
-        """[T, W, n] → [T, entries, most, n]."""
-        return values.index_select(1, self.into_table).unflatten(1, (self.choices, self.most))
+    def _table(self, values: Tensor, filling: float = 0) -> Tensor:
+        """[T, W, …] → [T, entries, most, …]: a row for each entry, filled up where it is short."""
+        if values.shape[1] < len(self.into_table):
+            absent = self.absent.view(-1, *[1] * (values.dim() - 2))
+            values = values.index_select(1, self.into_table).masked_fill_(absent, filling)
+        return values.unflatten(1, (self.choices, self.most))
 
     def _chances(self, outputs: Tensor) -> Tensor:
-        return (self._table(outputs) + self.absent.view(self.choices, self.most, 1)).softmax(2)
+        return self._table(outputs, -math.inf).softmax(2)
 
     def _variance(self, chances: Tensor, values: Tensor) -> Tensor:
         """[T, n]: of the chosen value, summed over the entries."""
         table = self._table(values)
         return (chances * (table - (chances * table).sum(2, True)).square()).sum((1, 2))
 
-    def unit(self, agents: Tensor) -> float:
+    def unit(self, agents: Tile) -> float:
         return 1.0
 
     def gradient(self, outputs: Tensor, choices: Tensor, advantage: Tensor) -> Tensor:
@@ -122,7 +124,7 @@ class Softmax(Policy):
         fisher = self._variance(self._chances(outputs), change)
         return (fisher + LOGIT_COST * change.square().sum(1)) / 2
 
-    def anneal(self, agents: Tensor, outputs: Tensor, samples: Samples, spent: Tensor) -> Tensor:
+    def anneal(self, agents: Tile, outputs: Tensor, samples: Samples, spent: Tensor) -> Tensor:
         """One Newton step towards the least entropy: ∂ entropy / ∂ factor = −Var(logit)."""
         chances = self._chances(outputs)
         entropy = samples.mean(-(chances * chances.clamp(min=1e-30).log()).sum((1, 2)))[:, 0]
@@ -153,7 +155,7 @@ class Gaussian(Policy):
     def best(self, outputs: Tensor) -> Tensor:
         return outputs.nan_to_num().clamp(self.low, self.high)  # a diverged agent plays on
 
-    def unit(self, agents: Tensor) -> Tensor:
+    def unit(self, agents: Tile) -> Tensor:
         return self.deviation[agents].mT
 
     def gradient(self, outputs: Tensor, choices: Tensor, advantage: Tensor) -> Tensor:
@@ -165,7 +167,7 @@ class Gaussian(Policy):
     def divergence(self, outputs: Tensor, change: Tensor) -> Tensor:
         return change.square().sum(1) / 2
 
-    def anneal(self, agents: Tensor, outputs: Tensor, samples: Samples, spent: Tensor) -> Tensor:
+    def anneal(self, agents: Tile, outputs: Tensor, samples: Samples, spent: Tensor) -> Tensor:
         share = scheduled(self.shares[agents], spent).float()
         self.deviation[agents] = share[:, None, None] * self.half_range
         return torch.ones_like(spent)

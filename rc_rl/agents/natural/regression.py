@@ -7,6 +7,9 @@ Multiplying it by the inverse covariance makes it natural: all directions learn 
 import torch
 from torch import Tensor
 
+from rc_rl.agents.natural.rollout import Samples
+from rc_rl.agents.tiles import Tile, accumulate, project
+from rc_rl.kernels import Launcher
 from rc_rl.state import Stateful
 
 RECENT_SHARE = 0.3  # of the newest rollout in the recent covariance
@@ -23,9 +26,23 @@ class Statistics(Stateful):
         self.overall_covariance = torch.zeros(agents, size, size, dtype=torch.float64)
         self.recent_covariance = torch.zeros(agents, size, size, dtype=torch.float64)
 
+    def add(self, agents: Tile, mean: Tensor, covariance: Tensor) -> None:
+        """Of a new rollout. It uses up `covariance`."""
+        self.updates[agents] += 1
+        share = 1 / self.updates[agents, None, None].double()
+        recent_share = torch.where(share < 1, RECENT_SHARE, share)
+        self.recent_covariance[agents] = self.recent_covariance[agents].lerp_(
+            covariance, recent_share
+        )
+        drift = mean - self.overall_mean[agents, None]
+        remaining = (1 - share) * drift
+        self.overall_mean[agents] = (mean - remaining)[:, 0]
+        covariance.addcmul_(drift.mT, remaining)
+        self.overall_covariance[agents] = self.overall_covariance[agents].lerp_(covariance, share)
+
 
 class Regression:
-    """Of one tile. Making it centres `features` [T, n, P] in place, and updates `statistics`.
+    """Of one tile. Making it centres the samples' features in place, and updates `statistics`.
 
     Weights are [T, K, P] in float64, and act on the uncentred features, whose `constant` is 1.
     Making it costs O(n P²) per agent, a `factor` O(P³), and anything else O(n P K).
@@ -33,59 +50,74 @@ class Regression:
 
     def __init__(
         self,
+        launch: Launcher,
         statistics: Statistics,
-        agents: Tensor,
-        features: Tensor,
-        played: Tensor,
+        agents: Tile,
+        samples: Samples,
         constant: int,
     ) -> None:
-        self.constant, self.count = constant, played.sum(1).clamp(min=1)[:, None, None]
-        self._kernels = statistics
-        mean = statistics.accumulate(features, played[:, None]) / self.count
-        self.centred, self.mean = features.sub_(mean), mean.double()
-        if features.is_cuda or not played.all():
-            self.centred.mul_(played[..., None])
-        newest = features.new_empty(len(features), features.shape[2], features.shape[2])
-        statistics.launch("gram", self.centred, newest)
-        newest = newest.double().div_(self.count)
+        self.launch, self.samples, self.constant = launch, samples, constant
+        self.centred, (tile, _, size) = samples.features, samples.features.shape
+        self.count = samples.played.sum(1).clamp(min=1)
+        mean = self.centred.new_empty(tile, 1, size)
+        covariance = self.centred.new_empty(tile, size, size, dtype=torch.float64)
+        launch("covariance", self.centred, samples.played, mean, covariance)
+        self.mean = mean.double()
 
-        statistics.updates[agents] += 1
+        statistics.add(agents, self.mean, covariance)
         self.updates = statistics.updates[agents, None, None]
-        share = 1 / self.updates.double()
-        drift = self.mean - statistics.overall_mean[agents, None]
-        self.overall_mean = self.mean - (1 - share) * drift
-        self.overall = statistics.overall_covariance.index_select(0, agents)
-        self.overall.lerp_(torch.addcmul(newest, drift.mT, (1 - share) * drift), share)
-        self.recent = statistics.recent_covariance.index_select(0, agents)
-        self.recent.lerp_(newest, torch.where(self.updates > 1, RECENT_SHARE, share))
-        statistics.overall_mean[agents] = self.overall_mean[:, 0]
-        statistics.overall_covariance[agents] = self.overall
-        statistics.recent_covariance[agents] = self.recent
-
-        variance = torch.maximum(_diagonal(self.overall), _diagonal(self.recent))
-        self.variance = variance + LEAST_VARIANCE * self.overall_mean[:, 0] ** 2 + 1e-30
+        self.overall_mean = statistics.overall_mean[agents, None]
+        self.overall = statistics.overall_covariance[agents]
+        self.recent = statistics.recent_covariance[agents]
+        variance = torch.maximum(self.overall.diagonal(0, 1, 2), self.recent.diagonal(0, 1, 2))
+        self.variance = variance + LEAST_VARIANCE * self.overall_mean[:, 0].square() + 1e-30
 
     def factor(self, covariance: Tensor, damping: Tensor | float) -> Tensor:
-        """The Cholesky factor of covariance + damping · diag(variance). `damping` is [T, 1]."""
-        damped = covariance.clone()
-        _diagonal(damped).add_(damping * self.variance)
-        factor, failure = torch.linalg.cholesky_ex(damped)
-        if failure.any():  # from rounding; in float32 it is at most this much
-            _diagonal(damped).add_((failure > 0)[:, None] * 1e-5 * damped.shape[1] * self.variance)
-            factor, _ = torch.linalg.cholesky_ex(damped)
-        return factor
-
-    def fit(self, factor: Tensor, targets: Tensor) -> Tensor:
-        """The weights whose outputs best match `targets` [T, K, n], which are 0 if not played."""
-        gradient = self._kernels.accumulate(self.centred, targets).double() / self.count
-        weights = torch.cholesky_solve(gradient.mT, factor).mT.contiguous()
-        level = targets.sum(2, True) / self.count - weights @ self.mean.mT
-        weights[..., self.constant] += level[..., 0]
-        return weights
+        """U, with UᵀU = covariance + damping · diag(variance). `damping` is [T, 1]."""
+        upper, ridge = torch.empty_like(covariance), damping * self.variance
+        failed = upper.new_empty(len(upper), dtype=torch.bool)
+        self.launch("cholesky", covariance, ridge, upper, failed)
+        if failed.any():  # from rounding; in float32 it is at most this much
+            ridge += failed[:, None] * 1e-5 * upper.shape[1] * self.variance
+            self.launch("cholesky", covariance, ridge, upper, failed)
+        return upper
 
     def outputs(self, weights: Tensor) -> Tensor:
         """[T, K, n] in float64. The level is added apart, so a large one costs no digits."""
-        return self._kernels.project(self.centred, weights) + weights @ self.mean.mT
+        return project(self.launch, self.centred, weights) + weights @ self.mean.mT
+
+    def fit(self, factor: Tensor, targets: Tensor) -> Tensor:
+        """The weights whose outputs best match `targets` [T, K, n], which are 0 if not played."""
+        count = self.count[:, None, None]
+        gradient = accumulate(self.launch, self.centred, targets).double() / count
+        weights = torch.cholesky_solve(gradient.mT, factor.mT).mT.contiguous()
+        level = targets.sum(2) / count[..., 0] - (weights * self.mean).sum(2)
+        weights[..., self.constant].add_(level)
+        return weights
+
+    def fit_critic(
+        self, critic: Tensor, factor: Tensor, reward: Tensor, discount: Tensor, decay: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Advance `critic` [T, 1, P]. Returns the advantages [T, n], and the mean |δ| [T, 1]."""
+        level = (critic * self.mean).sum(2)
+        advantages, td_error = torch.empty_like(reward), torch.empty_like(level)
+        self.launch(
+            "critic",
+            rows=self.centred,
+            factor=factor,
+            count=self.count,
+            begins=self.samples.begins,
+            reward=reward,
+            discount=discount,
+            decay=decay,
+            weights=critic,
+            level=level,
+            advantages=advantages,
+            td_error=td_error,
+            copies=self.samples.copies,
+        )
+        critic[..., self.constant].add_(level - (critic * self.mean).sum(2))
+        return advantages, td_error
 
     def rarity(self, probes: Tensor, damping: float) -> Tensor:
         """[T, n]: each sample's Mahalanobis distance from all so far, up to a common factor.
@@ -93,10 +125,7 @@ class Regression:
         It is estimated along the random directions `probes` [T, P, K].
         """
         factor = self.factor(self.overall, damping)
-        directions = torch.linalg.solve_triangular(factor.mT, probes, upper=True).mT.contiguous()
-        along = self.outputs(directions) - directions @ self.overall_mean.mT
-        return along.square().sum(1).sqrt()
-
-
-def _diagonal(matrices: Tensor) -> Tensor:
-    return matrices.diagonal(dim1=1, dim2=2)
+        directions = torch.linalg.solve_triangular(factor, probes, upper=True).mT.contiguous()
+        along = project(self.launch, self.centred, directions)
+        along += (directions @ (self.mean - self.overall_mean).mT).float()
+        return along.square_().sum(1).sqrt().double()

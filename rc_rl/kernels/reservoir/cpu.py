@@ -8,6 +8,7 @@ from numba import njit, prange
 from rc_rl.kernels.lanes import WIDTH, splat, store
 from rc_rl.kernels.random.cpu import normal_pair
 from rc_rl.kernels.reservoir import OWN_NOISE_KEY, SEPARATION
+from rc_rl.kernels.reservoir.cpu_copies import are_plain, side_by_side
 from rc_rl.kernels.reservoir.cpu_filters import in_lanes, one_by_one
 from rc_rl.kernels.reservoir.cpu_nodes import cosine, evaluate
 from rc_rl.kernels.simd import FUSED, UNCOUNTED, f32, on_tensors
@@ -34,12 +35,24 @@ def _population(
     states: np.ndarray,
     delay: int,
 ) -> None:
-    copies = len(inputs) // len(mask)
-    for agent in prange(len(mask)):
-        phase, scratch = np.empty(mask.shape[2], f32), np.empty((6, 2 * BLOCK + 5 * WIDTH), f32)
+    agents, columns, nodes = mask.shape
+    copies = len(inputs) // agents
+    room = 0 if copies < WIDTH else WIDTH * (columns + delay + 1 + nodes)
+    for agent in prange(agents):
         given = inputs, active, continuing, resets, washout, coefficients, tables, table_of
         state = substeps, keys, elapsed, history, filters, states
-        _copies(np.int64(agent) * copies, copies, mask[agent], given, state, delay, phase, scratch)
+        scratch = np.empty(nodes, f32), np.empty((6, 2 * BLOCK + 5 * WIDTH), f32)
+        wide_scratch = np.empty(room + WIDTH, f32), np.empty((2, WIDTH))
+        _copies(
+            np.int64(agent) * copies,
+            copies,
+            mask[agent],
+            given,
+            state,
+            delay,
+            scratch,
+            wide_scratch,
+        )
 
 
 @njit(**UNCOUNTED)
@@ -50,18 +63,40 @@ def _copies(
     given: Any,
     state: Any,
     delay: int,
+    scratch: Any,
+    wide_scratch: Any,
+) -> None:
+    """The rows of one agent."""
+    _, active, continuing, resets, _, coefficients, tables, table_of = given
+    _, _, _, history, filters, _ = state
+    for b in range(first, first + copies):
+        if active[b] and resets[b] and not continuing[b]:
+            _rest(coefficients[b], tables[table_of[b]], history[b], filters[b], scratch[1])
+    for b in range(first, first + copies, WIDTH):
+        end = min(b + WIDTH, first + copies)
+        if end - b == WIDTH and are_plain(b, given, state, delay):
+            side_by_side(b, mask, given, state, delay + 1, *wide_scratch)
+        else:
+            _in_turn(b, end, mask, given, state, delay, *scratch)
+
+
+@njit(**UNCOUNTED)
+def _in_turn(
+    first: int,
+    end: int,
+    mask: np.ndarray,
+    given: Any,
+    state: Any,
+    delay: int,
     phase: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """The rows of one agent."""
-    inputs, active, continuing, resets, washout, coefficients, tables, table_of = given
+    inputs, active, continuing, _, washout, coefficients, tables, table_of = given
     substeps, keys, elapsed, history, filters, states = state
-    for b in range(first, first + copies):
+    for b in range(first, end):
         if not active[b]:
             continue
         own, table = coefficients[b], tables[table_of[b]]
-        if resets[b] and not continuing[b]:
-            _rest(own, table, history[b], filters[b], scratch)
         _fill_phase(inputs[b], mask, own, phase)
         ring, count = history[b, : delay * substeps[b] + 1], substeps[b]
         for _ in range(1 if continuing[b] else 1 + washout[b]):

@@ -1,0 +1,1 @@
+"""The Cholesky factor of a covariance with a ridge on its diagonal."""

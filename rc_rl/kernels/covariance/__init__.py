@@ -1,0 +1,1 @@
+"""The mean and the covariance of a rollout's features."""

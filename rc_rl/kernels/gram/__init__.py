@@ -1,1 +1,0 @@
-"""XᵀX of many stored rows of features."""

@@ -1,0 +1,97 @@
+"""The reservoir step of 16 copies of one loop in Numba, side by side with a SIMD lane for each.
+
+A small loop's passes in `cpu.py` are short, and its filters wait for each other. Here nothing
+waits. It serves only the plainest scheme, and gives the same bits.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from rc_rl.kernels.lanes import WIDTH, load, splat, store, to_double, to_single
+from rc_rl.kernels.reservoir.cpu_nodes import cosine
+from rc_rl.kernels.simd import UNCOUNTED, aligned, f32
+from rc_rl.kernels.squares import transpose
+
+
+@njit(**UNCOUNTED)
+def are_plain(first: int, given: Any, state: Any, delay: int) -> bool:
+    """Whether 16 rows have equal cos² loops in step, with one held sub-step, no DAC or noise."""
+    _, active, continuing, _, washout, coefficients, tables, _ = given
+    substeps, _, elapsed, _, _, states = state
+    own = coefficients[first]
+    plain = tables.shape[1] == 1 and own[2] == own[8] == own[11] == 0
+    plain &= min(delay + 1, states.shape[1]) >= WIDTH
+    for b in range(first, first + WIDTH):
+        plain &= active[b] and substeps[b] == 1 and elapsed[b] == elapsed[first]
+        plain &= washout[b] == 0 or continuing[b]
+        for k in range(len(own)):
+            plain &= coefficients[b, k] == own[k]
+    return plain
+
+
+@njit(**UNCOUNTED)
+def side_by_side(
+    first: int,
+    mask: np.ndarray,
+    given: Any,
+    state: Any,
+    length: int,
+    room: np.ndarray,
+    both: np.ndarray,
+) -> None:
+    """One period. `room`, for the inputs, the ring and the states, and `both` are scratch."""
+    rows, (columns, nodes) = slice(first, first + WIDTH), mask.shape
+    inputs, coefficients = given[0][rows], given[5][first]
+    elapsed, rings, filters, states = state[2][rows], state[3][rows], state[4][rows], state[5][rows]
+    mu, bias, _, _, kappa, two_phi, gain, low_rate, _, high_rate = coefficients[:10]
+    drive_gain, phase_shift, level = coefficients[14:17]
+    values = aligned(room)
+    ring = values[columns * WIDTH :]
+    x = ring[length * WIDTH :]
+
+    for lane in range(WIDTH):
+        for k in range(columns):
+            values[k * WIDTH + lane] = inputs[lane, k] if k < columns - 1 else bias
+        both[0, lane], both[1, lane] = filters[lane, 0] - level, filters[lane, 1] - level
+    for start in range(0, length, WIDTH):
+        at = min(start, length - WIDTH)
+        transpose(rings, at, rings.shape[1], ring, at * WIDTH, WIDTH)
+
+    for node in range(nodes):
+        u = splat(f32(0))
+        for k in range(columns):
+            u = u + load(values, k * WIDTH) * mask[k, node]  # Eq. 1
+        store(x, node * WIDTH, drive_gain * (mu * u) + phase_shift)
+
+    low, high, done = load(both, 0), load(both, WIDTH), 0
+    while done < nodes:  # a block needs only known history, and does not go round the ring
+        slot = (elapsed[0] + done) % length
+        count = min(nodes - done, length - 1, length - slot)
+        block = x[done * WIDTH :]
+        for j in range(count):
+            delayed = load(ring, (slot + j + 1 if slot + j + 1 < length else 0) * WIDTH)
+            store(block, j * WIDTH, cosine(kappa * delayed + load(block, j * WIDTH), two_phi, gain))
+        for j in range(count):
+            end = load(block, j * WIDTH)
+            low = (1.0 - low_rate) * low + to_double(low_rate * end)
+            high = (1.0 - high_rate) * high + to_double(high_rate * end)
+            store(ring, (slot + j) * WIDTH, to_single(low - high))
+            store(block, j * WIDTH, to_single(low - high))
+        done += count
+
+    store(both, 0, low)
+    store(both, WIDTH, high)
+    for lane in range(WIDTH):
+        filters[lane, 0], filters[lane, 1] = both[0, lane] + level, both[1, lane] + level
+        elapsed[lane] += nodes
+    _to_rows(ring, length, rings)
+    _to_rows(x, nodes, states)
+
+
+@njit(inline="always")
+def _to_rows(columns: np.ndarray, count: int, rows: np.ndarray) -> None:
+    for start in range(0, count, WIDTH):
+        at = min(start, count - WIDTH)
+        transpose(columns, at * WIDTH, WIDTH, rows, at, rows.shape[1])
