@@ -35,6 +35,7 @@ OUTPUT = {  # an argument that each kernel writes
     "cholesky": 2,
     "critic": 9,
     "rollout": 0,
+    "traces": 0,
 }
 OF_A_FIT = {"project", "accumulate", "covariance", "cholesky", "critic", "rollout"}
 
@@ -57,7 +58,9 @@ def spoil(monkeypatch, operation, device):
 def test_a_broken_kernel_is_refused(operation, device, refusal, monkeypatch):
     spoil(monkeypatch, operation, device)
     fitting = ["experiment=general", "agent.rollout=50", "steps=2000"]
-    message = refusal(*RUN, *(fitting if operation in OF_A_FIT else []), f"device={device}")
+    words = [*RUN, *(fitting if operation in OF_A_FIT else [])]
+    words = ["train", "experiment=maze", RUN[-1]] if operation == "traces" else words
+    message = refusal(*words, f"device={device}")
     assert f"kernel `{operation}` disagrees" in message
     assert "rc-rl doctor" in message
     assert not rc_rl.load("run").played.any()
@@ -87,7 +90,7 @@ def test_sound_kernels_pass_their_cases(fast, changes):
         population = Population([preset(changes=changes | {"agent.batch_size": 3})], [0])
     population.use_launcher(launcher := ProvingLauncher(backend))
     step_once(population)
-    assert launcher.proven >= set(CASES) - {"detector"} - OF_A_FIT
+    assert launcher.proven >= set(CASES) - {"detector", "traces"} - OF_A_FIT
 
 
 @pytest.mark.parametrize("experiment", ["cartpole", "cartpole_no_velocity", "maze", "maze_paper"])

@@ -20,7 +20,7 @@ from rc_rl.agents.maze import (
 from rc_rl.config import Quantity, per_agent
 from rc_rl.envs import TaskSpec
 from rc_rl.envs.maze.rules import MAX_STEPS
-from rc_rl.state import column, constant
+from rc_rl.state import column, constant, large_zeros
 
 PERIODS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48)
 TIMES = MAX_STEPS + 1
@@ -99,8 +99,8 @@ class ActorCritic(MazeLearner):
         self.likeness, self.first_time = shared_tables(kinds, lambda kind: likeness(*kind))
         self.first_context = constant(CONTEXTS * torch.arange(agents))
 
-        self.actor_weights = torch.zeros(agents, CONTEXTS, ACTIONS, TIMES)
-        self.critic_weights = torch.zeros(agents, CONTEXTS, 1, TIMES)
+        self.actor_weights = large_zeros((agents, CONTEXTS, ACTIONS, TIMES), "float32")
+        self.critic_weights = large_zeros((agents, CONTEXTS, 1, TIMES), "float32")
         # For each time of this trial: its trace, and the flat index of each weight that it trains.
         self.trace = torch.zeros(agents, TIMES)
         self.critic_places = self.first_context[:, None] * TIMES + torch.arange(TIMES)
@@ -117,7 +117,7 @@ class ActorCritic(MazeLearner):
             (self.actor_weights, self.actor_places, self.eta),
             (self.critic_weights, self.critic_places, self.eta_critic),
         ):
-            weights.view(-1).index_add_(0, places.view(-1), (self.trace * (error * rate)).view(-1))
+            self.launch("traces", weights.view(-1), places, self.trace, error * rate)
 
         torch.add(
             self._read(self.critic_weights, context, times), self.optimism, out=self.prediction

@@ -174,6 +174,11 @@ def _rollout(*real: Any) -> list[Any]:
     ]
 
 
+def _traces(*real: Any) -> list[Any]:
+    places = torch.arange(AGENTS * RING).view(AGENTS, RING) * 7 % 50
+    return [_eighths(50), places, _eighths(AGENTS, RING), _floats([0.5], [0], [-2], [1])]
+
+
 def _explore(values: Tensor, *real: Any) -> list[Any]:
     values = _eighths(AGENTS, values.shape[1])
     values[2], values[3, 0] = 0, torch.nan
@@ -208,6 +213,7 @@ CASES: dict[str, Callable[..., list[Any]]] = {
     "cholesky": _cholesky,
     "critic": _critic,
     "rollout": _rollout,
+    "traces": _traces,
     "explore": _explore,
     "record": _record,
 }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from rc_rl.kernels.lanes import floor
+from rc_rl.kernels.lanes import WIDTH, floor
 from rc_rl.kernels.taped import with_binding
 
 f32 = np.float32
@@ -33,10 +33,12 @@ def on_tensors(compiled: Callable[..., None]) -> Callable[..., None]:
     return with_binding(bind)
 
 
-@njit(inline="always")
-def aligned(room: np.ndarray) -> np.ndarray:
-    """From the first cache line on, so that no load of lanes spans two. It loses up to 60 bytes."""
-    return room[-np.int64(room.ctypes.data) % 64 // room.itemsize :]
+@njit(**FUSED)
+def aligned_rows(rows: int, size: int) -> np.ndarray:
+    """float32 scratch that begins on a cache line, so that no load of lanes spans two."""
+    room = np.empty(rows * size + WIDTH, f32)
+    first = -np.int64(room.ctypes.data) % 64 // 4
+    return room[first : first + rows * size].reshape(rows, size)
 
 
 @njit(inline="always")
@@ -45,25 +47,10 @@ def sine(angle: Any) -> Any:
     turns = floor(angle * f32(1 / math.pi) + f32(0.5))
     rest = angle - turns * f32(3.140625) - turns * f32(math.pi - 3.140625)
     odd = turns - f32(2) * floor(turns * f32(0.5))
-    return sine_near_zero(rest) * (f32(1) - f32(2) * odd)
-
-
-@njit(inline="always")
-def sine_near_zero(angle: Any) -> Any:
-    """The Taylor series to degree 11, for ±π/2."""
-    square = angle * angle
+    square = rest * rest  # the Taylor series, to degree 11
     series = f32(1 / 362880) - square * f32(1 / 39916800)
     series = f32(1 / 120) - square * (f32(1 / 5040) - square * series)
-    return angle - angle * square * (f32(1 / 6) - square * series)
-
-
-@njit(inline="always")
-def cosine_near_zero(angle: Any) -> Any:
-    """The Taylor series to degree 12, for ±π/2."""
-    square = angle * angle
-    series = f32(1 / 40320) - square * (f32(1 / 3628800) - square * f32(1 / 479001600))
-    series = f32(1 / 24) - square * (f32(1 / 720) - square * series)
-    return f32(1) - square * (f32(1 / 2) - square * series)
+    return (rest - rest * square * (f32(1 / 6) - square * series)) * (f32(1) - f32(2) * odd)
 
 
 @njit(inline="always")

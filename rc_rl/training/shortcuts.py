@@ -56,10 +56,6 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
             return partial(source.take, index, None, out)
         case "index_select", source, 0, index:
             return partial(source.take, index, 0, out)
-        case "index_copy_", _, 1, index, values:
-            return partial(out.__setitem__, (slice(None), index), values)
-        case "index_add_", _, 0, index, values if out.ndim == 1:
-            return partial(np.add.at, out, index, values)
         case "any", source, int(axis) if source.dtype == bool:
             across = (given := np.moveaxis(source, axis, 0)).copy()
             return _all(

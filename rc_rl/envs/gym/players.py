@@ -49,7 +49,7 @@ class Player:
         self._seed_globals()
         self.env = make(settings, **options)
         self.their_action = action_converter(self.env.action_space)
-        self.flatten = Observations(self.env.observation_space).flatten
+        self.flatten = Observations(self.env.observation_space).as_row
 
     def _seed_globals(self) -> None:
         """Agents share those generators, so each step seeds them anew."""

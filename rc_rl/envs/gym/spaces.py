@@ -48,6 +48,13 @@ class Observations:
         ]
         self.one_hot = np.repeat(codes, [len(box.low) for box in boxes])
 
+    def as_row(self, observation: Any) -> np.ndarray:
+        """Flat, in any type, for copying into a table. Most observations are so already."""
+        is_flat = self._is_one_box and type(observation) is np.ndarray and observation.ndim == 1
+        return (
+            observation if is_flat and len(observation) == self.size else self.flatten(observation)
+        )
+
     def flatten(self, observation: Any) -> np.ndarray:
         if self._is_one_box:
             flat = np.asarray(observation, float).ravel()

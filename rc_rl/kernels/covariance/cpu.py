@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from rc_rl.kernels.lanes import WIDTH, load, store
-from rc_rl.kernels.simd import FUSED, UNCOUNTED, aligned, f32, on_tensors
+from rc_rl.kernels.simd import FUSED, UNCOUNTED, aligned_rows, f32, on_tensors
 from rc_rl.kernels.squares import add_products
 
 BLOCK = 256  # rows, of which two strips of 16 columns stay in the L1 cache
@@ -14,9 +14,8 @@ BLOCK = 256  # rows, of which two strips of 16 columns stay in the L1 cache
 def _tile(rows: np.ndarray, played: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> None:
     size = rows.shape[2]
     assert size % WIDTH == 0
-    room = aligned(np.empty(size * (BLOCK + 1 + size) + WIDTH, f32))
-    products = room[: size * size].reshape(size, size)
-    strips = room[size * size :][: size * (BLOCK + 1)].reshape(-1, BLOCK + 1, WIDTH)
+    products = aligned_rows(size, size)
+    strips = aligned_rows(size, BLOCK + 1).reshape(-1, BLOCK + 1, WIDTH)
     for t in range(len(rows)):
         count = max(played[t].sum(), 1)
         _add_rows(rows[t], played[t], mean[t, 0])

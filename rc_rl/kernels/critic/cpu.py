@@ -8,7 +8,7 @@ from numba import njit
 from rc_rl.kernels.cholesky.cpu import solve
 from rc_rl.kernels.critic import PASSES, RATE, ROUNDING
 from rc_rl.kernels.lanes import WIDTH, add_up, load, prefetch, splat, store
-from rc_rl.kernels.simd import FUSED, UNCOUNTED, aligned, f32, on_tensors
+from rc_rl.kernels.simd import FUSED, UNCOUNTED, aligned_rows, f32, on_tensors
 
 AHEAD = 8  # rows
 
@@ -30,8 +30,8 @@ def _tile(
 ) -> None:
     _, samples, size = rows.shape
     assert size % WIDTH == 0 and copies % 4 == 0
-    room, values = aligned(np.empty(2 * size + WIDTH, f32)), np.empty(samples)
-    rounded, sums = room[:size], room[size : 2 * size]
+    room, values = aligned_rows(2, size), np.empty(samples)
+    rounded, sums = room[0], room[1]
     for t in range(len(rows)):
         given, found = (begins[t], reward[t], discount[t], decay[t, 0], copies), advantages[t]
         for passes_left in range(PASSES, -1, -1):

@@ -1,7 +1,7 @@
-"""The reservoir step of 16 copies of one loop in Numba, side by side with a SIMD lane for each.
+"""One period of 16 copies of a loop in Numba, side by side with a SIMD lane for each.
 
-A small loop's passes in `cpu.py` are short, and its filters wait for each other. Here nothing
-waits. It serves only the plainest scheme, and gives the same bits.
+It is `cpu_held.py`'s scheme. There the passes of a small loop are short, and each node's filters
+wait for the node before.
 """
 
 from typing import Any
@@ -10,18 +10,19 @@ import numpy as np
 from numba import njit
 
 from rc_rl.kernels.lanes import WIDTH, load, splat, store, to_double, to_single
+from rc_rl.kernels.reservoir import cpu_held
 from rc_rl.kernels.reservoir.cpu_nodes import cosine
-from rc_rl.kernels.simd import UNCOUNTED, aligned, f32
+from rc_rl.kernels.simd import UNCOUNTED, f32
 from rc_rl.kernels.squares import transpose
 
 
 @njit(**UNCOUNTED)
-def are_plain(first: int, given: Any, state: Any, delay: int) -> bool:
-    """Whether 16 rows have equal cos² loops in step, with one held sub-step, no DAC or noise."""
+def fit(first: int, given: Any, state: Any, delay: int) -> bool:
+    """Whether 16 rows have equal cos² loops in step, that `cpu_held` could take, with no DAC."""
     _, active, continuing, _, washout, coefficients, tables, _ = given
     substeps, _, elapsed, _, _, states = state
     own = coefficients[first]
-    plain = tables.shape[1] == 1 and own[2] == own[8] == own[11] == 0
+    plain = tables.shape[1] == 1 and cpu_held.fits(own) and own[2] == 0
     plain &= min(delay + 1, states.shape[1]) >= WIDTH
     for b in range(first, first + WIDTH):
         plain &= active[b] and substeps[b] == 1 and elapsed[b] == elapsed[first]
@@ -32,29 +33,19 @@ def are_plain(first: int, given: Any, state: Any, delay: int) -> bool:
 
 
 @njit(**UNCOUNTED)
-def side_by_side(
-    first: int,
-    mask: np.ndarray,
-    given: Any,
-    state: Any,
-    length: int,
-    room: np.ndarray,
-    both: np.ndarray,
-) -> None:
-    """One period. `room`, for the inputs, the ring and the states, and `both` are scratch."""
+def period(first: int, mask: np.ndarray, given: Any, state: Any, length: int, scratch: Any) -> None:
+    """Of the 16 rows from `first` on, whose rings have this `length`."""
     rows, (columns, nodes) = slice(first, first + WIDTH), mask.shape
     inputs, coefficients = given[0][rows], given[5][first]
     elapsed, rings, filters, states = state[2][rows], state[3][rows], state[4][rows], state[5][rows]
     mu, bias, _, _, kappa, two_phi, gain, low_rate, _, high_rate = coefficients[:10]
     drive_gain, phase_shift, level = coefficients[14:17]
-    values = aligned(room)
-    ring = values[columns * WIDTH :]
-    x = ring[length * WIDTH :]
+    values, ring, x, both = scratch[0], scratch[1], scratch[2], scratch[3].view(np.float64)
 
     for lane in range(WIDTH):
         for k in range(columns):
             values[k * WIDTH + lane] = inputs[lane, k] if k < columns - 1 else bias
-        both[0, lane], both[1, lane] = filters[lane, 0] - level, filters[lane, 1] - level
+        both[lane], both[WIDTH + lane] = filters[lane, 0] - level, filters[lane, 1] - level
     for start in range(0, length, WIDTH):
         at = min(start, length - WIDTH)
         transpose(rings, at, rings.shape[1], ring, at * WIDTH, WIDTH)
@@ -84,7 +75,7 @@ def side_by_side(
     store(both, 0, low)
     store(both, WIDTH, high)
     for lane in range(WIDTH):
-        filters[lane, 0], filters[lane, 1] = both[0, lane] + level, both[1, lane] + level
+        filters[lane, 0], filters[lane, 1] = both[lane] + level, both[WIDTH + lane] + level
         elapsed[lane] += nodes
     _to_rows(ring, length, rings)
     _to_rows(x, nodes, states)
