@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from support import preset
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.config import RunSettings
 from rc_rl.kernels import Launcher
+from rc_rl.kernels.cases import CASES
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys, uniform
 from rc_rl.reservoirs import FunctionReservoir
+from rc_rl.training.population import Population
 from rc_rl.training.record import Record
+from rc_rl.training.stepper import chunks, computing_on
 
 NAN = float("nan")
 
@@ -57,6 +61,7 @@ def test_streams_are_uniform_and_unrelated():
         (37, 36, 5, [4, 1, 9]),
         (33, 80, 2, [2, 1, 1]),
         (131, 131, 1, [1, 9, 1]),
+        (40, 39, 1, [16, 43, 15]),
     ],
 )
 def test_reservoir(fast, nodes, delay, inputs, substeps):
@@ -205,37 +210,61 @@ def test_the_products_of_a_fit(fast, rows, size, vectors, dtype):
     x = torch.randn(2, rows, size).to(dtype)
     weights, factors = torch.randn(2, vectors, size), torch.randn(2, vectors, rows).relu()
     cases = {"project": [x, weights, factors * NAN], "accumulate": [x, factors, weights * NAN]}
-    if size % 16 == 0:
-        written = torch.full((2, 1, size), NAN), torch.full((2, size, size), NAN).double()
-        cases["covariance"] = [x.float() + 3, torch.rand(2, rows) < 0.9, *written]
     for operation, arguments in cases.items():
         torch.testing.assert_close(*both(operation, fast, arguments), atol=1e-4, rtol=1e-5)
 
 
-@pytest.mark.parametrize("size", [16, 80])
-def test_cholesky(fast, size):
-    """The second matrix has no factor."""
-    torch.manual_seed(size)
-    x, ridge = torch.randn(2, 9, size).double(), torch.rand(2, size).double()
-    ridge[1, -1] = -100
-    arguments = [(x.mT @ x).tril(), ridge, torch.full((2, size, size), NAN).double()]
-    quick, plain = both("cholesky", fast, [*arguments, torch.tensor([True, False])])
-    torch.testing.assert_close(quick, plain)
-    assert quick[3].tolist() == [False, True]
-    torch.testing.assert_close(quick[2][0].T @ quick[2][0], x[0].T @ x[0] + ridge[0].diag())
+@pytest.mark.parametrize(
+    ("task", "changes"),
+    [
+        ("CartPole-v1", {"agent.copies": 5}),
+        ("Pendulum-v1", {"reservoir.nonlinear.nodes": 7, "agent.novelty_until": 0.5}),
+        ("probes:Switches-v0", {}),
+    ],
+)
+def test_natural(fast, task, changes):
+    """Each update of a real run, up to its end, where some copies have finished.
+
+    The damping is strong, since a weight's rounding error grows as its inverse.
+    """
+    compared = []
+
+    class Comparing(Launcher):
+        def run(self, operation, arguments):
+            if operation == "natural":
+                compared.append(both(operation, fast, arguments))
+            super().run(operation, arguments)
+
+    changes = changes | {"agent.actor_damping": 0.2, "agent.critic_damping": 0.1}
+    config = preset("general", {"env.id": task, "agent.rollout": 50, "steps": 2300} | changes)
+    with computing_on(torch.device("cpu"), 2):
+        population = Population([config] * 2, [0, 1])
+        population.use_launcher(Comparing())
+        list(chunks(population))
+    assert len(compared) >= 2
+    for quick, plain in compared:
+        for found, expected in zip(quick, plain, strict=True):
+            scale = float(expected.abs().max()) if expected.numel() else 0
+            torch.testing.assert_close(found, expected, rtol=0, atol=1e-3 * scale)
 
 
-@pytest.mark.parametrize(("steps", "copies", "size"), [(1, 4, 16), (37, 8, 48)])
-def test_critic(fast, steps, copies, size):
-    torch.manual_seed(steps)
-    count, double = steps * copies, torch.float64
-    begins = (torch.rand(2, count) < 0.9) & (torch.arange(count) < count - copies)
-    factor = torch.randn(2, size, size, dtype=double).triu(1) / size + torch.eye(size)
-    arguments = [torch.randn(2, count, size), factor, torch.tensor([count, count - 1]), begins]
-    for shape in (count,), (count,), (1,), (1, size), (1,):
-        arguments.append(torch.rand(2, *shape, dtype=double))
-    arguments += [torch.full((2, count), NAN).double(), torch.full((2, 1), NAN).double(), copies]
-    torch.testing.assert_close(*both("critic", fast, arguments), atol=1e-5, rtol=1e-5)
+def test_a_covariance_that_rounding_has_spoilt_gets_more_damping(fast):
+    case = CASES["natural"](*[None] * 5, [2])
+    case[0][..., 5] = case[0][..., 4]
+    case[3][:, 2:4] = 1e-5
+    case[11][1, 4:6, 4:6] = torch.tensor([[1, 0], [1.0001, 1]])
+    quick, plain = both("natural", fast, case)
+    assert plain[15].isfinite().all()
+    torch.testing.assert_close(quick[15], plain[15], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("agents", [1, 131])
+def test_traces(fast, agents):
+    torch.manual_seed(agents)
+    places = torch.randperm(agents * 20)[: agents * 7].view(agents, 7)
+    arguments = [torch.randn(agents * 20), places, torch.randn(agents, 7).relu()]
+    quick, plain = both("traces", fast, [*arguments, torch.randn(agents, 1)])
+    assert torch.equal(quick[0], plain[0])
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.float32])

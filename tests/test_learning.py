@@ -7,8 +7,8 @@ import pytest
 import torch
 from support import SMALL, preset, step_once, trained
 
-from rc_rl.agents import tiles
 from rc_rl.agents.gram import Grams
+from rc_rl.kernels import tiles
 from rc_rl.results.measures import solved_at
 from rc_rl.training.population import Population
 

@@ -8,26 +8,22 @@ from scipy.spatial.distance import cdist
 from support import BRIEF, fingerprint, preset, trained
 from torch.distributions import Categorical, kl_divergence
 
-from rc_rl.agents import tiles
-from rc_rl.agents.natural.policies import LOGIT_COST, Gaussian, Softmax
-from rc_rl.agents.natural.regression import Regression, Statistics
-from rc_rl.agents.natural.rollout import Samples
+from rc_rl.agents.natural import policies
 from rc_rl.agents.natural.settings import NaturalSettings
 from rc_rl.envs import Continuous, MultiDiscrete
-from rc_rl.kernels import Launcher
+from rc_rl.kernels import tiles
+from rc_rl.kernels.natural import LOGIT_COST, cpu, reference
+from rc_rl.kernels.natural.policies import Softmax
+from rc_rl.kernels.natural.regression import Regression
+from rc_rl.kernels.natural.samples import Samples
 from rc_rl.reservoirs.delay.loop import DelayLoop
 
-FIRST = torch.tensor([0])
 QUICK = {"steps": 30_000, "agent.rollout": 50, "reservoir.nodes": 16}
 
 
-def samples_with(played, features=None, copies=8):
-    return Samples(features, None, played, played, None, None, played / played.sum(), copies)
-
-
-def regression(statistics, features, played, constant):
-    samples = samples_with(played, torch.tensor(features))
-    return Regression(Launcher(), statistics, FIRST, samples, constant)
+def samples_with(last):
+    """From [T, steps, copies]. All are played."""
+    return Samples(torch.stack([last, last | True, last, last], 3).float())
 
 
 def final_returns(population, count=200):
@@ -35,46 +31,35 @@ def final_returns(population, count=200):
     return np.array([own[n - count : n].mean() for own, n in zip(returns, played, strict=True)])
 
 
-def test_advantages_are_discounted_sums_and_the_critic_finds_the_true_values():
-    """A walk along four states in a row pays 1 for each step. Its features are a one-hot code."""
-    states = (np.arange(40)[:, None] + np.arange(8)).ravel() % 4
-    features = np.zeros((1, 320, 16), np.float32)
-    features[0, np.arange(320), states], features[..., 4] = 1, 1
-    x = regression(Statistics(1, 16), features, torch.ones(1, 320, dtype=torch.bool), 4)
-    x.samples.begins[0] = torch.tensor((states < 3) & (np.arange(320) < 312))
-    reward, discount = torch.ones(1, 320).double(), torch.tensor(0.9 * (states != 2))[None]
-    critic, decay = torch.zeros(1, 1, 16).double(), torch.tensor([[0.5]]).double()
-
-    frozen = 1e9 * torch.eye(16).double()[None]  # so V is the same everywhere
-    advantages, _ = x.fit_critic(critic, frozen, reward, discount, decay)
-    value = critic[0, 0, 4]
-    errors = (reward + discount * value - value).view(40, 8) * x.samples.begins.view(40, 8)
-    for t in reversed(range(39)):
-        errors[t] += 0.5 * x.samples.begins.view(40, 8)[t] * errors[t + 1]
-    begins = x.samples.begins[0]
-    np.testing.assert_allclose(advantages[0, begins], stats.zscore(errors.ravel()[begins]))
-
-    for _ in range(30):
-        _, td_error = x.fit_critic(critic, x.factor(x.recent, 1e-3), reward, discount, decay)
-    np.testing.assert_allclose(x.outputs(critic)[0, 0, :3], [2.71, 1.9, 1], atol=1e-4)
-    assert td_error < 1e-4
+def test_advantages_are_discounted_sums_within_each_episode():
+    torch.manual_seed(0)
+    last = torch.rand(2, 37, 3) < 0.1
+    last[:, -1] = True
+    errors, decay = torch.randn(2, 37, 3).double() * ~last, torch.tensor([[0.9], [0.3]]).double()
+    expected = errors.clone()
+    for t in reversed(range(36)):
+        expected[:, t] += decay * ~last[:, t] * expected[:, t + 1]
+    found = samples_with(last).discounted_sums(errors.flatten(1), decay)
+    torch.testing.assert_close(found, expected.flatten(1))
 
 
 def test_the_fit_is_a_ridge_regression_and_rarity_a_mahalanobis_distance():
     """With features far from 0, and rows that were not played."""
-    rng, size, statistics = np.random.default_rng(0), 112, Statistics(1, 112)
+    rng, size = np.random.default_rng(0), 112
+    statistics = torch.tensor([0]), torch.zeros(1, size).double()
+    statistics += torch.zeros(2, 1, size, size).double().unbind()
     batches = (rng.normal(size=(2, 400, size)) + np.reshape([5, 6], (2, 1, 1))).astype(np.float32)
     batches[..., 7], played = 1, torch.arange(400)[None] < 350
     targets = torch.tensor(rng.normal(3, size=(1, 2, 400))) * played
 
-    x = regression(statistics, batches[:1], played, constant=7)
+    x = Regression(torch.tensor(batches[:1]), played, 7, *statistics)
     found = x.outputs(x.fit(x.factor(x.recent, 0.3), targets))[0, :, :350]
     a, y = np.delete(batches[0, :350], 7, 1).astype(float), targets[0, :, :350].numpy().T
     a = stats.zscore(a)
     slopes = np.linalg.solve(a.T @ a / 350 + 0.3 * np.eye(size - 1), a.T @ y / 350)
     np.testing.assert_allclose(found.T, a @ slopes + y.mean(0), atol=1e-3)
 
-    x = regression(statistics, batches[1:], played, constant=7)
+    x = Regression(torch.tensor(batches[1:]), played, 7, *statistics)
     every = np.delete(batches[:, :350].reshape(700, size), 7, 1).astype(float)
     inverse = np.linalg.inv(np.cov(every.T, bias=True))
     expected = cdist(every[350:], every.mean(0)[None], "mahalanobis", VI=inverse)[:, 0]
@@ -84,8 +69,8 @@ def test_the_fit_is_a_ridge_regression_and_rarity_a_mahalanobis_distance():
 
 def test_the_softmax_agrees_with_torchs_distributions():
     torch.manual_seed(0)
-    counts, settings = [2, 4, 3], NaturalSettings(entropy_start=0.8)
-    policy = Softmax(MultiDiscrete(counts), [settings])
+    counts = [2, 4, 3]
+    policy = Softmax(torch.tensor(counts))
 
     def parts(logits):
         return [Categorical(logits=part.T) for part in logits[0].split(counts)]
@@ -102,13 +87,13 @@ def test_the_softmax_agrees_with_torchs_distributions():
     found = policy.divergence(logits.double(), change) - LOGIT_COST * change.square().sum(1) / 2
     torch.testing.assert_close(found[0], exact, rtol=0.01, atol=0)
 
-    everywhere = samples_with(torch.ones(1, 50, dtype=torch.bool))
-    factor = policy.anneal(FIRST, logits, everywhere, torch.zeros(1))
+    everywhere = samples_with(torch.zeros(1, 50, 1, dtype=torch.bool))
+    factor = policy.shrink(logits, everywhere, torch.tensor([[0.8]]))
     entropy = sum(part.entropy() for part in parts(logits * factor)).mean()
     assert factor < 1
     assert entropy == pytest.approx(0.8 * np.log(24), rel=0.01)
 
-    one = logits[0, :, 0]
+    one, policy = logits[0, :, 0], policies.Softmax(MultiDiscrete(counts), 1)
     drawn, _ = policy.sample(one.expand(20_000, 9), policy.noise(torch.rand(20_000, 9)))
     chances = one[2:6].double().softmax(0)
     assert stats.chisquare(drawn[:, 1].bincount(), 20_000 * chances).pvalue > 0.001
@@ -117,9 +102,9 @@ def test_the_softmax_agrees_with_torchs_distributions():
 def test_gaussian_actions_have_their_deviation_and_keep_to_their_bounds():
     torch.manual_seed(0)
     space = Continuous([10, -np.inf, 5], [14, np.inf, np.inf])
-    policy = Gaussian(space, [NaturalSettings(deviation_start=0.1)])
+    policy = policies.Gaussian(space, [NaturalSettings(deviation_start=0.1)])
     noise = policy.noise(torch.rand(5000, 6))
-    actions, _ = policy.sample(policy.first_outputs.expand(5000, 3), noise)
+    actions, _ = policy.sample(policy.ranges[0].expand(5000, 3), noise)
     for own, normal in zip(actions.T, [(12, 0.2), (0, 0.1), (6, 0.1)], strict=True):
         assert stats.kstest(own, "norm", normal).pvalue > 0.001
     assert policy.best(torch.tensor([[99, -99, torch.nan]])).tolist() == [[14, -99, 5]]
@@ -170,6 +155,7 @@ def test_a_tile_gives_an_agent_the_same_update_in_any_slot(task, device, monkeyp
     """This is how a GPU updates. Its novelty has run out while its neighbours' has not."""
     config = preset("general", BRIEF | {"env.id": task})
     alone = trained(config, [5], device).learner.weights[0]
+    monkeypatch.setattr(cpu, "run", reference.run)
     monkeypatch.setattr(tiles, "MAX_TILE", 3)
     monkeypatch.setattr(tiles, "for_agents", tiles.in_tiles)
     other = config.changed({"agent.novelty_until": 1.0})

@@ -31,13 +31,15 @@ OUTPUT = {  # an argument that each kernel writes
     "record": 5,
     "project": 2,
     "accumulate": 2,
-    "covariance": 3,
-    "cholesky": 2,
-    "critic": 9,
+    "natural": 15,
     "rollout": 0,
     "traces": 0,
 }
-OF_A_FIT = {"project", "accumulate", "covariance", "cholesky", "critic", "rollout"}
+USERS = {  # of the kernels that the default does not use
+    ("project", "accumulate"): [*RUN, "agent.learner=least_squares", "agent.fit_interval=50"],
+    ("natural", "rollout"): [*RUN, "experiment=general", "agent.rollout=50", "steps=2000"],
+    ("traces",): ["train", "experiment=maze", RUN[-1]],
+}
 
 
 def spoil(monkeypatch, operation, device):
@@ -57,9 +59,7 @@ def spoil(monkeypatch, operation, device):
 @pytest.mark.parametrize("operation", CASES)
 def test_a_broken_kernel_is_refused(operation, device, refusal, monkeypatch):
     spoil(monkeypatch, operation, device)
-    fitting = ["experiment=general", "agent.rollout=50", "steps=2000"]
-    words = [*RUN, *(fitting if operation in OF_A_FIT else [])]
-    words = ["train", "experiment=maze", RUN[-1]] if operation == "traces" else words
+    words = next((words for kernels, words in USERS.items() if operation in kernels), RUN)
     message = refusal(*words, f"device={device}")
     assert f"kernel `{operation}` disagrees" in message
     assert "rc-rl doctor" in message
@@ -90,7 +90,7 @@ def test_sound_kernels_pass_their_cases(fast, changes):
         population = Population([preset(changes=changes | {"agent.batch_size": 3})], [0])
     population.use_launcher(launcher := ProvingLauncher(backend))
     step_once(population)
-    assert launcher.proven >= set(CASES) - {"detector", "traces"} - OF_A_FIT
+    assert launcher.proven >= set(CASES).difference(["detector"], *USERS)
 
 
 @pytest.mark.parametrize("experiment", ["cartpole", "cartpole_no_velocity", "maze", "maze_paper"])

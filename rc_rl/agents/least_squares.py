@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rc_rl.agents import tiles
 from rc_rl.agents.base import Experience, horizon
 from rc_rl.agents.gram import ROWS_AT_ONCE, Grams
 from rc_rl.agents.readout import ReadoutLearner, ReadoutSettings
@@ -16,6 +15,7 @@ from rc_rl.config import per_agent, structural
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
+from rc_rl.kernels import tiles
 from rc_rl.state import column, constant
 
 JITTER = 1e-6  # of the mean diagonal: it steadies a singular system, and moves no solution
@@ -124,7 +124,6 @@ class LeastSquares(ReadoutLearner):
         x[:, :rows, :size] = stored.index_select(0, agents)
         return x
 
-    @torch.inference_mode()
     def _fit(
         self, steps: int, are_ready: bool, agents: Tensor, alignment: int
     ) -> tuple[Tensor, Tensor]:
@@ -148,8 +147,9 @@ class LeastSquares(ReadoutLearner):
         highest = reward.amax(1).clamp(min=0)[:, None, None] * for_ever
 
         before = weights = torch.constant_pad_nd(self.weights[agents], (0, x.shape[2] - size))
+        values, sums = weights.new_empty(taken.shape), weights.new_empty(weights.shape)
         for _ in range(self.settings.fit_iterations):
-            values = tiles.project(self.launch, x, weights)  # [T, A, rows]
+            self.launch("project", x, weights.contiguous(), values)
             possible = values.clamp(lowest, highest)
             best = target = possible.amax(1)
             for _ in range(self.settings.return_steps):
@@ -157,7 +157,7 @@ class LeastSquares(ReadoutLearner):
                 target = torch.where(begins, reward + discount * following, best)
             # Advantage learning (Baird, 1993): widen the gap between an action and the best.
             errors = (target[:, None] - gap * (best[:, None] - possible) - values) * taken
-            sums = tiles.accumulate(self.launch, x, errors)
+            self.launch("accumulate", x, errors.contiguous(), sums)
             gradient = sums - ridge * weights - damping * (weights - before)
             change = torch.cholesky_solve(gradient.double()[..., None], factor)[..., 0]
             weights = weights + torch.where(solvable[..., None], change.float(), 0)

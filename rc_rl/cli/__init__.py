@@ -4,6 +4,7 @@ import gc
 import importlib
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 from rc_rl.errors import Interrupted, UserError
@@ -27,29 +28,36 @@ USAGE = "\n".join(
         "\n`rc-rl COMMAND --help` says more.",
     ]
 )
-# Imports make a million objects that last. Looking for garbage every 700 would cost half a second.
-YOUNG_OBJECTS = 100_000
 
 
 def main() -> NoReturn:
-    gc.set_threshold(YOUNG_OBJECTS)
-    sys.exit(run(sys.argv[1:]))
+    # The imports make a million objects that last. Searching those for garbage, while they are
+    # made and again at the exit, would take over a second.
+    gc.disable()
+    sys.exit(run(sys.argv[1:], once_imported=_collect_only_newer_objects))
 
 
-def run(arguments: list[str]) -> int:
+def _collect_only_newer_objects() -> None:
+    gc.freeze()
+    gc.enable()
+
+
+def run(arguments: list[str], once_imported: Callable[[], object] = lambda: None) -> int:
     """Run a command line, and return its exit status."""
     with forgiving_output():
-        return _run(arguments)
+        return _run(arguments, once_imported)
 
 
-def _run(arguments: list[str]) -> int:
+def _run(arguments: list[str], once_imported: Callable[[], object]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(USAGE)
         return 0
     try:
         if arguments[0] not in COMMANDS:
             raise UserError(f"{arguments[0]} is not a command; choose from {', '.join(COMMANDS)}.")
-        importlib.import_module(f"rc_rl.cli.{arguments[0]}").main(arguments[1:])
+        command = importlib.import_module(f"rc_rl.cli.{arguments[0]}")
+        once_imported()
+        command.main(arguments[1:])
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

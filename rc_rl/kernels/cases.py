@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rc_rl.kernels.natural import Rates
 from rc_rl.kernels.reservoir import Coefficients
 from rc_rl.kernels.rollout import NOTES
 
@@ -139,29 +140,26 @@ def _accumulate(rows: Tensor, *real: Any) -> list[Any]:
     return [_rows(rows), _eighths(2, 3, 19), _eighths(2, 3, _rows(rows).shape[2])]
 
 
-def _covariance(rows: Tensor, *real: Any) -> list[Any]:
-    size = _rows(rows).shape[2]
+def _natural(*real: Any) -> list[Any]:
+    """Of three agents, one is at its first update, one no longer seeks novelty, and one rests."""
+    counts = torch.tensor([2, 3] if len(real[5]) else [], dtype=torch.int64)
+    features, notes = _eighths(3, 12, 8, 32) + 0.5, _eighths(3, 12, 8, NOTES + 5)
+    features[..., 28], features[..., 29:] = 1, 0
+    notes[..., 1], notes[..., 2:NOTES] = notes[..., 1] > -0.8, notes[..., 2:NOTES] > 0.8
+    if len(counts):
+        notes = notes[..., : NOTES + 2].clone()
+        notes[..., NOTES:] = (8 * notes[..., NOTES:]) % counts
+    rates = [Rates(0.9, 0.8, 0.1, 0.05, novelty, 0.01, 0.9) for novelty in (0.5, 0, 0.5)]
+    ranges = _floats([0, 1, 0, -1, 0], [0.25, 1, 2, 1, 0.125], [1, 1, 1, 1, 0])
+    covariance = torch.eye(32).repeat(3, 1, 1).double() / 4
     return [
-        _rows(rows),
-        _eighths(2, 19) > -0.75,
-        _eighths(2, 1, size),
-        _eighths(2, size, size).double(),
-    ]
-
-
-def _cholesky(*real: Any) -> list[Any]:
-    rows, ridge = _eighths(2, 19, 48).double(), torch.tensor([[1.0], [-1]]).repeat(1, 48).double()
-    return [(rows.mT @ rows).tril(), ridge, _eighths(2, 48, 48).double(), _flags("yn")]
-
-
-def _critic(*real: Any) -> list[Any]:
-    factor = (_eighths(2, 48, 48).triu(1) / 8 + 2 * torch.eye(48)).double()
-    begins = (_eighths(2, 20) > -0.75) & (torch.arange(20) < 16)
-    reward, discount, advantages = _eighths(3, 2, 20).double()
-    decay, level, td_error = _eighths(3, 2, 1).double()
-    return [
-        *(_eighths(2, 20, 48), factor, torch.tensor([20, 18]), begins, reward, discount, decay),
-        *(_eighths(2, 1, 48).double(), level, advantages, td_error, 4),
+        *(features, notes, torch.tensor([0, 1]), torch.tensor(rates, dtype=torch.float64)),
+        *(_keys()[:3], counts, ranges, torch.full((3, 5), 1 if len(counts) else 0.5).float()),
+        *(torch.tensor([0, 4, 4]), _eighths(3, 32).double(), covariance, covariance / 2),
+        *(_eighths(2, 3, 1, 32).double() / 8),
+        _eighths(3, 5, 32).double() / 8,
+        *(_eighths(2, 3, 5, 29) / 4),
+        _eighths(3, 2),
     ]
 
 
@@ -209,9 +207,7 @@ CASES: dict[str, Callable[..., list[Any]]] = {
     "readout": _readout,
     "project": _project,
     "accumulate": _accumulate,
-    "covariance": _covariance,
-    "cholesky": _cholesky,
-    "critic": _critic,
+    "natural": _natural,
     "rollout": _rollout,
     "traces": _traces,
     "explore": _explore,

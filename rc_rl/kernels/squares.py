@@ -74,9 +74,10 @@ def add_products(
             with cgutils.for_range(builder, arguments[5]) as loop:
                 start = element(right, arguments[4], loop.index, 0)
                 some = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
-                factors = element(left, arguments[3], loop.index, 0)
                 for row, total in enumerate(totals, first):
-                    factor = spread(builder, builder.load(builder.gep(factors, [WORD(row)])))
+                    factor = spread(
+                        builder, builder.load(element(left, arguments[3], loop.index, row))
+                    )
                     builder.store(
                         call(builder, "fmuladd", factor, some, builder.load(total)), total
                     )

@@ -8,30 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.agents import tiles
 from rc_rl.agents.base import Experience, Learner
 from rc_rl.agents.natural.policies import policy_for
-from rc_rl.agents.natural.regression import Regression, Statistics
-from rc_rl.agents.natural.rollout import Rollout, Samples, padded
 from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled
-from rc_rl.agents.tiles import Tile
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
+from rc_rl.kernels import tiles
+from rc_rl.kernels.natural import Rates, peak_bytes
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys, uniform
+from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.kernels.rollout import NOTES
-from rc_rl.state import column, constant
-
-MOMENTUM = 0.5
-AVERAGING = 0.1  # the newest actor's share in the weights that are kept
-PROBES, RARITY_DAMPING = 16, 1e-3
+from rc_rl.state import column, constant, large_zeros
 
 
 class NaturalActorCritic(Learner):
     """Policy and value are linear in the features, so each natural gradient is a ridge regression.
 
     `actor` explores and learns. `weights`, its running average, is the policy that is kept.
+    `rc_rl/kernels/natural/reference.py` holds the rule, and describes the buffers.
     """
 
     Settings: ClassVar[type[Any]] = NaturalSettings
@@ -47,31 +42,32 @@ class NaturalActorCritic(Learner):
     ) -> None:
         super().__init__(settings, seeds, features, spec)
         first, agents, width = settings[0], len(seeds), spec.action_space.width
-        size, _ = padded(features, first.copies)
-        self.update_bytes = _update_bytes(first, features, width)
+        size, copies = _padded(features, first.copies)
         self.distribution = policy_for(spec.action_space, settings)
-        choices = self.distribution.choices
-        self.rollout = Rollout(agents, first.copies, first.rollout, features, choices)
-        self.statistics = Statistics(agents, size)
+        self.features = large_zeros((agents, first.rollout, copies, size), "float32")
+        self.notes = torch.zeros(agents, first.rollout, copies, NOTES + self.distribution.choices)
+        self.slot = torch.zeros(1, dtype=torch.int64)
 
         def setting(name: str) -> Tensor:
-            return constant(column(settings, name, torch.float64)[:, None])
+            return constant(column(settings, name, torch.float64))
 
         self.gamma, self.trace_decay = setting("gamma"), setting("trace_decay")
-        self.actor_damping, self.critic_damping = (
-            setting("actor_damping"),
-            setting("critic_damping"),
-        )
+        self.actor_damping = setting("actor_damping")
+        self.critic_damping = setting("critic_damping")
         self.novelty, self.novelty_until = setting("novelty"), setting("novelty_until")
-        self.kl = schedule(settings, "kl")
+        self.kl, self.entropy = schedule(settings, "kl"), schedule(settings, "entropy")
         self.probe_keys = constant(stream_keys(seeds, Purpose.NOVELTY))
 
+        def zeros(*shape: int) -> Tensor:
+            return torch.zeros(agents, *shape, dtype=torch.float64)
+
+        self.updates, self.overall_mean = torch.zeros(agents, dtype=torch.int64), zeros(size)
+        self.overall_covariance, self.recent_covariance = zeros(size, size), zeros(size, size)
+        self.critic, self.novelty_critic = zeros(1, size), zeros(1, size)
+        self.direction = zeros(width, size)
         self.actor = torch.zeros(agents, width, features)
-        self.actor[..., -1] = self.distribution.first_outputs
+        self.actor[..., -1] = self.distribution.ranges[0]
         self.weights = self.actor.clone()
-        self.direction = torch.zeros(agents, width, size, dtype=torch.float64)
-        self.critic = torch.zeros(agents, 1, size, dtype=torch.float64)
-        self.novelty_critic = torch.zeros(agents, 1, size, dtype=torch.float64)
 
     @classmethod
     def copies(cls, settings: NaturalSettings) -> int:
@@ -84,7 +80,7 @@ class NaturalActorCritic(Learner):
 
     @classmethod
     def bytes_per_agent(cls, settings: NaturalSettings, features: int, spec: TaskSpec) -> int:
-        (size, copies), width = padded(features, settings.copies), spec.action_space.width
+        (size, copies), width = _padded(features, settings.copies), spec.action_space.width
         rollout = 4 * settings.rollout * copies * (size + NOTES + width)
         return rollout + 16 * size * (size + width + 2) + 24 * CHUNK * settings.copies * width
 
@@ -92,7 +88,8 @@ class NaturalActorCritic(Learner):
     def workspace_bytes(
         cls, settings: NaturalSettings, features: int, spec: TaskSpec, device: torch.device
     ) -> int:
-        each = _update_bytes(settings, features, spec.action_space.width)
+        size, copies = _padded(features, settings.copies)
+        each = peak_bytes(settings.rollout * copies, size, spec.action_space.width)
         return tiles.workspace_bytes(each, device)
 
     @classmethod
@@ -116,7 +113,18 @@ class NaturalActorCritic(Learner):
 
     def step(self, seen: Experience, draw: Tensor) -> Tensor:
         action, choices = self.distribution.sample(self.dot(self.actor, seen.features), draw)
-        self.rollout.store(seen, choices)
+        self.launch(
+            "rollout",
+            features=self.features,
+            notes=self.notes,
+            slot=self.slot,
+            x=seen.features,
+            reward=seen.now.reward,
+            active=seen.active,
+            last=seen.now.last,
+            terminated=seen.now.terminated,
+            choices=choices,
+        )
         return action
 
     def greedy(self, seen: Experience) -> Tensor:
@@ -129,77 +137,42 @@ class NaturalActorCritic(Learner):
         return {"weights": self.weights}
 
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        if steps % self.rollout.steps == 0 and active.any():
-            (due,) = torch.where(active)
-            tiles.for_agents(
-                lambda tile, _: self._update(tiles.without_copying(tile), spent),
-                due,
-                self.update_bytes,
-            )
-
-    @torch.inference_mode()
-    def _update(self, agents: Tile, spent: Tensor) -> None:
-        samples, features = self.rollout.samples(agents), self.actor.shape[2]
-        x = Regression(self.launch, self.statistics, agents, samples, features - 1)
-        spent = spent[agents]
-        advantage = self._advantage(agents, samples, x, spent).float()
-
-        # The natural gradient, as the weights that best fit each sample's own gradient.
-        policy, spare = self.distribution, self.direction.shape[2] - features
-        actor = torch.constant_pad_nd(self.actor[agents], (0, spare)).double()
-        outputs = x.outputs(actor).float()
-        gradient = policy.gradient(outputs, samples.choices, advantage) * samples.begins[:, None]
-        natural = x.fit(x.factor(x.recent, self.actor_damping[agents]), gradient)
-        direction = self.direction[agents] = MOMENTUM * self.direction[agents] + natural
-
-        # Go as far along it as the KL divergence allows.
-        change = x.outputs(direction).float()
-        divergence = samples.mean(policy.divergence(outputs, change))[:, 0]
-        ratio = (scheduled(self.kl[agents], spent) / divergence).masked_fill(divergence == 0, 0)
-        length = ratio.sqrt()[:, None, None] * policy.unit(agents)
-        shrink = policy.anneal(agents, outputs + length.float() * change, samples, spent)
-        actor = ((actor + length * direction) * shrink[:, None, None])[..., :features].float()
-
-        share = (2 / (x.updates + 1)).clamp(min=AVERAGING)
-        self.actor[agents], self.weights[agents] = actor, self.weights[agents].lerp(actor, share)
-
-    def _advantage(self, agents: Tile, samples: Samples, x: Regression, spent: Tensor) -> Tensor:
-        """[T, n]: that for reward, and early on that for novelty, each with a deviation of 1."""
-        factor = x.factor(x.recent, self.critic_damping[agents])
-        gamma = self.gamma[agents]
-        decay = gamma * self.trace_decay[agents]
-
-        def learn(critics: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
-            critic = critics[agents]
-            if (is_new := x.updates[..., 0] == 1).any():
-                # It begins at the value of the mean reward, so an offset in the rewards is no news.
-                level = samples.mean(reward) / (1 - samples.mean(discount)).clamp(min=1e-6)
-                critic[..., x.constant] += torch.where(is_new, level, 0)
-            found = x.fit_critic(critic, factor, reward, discount, decay)
-            critics[agents] = critic
-            return found
-
-        advantage, td_error = learn(self.critic, samples.reward, gamma * ~samples.terminated)
-        self.td_error.view(len(self.actor), -1)[agents] = td_error.float()
-
-        weight = self.novelty[agents] * (1 - spent[:, None] / self.novelty_until[agents])
-        if (weight > 0).any():
-            rarity = samples.following(x.rarity(self._probes(agents, x), RARITY_DAMPING))
-            # No end stops its discount, or the agent would shun a goal that lies in new ground.
-            discount = gamma.expand_as(rarity).contiguous()
-            curious, _ = learn(self.novelty_critic, rarity - samples.mean(rarity), discount)
-            advantage = torch.where(weight > 0, advantage + weight * curious, advantage)
-        return advantage
-
-    def _probes(self, agents: Tile, x: Regression) -> Tensor:
-        """Random signs [T, P, PROBES], new at each update."""
-        count = x.mean.shape[2] * PROBES
-        counters = x.updates * count + torch.arange(count, device=x.mean.device).view(-1, PROBES)
-        return (uniform(self.probe_keys[agents, None, None], counters) < 0.5).double() * 2 - 1
+        if steps % self.features.shape[1] or not active.any():
+            return
+        (due,) = torch.where(active)
+        rates = Rates(
+            gamma=self.gamma,
+            trace_decay=self.trace_decay,
+            actor_damping=self.actor_damping,
+            critic_damping=self.critic_damping,
+            novelty=self.novelty * (1 - spent / self.novelty_until),
+            kl=scheduled(self.kl, spent),
+            entropy=scheduled(self.entropy, spent),
+        )
+        self.launch(
+            "natural",
+            features=self.features,
+            notes=self.notes,
+            due=due.contiguous(),
+            rates=torch.stack(rates, 1),
+            keys=self.probe_keys,
+            counts=self.distribution.counts,
+            ranges=self.distribution.ranges,
+            units=self.distribution.deviation[:, 0],
+            updates=self.updates,
+            overall_mean=self.overall_mean,
+            overall_covariance=self.overall_covariance,
+            recent_covariance=self.recent_covariance,
+            critic=self.critic,
+            novelty_critic=self.novelty_critic,
+            direction=self.direction,
+            actor=self.actor,
+            weights=self.weights,
+            td_error=self.td_error.view(len(self.actor), -1),
+        )
+        self.distribution.anneal(due, spent)
 
 
-def _update_bytes(settings: NaturalSettings, features: int, width: int) -> int:
-    """What one agent's update holds at its peak."""
-    size, copies = padded(features, settings.copies)
-    per_sample = 4 * size + 64 * width + 32 * PROBES + 200
-    return settings.rollout * copies * per_sample + 56 * size * (size + width)
+def _padded(features: int, copies: int) -> tuple[int, int]:
+    """Their numbers in store, with which each agent's arrays fill whole cache lines."""
+    return features + -features % tiles.ALIGNMENT, copies + -copies % (tiles.ALIGNMENT // 2)

@@ -69,6 +69,6 @@ def schedule(settings: Sequence[NaturalSettings], name: str) -> Tensor:
 
 
 def scheduled(ends: Tensor, spent: Tensor) -> Tensor:
-    """[T], from rows of a `schedule` and the shares [T] of the budget that are spent."""
+    """[B], from a `schedule` and the shares [B] of the budget that are spent."""
     start, final = ends.unbind(1)
-    return start * (final / start) ** spent
+    return start * ((final / start).log() * spent).exp()  # `pow` would round by place in the batch

@@ -1,4 +1,4 @@
-"""On a GPU the reference is cuBLAS, which is the fast path. `rc_rl.agents.tiles` fixes its bits."""
+"""On a GPU the reference is the fast path: its work is in cuBLAS."""
 
 from rc_rl.kernels.accumulate.reference import run
 

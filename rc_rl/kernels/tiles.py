@@ -13,10 +13,7 @@ import numba
 import torch
 from torch import Tensor
 
-from rc_rl.kernels import Launcher
-
 T = TypeVar("T")
-Tile = Tensor | slice  # an index of some agents
 
 MAX_THREADS = 8
 TILE_BYTES, MAX_TILE = 2**31, 128  # a tile has as many agents as these allow
@@ -28,8 +25,9 @@ def for_agents(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int
     if agents.is_cuda:
         return in_tiles(work, agents, bytes_each)
     threads = min(numba.get_num_threads(), MAX_THREADS)  # the step loop has set it
+    alone = torch.inference_mode()(lambda one: work(one, 1))  # a new thread would not be in it
     with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        return list(pool.map(lambda one: work(one, 1), agents.split(1)))
+        return list(pool.map(alone, agents.split(1)))
 
 
 def in_tiles(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int) -> list[T]:
@@ -37,25 +35,6 @@ def in_tiles(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int) 
     size = _tile_size(bytes_each)
     filled = torch.cat([agents, agents[-1].expand(-len(agents) % size)])
     return [work(tile, ALIGNMENT) for tile in filled.split(size)]
-
-
-def without_copying(agents: Tensor) -> Tile:
-    """For one agent a slice, so that indexing gives a view."""
-    return slice(first := int(agents), first + 1) if len(agents) == 1 else agents
-
-
-def project(launch: Launcher, rows: Tensor, weights: Tensor) -> Tensor:
-    """[T, n, P] and [T, K, P] → [T, K, n] in float32."""
-    outputs = rows.new_empty((*weights.shape[:2], rows.shape[1]), dtype=torch.float32)
-    launch("project", rows, weights.float().contiguous(), outputs)
-    return outputs
-
-
-def accumulate(launch: Launcher, rows: Tensor, factors: Tensor) -> Tensor:
-    """[T, n, P] and [T, K, n] → [T, K, P] in float32."""
-    sums = rows.new_empty((*factors.shape[:2], rows.shape[2]), dtype=torch.float32)
-    launch("accumulate", rows, factors.float().contiguous(), sums)
-    return sums
 
 
 def workspace_bytes(bytes_each: int, device: torch.device) -> int:

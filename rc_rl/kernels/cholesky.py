@@ -1,31 +1,26 @@
-"""The factor in Numba, 16 rows at a time. At a few hundred rows it is faster than LAPACK."""
+"""Cholesky's factor and its solve for Numba. At a few hundred rows they are faster than LAPACK."""
 
 import numpy as np
 from numba import njit
 
 from rc_rl.kernels.lanes import WIDTH, load, store
-from rc_rl.kernels.simd import FUSED, REORDERED, UNCOUNTED, on_tensors
+from rc_rl.kernels.simd import REORDERED, UNCOUNTED
 from rc_rl.kernels.squares import add_products, transpose
 
 
-@njit(nogil=True, **FUSED)
-def _tile(covariance: np.ndarray, ridge: np.ndarray, upper: np.ndarray, failed: np.ndarray) -> None:
-    assert ridge.shape[1] % WIDTH == 0
-    for t in range(len(covariance)):
-        failed[t] = not _factor(covariance[t], ridge[t], upper[t])
-        if failed[t]:
-            upper[t] = 0
-
-
 @njit(**UNCOUNTED)
-def _factor(covariance: np.ndarray, ridge: np.ndarray, u: np.ndarray) -> bool:
-    """Row i of U is (row i of the matrix − Σ_k<i U_ki · row k of U) / U_ii."""
+def factor(lower: np.ndarray, damping: float, scales: np.ndarray, u: np.ndarray) -> bool:
+    """Write the upper triangle U, with UᵀU = matrix + damping · diag(scales), if there is one.
+
+    `lower` is the matrix's lower triangle, in float64, and its size is a multiple of 16.
+    Row i of U is (row i of the matrix − Σ_k<i U_ki · row k of U) / U_ii.
+    """
     size = len(u)
     for first in range(0, size, WIDTH):
         for column in range(first, size, WIDTH):
-            transpose(covariance, column * size + first, size, u, first * size + column, size)
-        for i in range(first, first + WIDTH):  # these rows hold minus the difference at first
-            u[i, i] += ridge[i]
+            transpose(lower, column * size + first, size, u, first * size + column, size)
+        for i in range(first, first + WIDTH):  # the sums are added, so these rows change sign
+            u[i, i] += damping * scales[i]
             for j in range(first, size, WIDTH):
                 store(u[i], j, -1.0 * load(u[i], j))
         for column in range(first, size, WIDTH):
@@ -37,16 +32,16 @@ def _factor(covariance: np.ndarray, ridge: np.ndarray, u: np.ndarray) -> bool:
                 for k in range(first, i):
                     total = total + u[k, i] * load(u[k], j)
                 store(u[i], j, total)
-            if not u[i, i] < 0:
+            if u[i, i] >= 0:
                 return False
             scale = -1 / np.sqrt(-u[i, i])
             for j in range(first, size, WIDTH):
                 store(u[i], j, scale * load(u[i], j))
-            u[i, :i] = 0
+            u[i, first:i] = 0
     return True
 
 
-@njit(**REORDERED)
+@njit(**REORDERED, _nrt=False)
 def solve(u: np.ndarray, vector: np.ndarray) -> None:
     """(UᵀU)⁻¹ vector, in place."""
     for i in range(len(u)):
@@ -59,6 +54,3 @@ def solve(u: np.ndarray, vector: np.ndarray) -> None:
         for j in range(len(rest)):
             total -= row[j] * rest[j]
         vector[i] = total / u[i, i]
-
-
-run = on_tensors(_tile)

@@ -1,1 +1,0 @@
-"""The Cholesky factor of a covariance with a ridge on its diagonal."""

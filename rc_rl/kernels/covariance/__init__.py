@@ -1,1 +1,0 @@
-"""The mean and the covariance of a rollout's features."""
