@@ -16,15 +16,18 @@ import torch
 
 from benchmarks.bench import SEED, SEEDS, Bench, Rows
 from benchmarks.peers import EPISODES, LEARNED
-from benchmarks.timing import in_child, seconds_per_call
+from benchmarks.timing import best_of_turns, in_child, seconds_per_call
+from rc_rl.agents.natural.settings import NaturalSettings
 from rc_rl.analysis.evaluate import evaluate
+from rc_rl.config.run import CHUNK
 from rc_rl.reservoirs import EchoStateNetwork
 from rc_rl.training.machine import cores
 
 HIDDEN = "env.hide=[velocity,angular_velocity]"
 BUDGETS = [50_000, 75_000, 100_000, 150_000, 250_000, 500_000, 1_000_000]
 SLOW_SEEDS = 4  # of a peer whose 16 would take too long; its time is scaled up
-GYMNASIUM_STEPS = {"LunarLander-v3": 100_000, "Acrobot-v1": 100_000, "CartPole-v1": 200_000}
+WAYS = {"one `vmap`": False, "a `vmap` per core": True}
+GYMNASIUM_CHUNKS = {"LunarLander-v3": 15, "Acrobot-v1": 20, "Taxi-v4": 20, "CartPole-v1": 60}
 
 
 def on_each_core(work: Callable[[int], Any]) -> list[Any]:
@@ -65,14 +68,19 @@ def speed(bench: Bench) -> Rows:
     """Steps/s with 16 seeds on CartPole, learning at every step. Peers' start-up is left out."""
     yield ["trainer", "steps/s", "rc_rl is faster by"]
     bench.train("experiment=general", "steps=5000")  # so that the kernels are compiled
-    results, seconds = bench.train("experiment=general", f"num_seeds={SEEDS}")
-    general = SEEDS * results.points[0].budget / seconds
-    yield ["rc_rl `general`, whole process", f"{general:,.0f}", ""]
-    yield from _rejax_speeds(bench, "ppo", 200_000, "PPO", general)
 
-    default = bench.rate("cartpole", SEEDS, {"agent.pause_at_full_marks": False})
+    def general() -> float:
+        results, seconds = bench.train("experiment=general", f"num_seeds={SEEDS}")
+        return SEEDS * results.points[0].budget / seconds
+
+    ours, *theirs = best_of_turns([general, *_rejax_rates(bench, "ppo", 200_000)])
+    yield ["rc_rl `general`, whole process", f"{ours:,.0f}", ""]
+    yield from _rejax_rows("PPO", ours, theirs)
+
+    cartpole = partial(bench.rate, "cartpole", SEEDS, {"agent.pause_at_full_marks": False})
+    default, *theirs = best_of_turns([cartpole, *_rejax_rates(bench, "dqn_64", 20_000)])
     yield ["rc_rl `cartpole`, without start-up", f"{default:,.0f}", ""]
-    yield from _rejax_speeds(bench, "dqn_64", 20_000, "DQN, 64 samples a step", default)
+    yield from _rejax_rows("DQN, 64 samples a step", default, theirs)
     others = {
         "Our plain-torch reference": bench.rate("cartpole", SEEDS, {"backend": "reference"}, 2),
         "A NumPy loop per core": sum(
@@ -83,11 +91,18 @@ def speed(bench: Bench) -> Rows:
         yield [name, f"{rate:,.0f}", f"{default / rate:.1f}×"]
 
 
-def _rejax_speeds(bench: Bench, name: str, steps: int, title: str, ours: float) -> Rows:
-    for per_core in (False, True) if bench.rejax else ():
-        rate = _rejax(bench, name, steps, False, per_core)["rate"]
-        how = "a `vmap` per core" if per_core else "one `vmap`"
-        yield [f"Rejax {title}, {how}", f"{rate:,.0f}", f"{ours / rate:.1f}×"]
+def _rejax_rates(bench: Bench, name: str, steps: int) -> list[Callable[[], float]]:
+    """What measures it in each of the `WAYS`, if it is installed."""
+
+    def rate(per_core: bool) -> float:
+        return _rejax(bench, name, steps, False, per_core)["rate"]
+
+    return [partial(rate, per_core) for per_core in WAYS.values() if bench.rejax]
+
+
+def _rejax_rows(title: str, ours: float, rates: list[float]) -> Rows:
+    for way, rate in zip(WAYS, rates, strict=False):
+        yield [f"Rejax {title}, {way}", f"{rate:,.0f}", f"{ours / rate:.1f}×"]
 
 
 def learning(bench: Bench) -> Rows:
@@ -135,13 +150,17 @@ def _stable_baselines(name: str, hidden: bool, seeds: int) -> tuple[str, float, 
 def gymnasium_tasks(bench: Bench) -> Rows:
     """`general` with 16 seeds, without start-up, beside the bare environments on every core."""
     yield ["task", "bare steps/s", "rc_rl's", "share"]
-    for name, steps in GYMNASIUM_STEPS.items():
-        play = partial(
-            in_child, "benchmarks.peers.bare", "environments", name, 256 // cores(), steps
-        )
-        bare = sum(on_each_core(lambda _, play=play: play()[0]))
-        ours = bench.rate("general", SEEDS, {"env.id": name, "env.use_twin": False}, 15)
+    for name, chunks in GYMNASIUM_CHUNKS.items():
+        training = partial(bench.rate, "general", SEEDS, {"env.id": name, "env.use_twin": False})
+        bare, ours = best_of_turns([partial(_bare, name, chunks), partial(training, chunks)])
         yield [name, f"{bare:,.0f}", f"{ours:,.0f}", f"{ours / bare:.0%}"]
+
+
+def _bare(name: str, chunks: int) -> float:
+    """As many environments, and as many steps of each, as `general` has."""
+    copies = SEEDS * NaturalSettings.copies // cores()
+    arguments = "benchmarks.peers.bare", "environments", name, copies, copies * chunks * CHUNK
+    return sum(on_each_core(lambda _: in_child(*arguments)[0]))
 
 
 def echo_state_network(bench: Bench) -> Rows:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import rc_rl
 from benchmarks.bench import SEED, SEEDS, Bench, Rows
 from benchmarks.peers import by_hand
 from benchmarks.throughput import bytes_moved
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import best_of_turns, seconds_per_call
 from rc_rl.analysis.statistics import median_text, solved_text
 from rc_rl.pipeline import Config
 from rc_rl.training.machine import free_memory
@@ -62,7 +63,7 @@ def scaling(bench: Bench) -> Rows:
 
 
 def settings(bench: Bench) -> Rows:
-    """Steps/s of `cartpole` with 16 seeds, without start-up: the better of two turns each."""
+    """Steps/s of `cartpole` with 16 seeds, without start-up."""
     yield ["setting", "steps/s", "share of the default's"]
     curve, z = bench.scratch / "cosine.npy", np.linspace(-40, 40, 4001)
     np.save(curve, np.column_stack([z, np.cos(z) ** 2]))
@@ -73,13 +74,11 @@ def settings(bench: Bench) -> Rows:
         "a sampled cos²": {"reservoir.kind": "measured", "reservoir.curve_file": str(curve)},
         "kind=mackey_glass": {"reservoir.kind": "mackey_glass"},
     }
-    turns = [
-        [bench.rate("cartpole", SEEDS, LEARNING | {"episodes": 3000} | c) for c in choices.values()]
-        for _ in range(2)
-    ]
-    rates = np.max(turns, axis=0)
-    for name, rate in zip(choices, rates, strict=True):
-        yield [name, f"{rate:,.0f}", f"{rate / rates[0]:.0%}"]
+    rate = partial(bench.rate, "cartpole", SEEDS)
+    long = LEARNING | {"episodes": 3000}
+    rates = best_of_turns([partial(rate, long | changes) for changes in choices.values()])
+    for name, own in zip(choices, rates, strict=True):
+        yield [name, f"{own:,.0f}", f"{own / rates[0]:.0%}"]
 
 
 def startup(bench: Bench) -> Rows:

@@ -5,11 +5,13 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+
+TURNS = 3
 
 
 def seconds_per_call(
@@ -29,6 +31,12 @@ def seconds_per_call(
     once = timed(1)
     count = max(int(budget / 20 / once), 1)
     return statistics.median(timed(count) for _ in range(max(int(budget / once / count), 5)))
+
+
+def best_of_turns(measures: Sequence[Callable[[], float]]) -> list[float]:
+    """Each one's highest rate. They take turns, so that a busy spell of the host spares none."""
+    turns = [[measure() for measure in measures] for _ in range(TURNS)]
+    return list(map(max, zip(*turns, strict=True)))
 
 
 def copy_bandwidth(device: torch.device) -> float:

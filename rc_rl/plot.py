@@ -75,8 +75,8 @@ def _over(count: int, every: list[Group], x: str | None, measure: str, ax: Axes 
         )
     if len(keys) != count or x not in (None, *keys):
         raise UserError(
-            f"This plot is over {count} swept key{'s' * (count > 1)}, and the points differ in "
-            f"{', '.join(keys) or 'none'}. Fix any others with where={{KEY: VALUE}}."
+            f"This plot is over {'1 swept key' if count == 1 else '2 swept keys'}, and the points "
+            f"differ in {', '.join(keys) or 'none'}. Fix any others with where={{KEY: VALUE}}."
         )
     return _on(ax, parameters.over(sorted(keys, key=lambda key: key != x), every, measure))
 

@@ -24,7 +24,7 @@ def test_triton_kernels_compile_without_spills_and_the_replay_loads_ahead():
     kernels = [json.loads(line) for line in done.stdout.splitlines()]
     for capability in 80, 90:
         names = {each["kernel"] for each in kernels if each["capability"] == capability}
-        assert len(names) == len(CASES) + 1 - 3  # the replay has two, and three are cuBLAS
+        assert len(names) == len(CASES) + 1 - 5  # the replay has two, and five use the reference
     updates = [each for each in kernels if "update" in each["kernel"]]
     assert {(each["NODES"], each["ACTIONS"]) for each in updates} > {(600, 18), (20_000, 2)}
     assert [each["spilled"] for each in updates] == [0] * len(updates)

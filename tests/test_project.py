@@ -6,8 +6,10 @@ import re
 import yaml
 from support import ROOT
 
+from rc_rl import reproduce
 from rc_rl.agents import LEARNERS
 from rc_rl.catalogue import shipped_keys
+from rc_rl.cli.reproduce import PARTS
 from rc_rl.reservoirs.kinds import KINDS
 
 LAYERS = [
@@ -68,6 +70,11 @@ def test_the_step_loop_and_the_config_name_no_component():
 def test_the_manual_names_every_setting():
     text = (ROOT / "docs/configuration.md").read_text()
     assert [key for key in shipped_keys() if f"`{key.rpartition('.')[2]}`" not in text] == []
+
+
+def test_the_command_offers_every_part_of_the_reproduction():
+    """It has a list of its own, so that `--help` need not import torch."""
+    assert list(reproduce.PARTS) == PARTS
 
 
 def test_tensorboard_is_published_on_loopback_only():

@@ -94,10 +94,8 @@ def _play(
                 for _ in chunks(population):
                     pass
                 record, failures[some] = population.record, population.failures()
-                returns[some], lengths[some] = (
-                    record.episodes("returns"),
-                    record.episodes("lengths"),
-                )
+                returns[some] = record.episodes("returns")
+                lengths[some] = record.episodes("lengths")
     sound = rows[failures[rows] == ""]
     chance = np.where(same_task, results.random_return[sound], np.nan)
     return Evaluation(results, changes, sound, returns[sound], lengths[sound], chance, failures)

@@ -10,8 +10,8 @@ import pandas as pd
 from rc_rl.analysis.evaluate import Evaluation
 from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
 from rc_rl.analysis.tables import FEW_SEEDS, MAX_ROWS, digits_for, failure_lines, text_table
-from rc_rl.results.summary import write_csv
 from rc_rl.results.table import COMPLETE
+from rc_rl.results.text import write_csv
 
 HEADINGS = ["point", "agents", "mean return, IQM [95%]", "worst agent", "mean steps", "random play"]
 

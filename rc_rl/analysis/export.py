@@ -15,7 +15,7 @@ from rc_rl.files import write_arrays
 from rc_rl.output import note
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
-from rc_rl.results.summary import write_csv
+from rc_rl.results.text import write_csv
 
 MAX_SAMPLES = 20_000_000
 

@@ -12,7 +12,7 @@ from rc_rl.agents.inputs import InputSettings
 from rc_rl.analysis.statistics import Estimate, binned, iqm_estimate
 from rc_rl.results import Point, Results
 from rc_rl.results.measures import above_random, by_steps, final_count, iqm
-from rc_rl.results.table import COMPLETE
+from rc_rl.results.table import COLUMNS, COMPLETE
 
 BOOKKEEPING = (
     "device",
@@ -23,15 +23,7 @@ BOOKKEEPING = (
     "env.processes",
 )
 _NOT_OF_THE_TASK = (*InputSettings().values(), "solved_return", "default_max_steps", "use_twin")
-_COLUMNS = (
-    "seed",
-    "solved_at",
-    "solved_at_step",
-    "final_return",
-    "mean_return",
-    "status",
-    "played",
-)
+_COLUMNS = (*COLUMNS, "played")
 
 
 @dataclass

@@ -50,11 +50,11 @@ def _of_file(file: Path) -> Iterator[Stretch]:
     longest = max(LONGEST // levels.shape[1], 2 * WARM_UP)
     starts = np.flatnonzero(from_rest | ~sound | np.append(True, ~sound[:-1]))
     for first, end in zip(starts, [*starts[1:], len(levels)], strict=True):
-        for start in range(first, end if sound[first] else first, longest):
-            own, skipped = (
-                slice(start, min(start + longest, end)),
-                0 if from_rest[start] else WARM_UP,
-            )
+        if not sound[first]:
+            continue
+        for start in range(first, end, longest):
+            own = slice(start, min(start + longest, end))
+            skipped = 0 if from_rest[start] else WARM_UP
             if own.stop - start > skipped:
                 yield Stretch(levels[own], samples[own], skipped)
 

@@ -21,7 +21,7 @@ from rc_rl.figures.chart import Chart, Panel
 from rc_rl.figures.page import Page
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.kinds import reservoir_part
-from rc_rl.results.summary import write_csv
+from rc_rl.results.text import write_csv
 from rc_rl.training.stepper import computing_on
 
 HEADINGS = ["setting", "value", "standard error"]

@@ -22,7 +22,7 @@ from rc_rl.kernels import resolve_backend
 from rc_rl.pipeline import Config
 from rc_rl.reservoirs import Reservoir
 from rc_rl.reservoirs.delay.loop import DelayLoop
-from rc_rl.results.summary import write_csv
+from rc_rl.results.text import write_csv
 from rc_rl.training.machine import usable_device
 
 
@@ -101,10 +101,12 @@ def characterize(
     page.figure(chart, "memory", "How well each past input is recalled.")
     chart = figures.degrees(_of_each(found, lambda each: each.by_degree), grid, title, look.width)
     page.figure(chart, "degrees", "Information processing capacity by degree.")
-    for n in [n for n, loop in enumerate(loops) if loop][-1:]:
+    if with_a_theory := [n for n, loop in enumerate(loops) if loop]:
+        n = with_a_theory[-1]
         chart = figures.bifurcation(parts[n].settings, onsets[n, 1], title)
         page.figure(chart, "bifurcation", "The free-running loop.")
-    for n in [n for n, part in enumerate(parts) if issubclass(part.component, DelayLoop)][-1:]:
+    if simulated := [n for n, part in enumerate(parts) if issubclass(part.component, DelayLoop)]:
+        n = simulated[-1]
         chart = figures.waveform(parts[n], seeds[0], labels.settings_text(fixed | grid[n]))
         page.figure(chart, "waveform", "The response to random input.")
     page.save("report.html")

@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from rc_rl.cli.settings import settings_help
 from rc_rl.errors import UserError
-from rc_rl.results.summary import as_yaml
+from rc_rl.results.text import as_yaml
 from rc_rl.sweep.command import Command
 from rc_rl.sweep.compose import PRESETS, VERSION_BASE, Composer
 from rc_rl.sweep.execute import Experiment

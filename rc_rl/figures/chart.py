@@ -56,7 +56,7 @@ class Chart:
         title = _wrapped(self.title, look.width) if look.titles else []
         note = _wrapped(self.note, look.width * 8 / 7)
         each = (look.width - 12) / columns * (0.85 if self.alike else self.aspect)
-        height = rows * (min(each, 22) + 3 if self.alike else min(each, 80) + 10) + 8 * self.alike
+        height = rows * (min(each, 22) + 3) + 8 if self.alike else rows * (min(each, 80) + 10)
         with matplotlib.rc_context(IN_PRINT):
             figure = Figure((look.width / INCH, height / INCH), layout="constrained")
             body = figure.add_subfigure(figure.add_gridspec()[0])  # which may have its own heading

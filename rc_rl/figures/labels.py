@@ -67,7 +67,8 @@ def unit_for(unit: str, values: Sequence[Any]) -> tuple[float, str]:
 def value_text(value: Any, size: float = 1) -> str:
     if is_number(value):
         is_whole = isinstance(value, int) and size == 1
-        return (f"{value:,}" if is_whole else f"{value / size:.4g}").replace("-", "−", value < 0)
+        digits = f"{abs(value):,}" if is_whole else f"{abs(value) / size:.4g}"
+        return f"−{digits}" if value < 0 else digits
     if isinstance(value, tuple):
         return ", ".join(map(value_text, value)) or "none"
     if isinstance(value, dict):
@@ -128,7 +129,9 @@ def title(every: Sequence[Group], without: Collection[str] = ()) -> str:
 def seeds_text(sizes: Sequence[int]) -> str:
     """Such as "16 seeds"."""
     least, most = min(sizes, default=0), max(sizes, default=0)
-    return f"{least:,} to {most:,} seeds" if least < most else f"{most:,} seed{'s' * (most != 1)}"
+    if least < most:
+        return f"{least:,} to {most:,} seeds"
+    return "1 seed" if most == 1 else f"{most:,} seeds"
 
 
 def estimate_note(sizes: Sequence[int], interval: bool = True) -> str:

@@ -71,10 +71,8 @@ def _path(layout: Layout, actions: list[int], panel: Axes) -> pd.DataFrame:
     for time, action in enumerate(actions):
         target, _, _ = layout.move(cell, time, action)
         down, right = MOVES[action]
-        y, x = (
-            cell[0] + down / 2 + right * 0.12,
-            cell[1] + right / 2 - down * 0.12,
-        )  # keep to one side
+        y = cell[0] + down / 2 + right * 0.12  # to one side, so that a way back stands apart
+        x = cell[1] + right / 2 - down * 0.12
         if target == cell:
             panel.plot(x, y, "x", color=style.PALETTE[1], markersize=6, markeredgewidth=1.5)
         else:
@@ -85,7 +83,8 @@ def _path(layout: Layout, actions: list[int], panel: Axes) -> pd.DataFrame:
                 (x - right * 0.24, y - down * 0.24),
                 arrowprops=arrow,
             )
-        visits.setdefault(cell := target, []).append(str(time + 1))
+        cell = target
+        visits.setdefault(cell, []).append(str(time + 1))
         walked.append((time + 1, action, *cell))
     for (y, x), times in visits.items():
         panel.text(

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from rc_rl.figures import style
 from rc_rl.figures.chart import Chart
 from rc_rl.files import write_text
-from rc_rl.results.summary import write_csv
+from rc_rl.results.text import write_csv
 
 ZOOM = 5.5  # pixels to a millimetre, which is half as much again as in print
 CSS = """

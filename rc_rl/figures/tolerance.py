@@ -30,10 +30,8 @@ def tolerance_curves(
             if not any(map(len, means)):
                 continue
             sizes += map(len, means)
-            estimates, changed = (
-                list(map(iqm_estimate, means)),
-                dict(zip(others, choice, strict=True)),
-            )
+            estimates = list(map(iqm_estimate, means))
+            changed = dict(zip(others, choice, strict=True))
             draw = partial(_line, key, [play.changes[key] for play in own], estimates, means)
             trained = {f"trained.{k}" if k in keys else k: v for k, v in group.swept.items()}
             texts = [labels.settings_text(each) for each in (group.swept, changed) if each]

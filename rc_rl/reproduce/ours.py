@@ -36,7 +36,9 @@ def tasks(study: Study) -> None:
             holds = low <= group.score <= high
             study.claim(SOURCE, f"no velocities, {group.label}: {claim}", group.final.text(), holds)
 
-    for name, target in () if study.quick else FINAL_RETURNS.items():
+    if study.quick:
+        return
+    for name, target in FINAL_RETURNS.items():
         (group,) = labelled(study.train(name, name, seeds), [name])
         study.curves([group], name, f"The least-squares readout on {name}.")
         study.claim(SOURCE, f"{name}: return ≥ {target}", group.final.text(), group.score >= target)

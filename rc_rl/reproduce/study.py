@@ -20,7 +20,7 @@ from rc_rl.figures.curves import learning_curves
 from rc_rl.figures.page import Page
 from rc_rl.figures.style import Look
 from rc_rl.results import Results
-from rc_rl.results.summary import write_csv
+from rc_rl.results.text import write_csv
 from rc_rl.sweep.api import train
 from rc_rl.sweep.execute import resume
 
@@ -70,9 +70,8 @@ class Study:
         write_csv(self.folder / f"{name}.csv", dict(columns))
 
     def finish(self) -> str:
-        whole = Page(
-            self.folder, self.page.title, self.page.look
-        )  # the table leads, and is known only now
+        # The table leads, and is known only now.
+        whole = Page(self.folder, self.page.title, self.page.look)
         if self.quick:
             whole.text("Quick mode has fewer seeds and trials than the claims need.", warning=True)
         whole.table(HEADINGS, self.claims)

@@ -1,21 +1,15 @@
 """The files that describe a whole run. All are made anew from the plan and the batches."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import yaml
 
-from rc_rl.config.keys import nest
 from rc_rl.errors import UserError
 from rc_rl.files import read_arrays, write_arrays, write_text
 from rc_rl.results.table import Results
 from rc_rl.results.tensorboard import CurveWriter
+from rc_rl.results.text import as_yaml, write_csv
 from rc_rl.results.version import FORMAT
 
 
@@ -49,28 +43,6 @@ def write_summary(results: Results) -> None:
         rows = results.rows[point]
         if not waiting[rows].any():
             CurveWriter(run, point, results.seed[rows].tolist()).finish(results.outcome.take(rows))
-
-
-def write_csv(path: Path, columns: Mapping[Any, Iterable[Any]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    lists = [c.tolist() if isinstance(c, np.ndarray | pd.Series) else c for c in columns.values()]
-    writer.writerows(map(_cell, row) for row in zip(*lists, strict=True))
-    write_text(path, text.getvalue())
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{value}"  # a spreadsheet would run it as a formula
-    if isinstance(value, tuple):
-        return f"[{','.join(map(str, value))}]"
-    return None if value is pd.NA or value != value else value
-
-
-def as_yaml(settings: Mapping[str, Any], **more: Any) -> str:
-    document = json.loads(json.dumps(nest(settings) | more))  # of plain lists and mappings
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
 
 
 def _resolved_config(results: Results) -> str:

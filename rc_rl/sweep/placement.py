@@ -126,5 +126,6 @@ def _wait(pool: LocalWorkers | SlurmWorkers, run: RunFolder, stop: StopRequest) 
             pool.terminate()
             stopping = True
         time.sleep(pool.poll_seconds)
-        if left != (left := len(run.unfinished())):
+        left_before, left = left, len(run.unfinished())
+        if left != left_before:
             print(f"{left} of {len(run.plan.batches)} batches left", file=sys.stderr)

@@ -9,7 +9,7 @@ from rc_rl.agents import learner_part
 from rc_rl.files import write_text
 from rc_rl.pipeline import Config
 from rc_rl.results import RunFolder
-from rc_rl.results.summary import as_yaml
+from rc_rl.results.text import as_yaml
 from rc_rl.sweep.compose import PRESETS, Composer
 from rc_rl.sweep.overrides import read_word
 

@@ -57,13 +57,10 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
         case "index_select", source, 0, index:
             return partial(source.take, index, 0, out)
         case "any", source, int(axis) if source.dtype == bool:
-            across = (given := np.moveaxis(source, axis, 0)).copy()
-            return _all(
-                [
-                    partial(np.copyto, across, given),
-                    partial(np.logical_or.reduce, across, 0, None, out),
-                ]
-            )
+            given = np.moveaxis(source, axis, 0)
+            across = given.copy()  # NumPy is slow to reduce short rows
+            reduce = partial(np.logical_or.reduce, across, 0, None, out)
+            return _all([partial(np.copyto, across, given), reduce])
         case "argmax", source, int(axis):
             return partial(source.argmax, axis, out)
     return None

@@ -1,7 +1,7 @@
 """Choose how many threads the Numba kernels get, by timing. It changes no agent's bits.
 
-Threads meet twice per step. If another program holds one of their cores, each meeting waits for
-the scheduler, and two threads can be ten times slower than one.
+Threads meet several times per step. If another program holds one of their cores, each meeting
+waits for the scheduler, and two threads can be ten times slower than one.
 """
 
 import math

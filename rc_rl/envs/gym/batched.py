@@ -38,10 +38,8 @@ class GymnasiumTask(Environment):
     ) -> None:
         super().__init__(settings, seeds)
         self.facts: Inspection = inspect(settings[0])
-        self._settings, self._keys = (
-            list(settings),
-            stream_keys(seeds, Purpose.ENVIRONMENT).tolist(),
-        )
+        self._settings = list(settings)
+        self._keys = stream_keys(seeds, Purpose.ENVIRONMENT).tolist()
         rules = Rules(
             self.facts.spec.max_steps, self.facts.dtype, self.facts.uses_global_generators
         )

@@ -9,7 +9,7 @@ from rc_rl.kernels.natural import AVERAGING, MOMENTUM, RARITY_DAMPING
 from rc_rl.kernels.natural import cpu_critic as critics
 from rc_rl.kernels.natural import cpu_policies as policies
 from rc_rl.kernels.natural import cpu_regression as regression
-from rc_rl.kernels.rollout import NOTES
+from rc_rl.kernels.rollout import LAST, NOTES, PLAYED, REWARD, TERMINATED
 from rc_rl.kernels.simd import FUSED, f32, on_tensors
 
 
@@ -54,26 +54,26 @@ def _update(
     policy: Any,
 ) -> None:
     gamma, trace_decay, actor_damping, critic_damping, novelty, kl, entropy = rates
-    (updates, _, overall, recent), (critic, novelty_critic, td_error) = statistics, values
+    updates, _, overall, recent = statistics
+    critic, novelty_critic, td_error = values
+    _, _, _, _, actor, weights = policy
     _, copies, size = features.shape
-    notes = notes.reshape(-1, notes.shape[2])
-    x = regression.centre(
-        features.reshape(-1, size), notes[:, 1], policy[4].shape[1] - 1, statistics
-    )
+    notes, constant = notes.reshape(-1, notes.shape[2]), actor.shape[1] - 1
+    x = regression.centre(features.reshape(-1, size), notes[:, PLAYED], constant, statistics)
 
     begins, (reward, discount) = np.zeros(len(notes), np.bool_), np.zeros((2, len(notes)))
     for j in range(len(notes) - copies):
         following = notes[j + copies]
-        if following[1] and not notes[j, 2]:
-            begins[j], reward[j], discount[j] = True, following[0], 0 if following[3] else gamma
+        if following[PLAYED] and not notes[j, LAST]:
+            begins[j], reward[j] = True, following[REWARD]
+            discount[j] = 0 if following[TERMINATED] else gamma
 
     given = regression.factor(x, recent, critic_damping), begins, copies, gamma * trace_decay
     advantage, error = critics.learn(x, given, updates == 1, critic, reward, discount)
     td_error[:] = error
     if novelty > 0:
-        rarity = regression.rarity(
-            x, regression.factor(x, overall, RARITY_DAMPING), key, statistics
-        )
+        factor = regression.factor(x, overall, RARITY_DAMPING)
+        rarity = regression.rarity(x, factor, key, statistics)
         for j in range(len(notes) - copies):
             reward[j], discount[j] = rarity[j + copies], gamma
         usual = critics.mean(reward, begins)
@@ -85,7 +85,7 @@ def _update(
 
     samples = begins, notes[:, NOTES:], advantage
     _improve(x, regression.factor(x, recent, actor_damping), samples, kl, entropy, policy)
-    actor, weights, share = policy[4], policy[5], f32(max(2 / (updates + 1), AVERAGING))
+    share = f32(max(2 / (updates + 1), AVERAGING))
     for k, i in np.ndindex(actor.shape):
         weights[k, i] += share * (actor[k, i] - weights[k, i])
 
@@ -94,15 +94,15 @@ def _update(
 def _improve(
     x: Any, factor: np.ndarray, samples: Any, kl: float, entropy: float, policy: Any
 ) -> None:
-    (counts, ranges, units, direction, actor, _), begins = policy, samples[0]
+    counts, ranges, units, direction, actor, _ = policy
+    begins, _, _ = samples
     padded = np.zeros(direction.shape)
     for k, i in np.ndindex(actor.shape):
         padded[k, i] = actor[k, i]
     outputs = regression.outputs(x, padded)
     chances = policies.chances_of(counts, outputs)
-    natural = regression.fit(
-        x, factor, policies.gradient(counts, ranges, outputs, chances, samples)
-    )
+    gradient = policies.gradient(counts, ranges, outputs, chances, samples)
+    natural = regression.fit(x, factor, gradient)
     for k, i in np.ndindex(direction.shape):
         direction[k, i] = MOMENTUM * direction[k, i] + natural[k, i]
 

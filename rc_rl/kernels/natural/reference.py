@@ -1,5 +1,7 @@
 """The update in plain torch, for a tile of T agents at a time."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -9,6 +11,22 @@ from rc_rl.kernels.natural.policies import Gaussian, Softmax
 from rc_rl.kernels.natural.regression import Regression
 from rc_rl.kernels.natural.samples import Samples
 from rc_rl.kernels.random.reference import uniform
+
+
+class _State(NamedTuple):
+    """What an update changes."""
+
+    features: Tensor
+    updates: Tensor
+    overall_mean: Tensor
+    overall_covariance: Tensor
+    recent_covariance: Tensor
+    critic: Tensor
+    novelty_critic: Tensor
+    direction: Tensor
+    actor: Tensor
+    weights: Tensor
+    td_error: Tensor
 
 
 def run(
@@ -32,16 +50,19 @@ def run(
     td_error: Tensor,  # [B, copies]: the mean |δ|
 ) -> None:
     policy = Softmax(counts) if len(counts) else Gaussian(ranges)
-    statistics = updates, overall_mean, overall_covariance, recent_covariance
-    learned = critic, novelty_critic, td_error, direction, actor, weights
+    every = _State(
+        *(features, updates, overall_mean, overall_covariance, recent_covariance),
+        *(critic, novelty_critic, direction, actor, weights, td_error),
+    )
 
     def update(tile: Tensor, _: int) -> None:
-        own = [each[tile] for each in (features, *statistics, *learned)]
+        own = _State(*(each[tile] for each in every))
         samples, now = Samples(notes[tile]), Rates(*rates[tile].T[..., None])
-        x = Regression(own[0].flatten(1, 2), samples.played, actor.shape[2] - 1, *own[1:5])
-        advantage = _advantage(x, samples, now, keys[tile], *own[5:8])
-        _improve(x, samples, now, policy, advantage.float(), units[tile], *own[8:])
-        for each, new in zip((features, *statistics, *learned), own, strict=True):
+        statistics = own.updates, own.overall_mean, own.overall_covariance, own.recent_covariance
+        x = Regression(own.features.flatten(1, 2), samples.played, actor.shape[2] - 1, *statistics)
+        advantage = _advantage(own, x, samples, now, keys[tile])
+        _improve(own, x, samples, now, policy, advantage.float(), units[tile])
+        for each, new in zip(every, own, strict=True):
             each[tile] = new
 
     _, steps, copies, size = features.shape
@@ -49,13 +70,7 @@ def run(
 
 
 def _advantage(
-    x: Regression,
-    samples: Samples,
-    rates: Rates[Tensor],
-    keys: Tensor,
-    critic: Tensor,
-    novelty_critic: Tensor,
-    td_error: Tensor,
+    own: _State, x: Regression, samples: Samples, rates: Rates[Tensor], keys: Tensor
 ) -> Tensor:
     """[T, n]: that for reward, and early on that for novelty, each with a deviation of 1."""
     factor = x.factor(x.recent, rates.critic_damping)
@@ -76,14 +91,14 @@ def _advantage(
         least = natural.ROUNDING * samples.mean(reward.abs()) + 1e-300
         return centred / torch.maximum(samples.mean(centred.square()).sqrt(), least), errors
 
-    advantage, errors = learn(critic, samples.reward, rates.gamma * ~samples.terminated)
-    td_error.copy_(samples.mean(errors.abs()))
+    advantage, errors = learn(own.critic, samples.reward, rates.gamma * ~samples.terminated)
+    own.td_error.copy_(samples.mean(errors.abs()))
     if (is_curious := rates.novelty > 0).any():
         rarity = samples.following(x.rarity(_probes(keys, x), natural.RARITY_DAMPING))
         # No end stops its discount, or the agent would shun a goal that lies in new ground.
-        fitted = novelty_critic.clone()
+        fitted = own.novelty_critic.clone()
         curious, _ = learn(fitted, rarity - samples.mean(rarity), rates.gamma)
-        torch.where(is_curious[..., None], fitted, novelty_critic, out=novelty_critic)
+        own.novelty_critic.copy_(torch.where(is_curious[..., None], fitted, own.novelty_critic))
         advantage = torch.where(is_curious, advantage + rates.novelty * curious, advantage)
     return advantage
 
@@ -97,21 +112,19 @@ def _probes(keys: Tensor, x: Regression) -> Tensor:
 
 
 def _improve(
+    own: _State,
     x: Regression,
     samples: Samples,
     rates: Rates[Tensor],
     policy: Softmax | Gaussian,
     advantage: Tensor,
     units: Tensor,
-    direction: Tensor,
-    actor: Tensor,
-    weights: Tensor,
 ) -> None:
+    actor, direction, size = own.actor, own.direction, own.actor.shape[2]
+    padded = torch.constant_pad_nd(actor, (0, direction.shape[2] - size))
+    outputs = x.outputs(padded.double()).float()
+
     # The natural gradient, as the weights that best fit each sample's own gradient.
-    size = actor.shape[2]
-    outputs = x.outputs(
-        torch.constant_pad_nd(actor, (0, direction.shape[2] - size)).double()
-    ).float()
     gradient = policy.gradient(outputs, samples.choices, advantage) * samples.begins[:, None]
     direction.mul_(natural.MOMENTUM).add_(x.fit(x.factor(x.recent, rates.actor_damping), gradient))
 
@@ -121,4 +134,4 @@ def _improve(
     length = (rates.kl / divergence).masked_fill(divergence == 0, 0).sqrt()[..., None]
     shrink = policy.shrink(outputs + length.float() * change, samples, rates.entropy)
     actor.copy_((actor + length * units[..., None] * direction[..., :size]) * shrink[..., None])
-    weights.lerp_(actor, (2 / (x.updates[:, None, None] + 1)).clamp(min=natural.AVERAGING))
+    own.weights.lerp_(actor, (2 / (x.updates[:, None, None] + 1)).clamp(min=natural.AVERAGING))

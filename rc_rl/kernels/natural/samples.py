@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rc_rl.kernels.rollout import NOTES
+from rc_rl.kernels.rollout import LAST, NOTES, PLAYED, REWARD, TERMINATED
 
 
 class Samples:
@@ -17,10 +17,10 @@ class Samples:
 
     def __init__(self, notes: Tensor) -> None:
         self.copies, notes = notes.shape[2], notes.flatten(1, 2).mT.contiguous()
-        self.played, last, terminated = (notes[:, 1:NOTES] > 0).unbind(1)
+        self.played, last, terminated = (notes[:, each] > 0 for each in (PLAYED, LAST, TERMINATED))
         self.begins = self.following(self.played) & ~last
         self.begins[:, -self.copies :] = False  # what follows the latest step is not yet known
-        self.reward = self.following(notes[:, 0]).double()
+        self.reward = self.following(notes[:, REWARD]).double()
         self.terminated, self.choices = self.following(terminated), notes[:, NOTES:]
 
     def following(self, values: Tensor) -> Tensor:

@@ -22,7 +22,8 @@ def fit(first: int, given: Any, state: Any, delay: int) -> bool:
     _, active, continuing, _, washout, coefficients, tables, _ = given
     substeps, _, elapsed, _, _, states = state
     own = coefficients[first]
-    plain = tables.shape[1] == 1 and cpu_held.fits(own) and own[2] == 0
+    _, _, dac_step = own[:3]
+    plain = tables.shape[1] == 1 and cpu_held.fits(own) and dac_step == 0
     plain &= min(delay + 1, states.shape[1]) >= WIDTH
     for b in range(first, first + WIDTH):
         plain &= active[b] and substeps[b] == 1 and elapsed[b] == elapsed[first]
@@ -35,9 +36,11 @@ def fit(first: int, given: Any, state: Any, delay: int) -> bool:
 @njit(**UNCOUNTED)
 def period(first: int, mask: np.ndarray, given: Any, state: Any, length: int, scratch: Any) -> None:
     """Of the 16 rows from `first` on, whose rings have this `length`."""
+    inputs, _, _, _, _, every_coefficient, _, _ = given
+    _, _, elapsed, history, filters, states = state
     rows, (columns, nodes) = slice(first, first + WIDTH), mask.shape
-    inputs, coefficients = given[0][rows], given[5][first]
-    elapsed, rings, filters, states = state[2][rows], state[3][rows], state[4][rows], state[5][rows]
+    inputs, coefficients, elapsed = inputs[rows], every_coefficient[first], elapsed[rows]
+    rings, filters, states = history[rows], filters[rows], states[rows]
     mu, bias, _, _, kappa, two_phi, gain, low_rate, _, high_rate = coefficients[:10]
     drive_gain, phase_shift, level = coefficients[14:17]
     values, ring, x, both = scratch[0], scratch[1], scratch[2], scratch[3].view(np.float64)

@@ -1,3 +1,3 @@
 """Add one step of every copy to the natural actor-critic's rollouts."""
 
-NOTES = 4  # before a step's choices: its reward, and whether it is played, last, terminated
+REWARD, PLAYED, LAST, TERMINATED, NOTES = range(5)  # the columns of a note; its choices follow

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit, prange
 
-from rc_rl.kernels.rollout import NOTES
+from rc_rl.kernels.rollout import LAST, NOTES, PLAYED, REWARD, TERMINATED
 from rc_rl.kernels.simd import FUSED, on_tensors
 
 
@@ -27,12 +27,8 @@ def _population(
             stored, note = features[b, slot[0], copy], notes[b, slot[0], copy]
             for i in range(x.shape[1]):
                 stored[i] = x[row, i]
-            note[0], note[1], note[2], note[3] = (
-                reward[row],
-                active[row],
-                last[row],
-                terminated[row],
-            )
+            note[REWARD], note[PLAYED] = reward[row], active[row]
+            note[LAST], note[TERMINATED] = last[row], terminated[row]
             for k in range(choices.shape[1]):
                 note[NOTES + k] = choices[row, k]
     slot[0] = (slot[0] + 1) % steps

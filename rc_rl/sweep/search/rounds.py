@@ -13,7 +13,7 @@ from rc_rl.analysis.tables import search_lines
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.files import locked, write_text
 from rc_rl.results import Results, RunFolder
-from rc_rl.results.summary import write_csv
+from rc_rl.results.text import write_csv
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment, print_table
 from rc_rl.sweep.jobs import Job
