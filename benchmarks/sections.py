@@ -24,12 +24,12 @@ from rc_rl.training.population import bytes_per_agent
 
 KERNELS = ("reservoir", "store", "replay", "readout")
 LEARNING = {"agent.pause_at_full_marks": False}
-PRESETS = {  # one for each learner: its changes, and the chunks that are timed
-    "cartpole": (LEARNING, 4),
-    "cartpole_no_velocity": ({"agent.target_return": None}, 4),
-    "general": ({}, 5),
-    "maze": ({}, 40),
-    "maze_paper": ({}, 40),
+PRESETS = {  # one for each learner: its changes, and the chunks before and during the timing
+    "cartpole": (LEARNING, 1, 4),
+    "cartpole_no_velocity": ({"agent.target_return": None}, 1, 4),
+    "general": ({}, 5, 5),  # the first rollout also pays for its memory's pages
+    "maze": ({}, 10, 100),
+    "maze_paper": ({}, 10, 100),
 }
 
 
@@ -56,8 +56,8 @@ def throughput(bench: Bench) -> Rows:
 def scaling(bench: Bench) -> Rows:
     """Each learner early in its training, with 256 agents and with 2,560."""
     yield ["preset", "µs per step, of 256", "of 2,560", "MB per agent, of 256", "of 2,560"]
-    for name, (changes, chunks) in PRESETS.items():
-        found = [bench.training(name, agents, changes, 1, chunks) for agents in (256, 2560)]
+    for name, (changes, *chunks) in PRESETS.items():
+        found = [bench.training(name, agents, changes, *chunks) for agents in (256, 2560)]
         times = [f"{1e6 / each['rate']:.3g}" for each in found]
         yield [name, *times, *(f"{each['bytes_per_agent'] / 1e6:.3g}" for each in found)]
 

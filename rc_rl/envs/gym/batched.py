@@ -120,10 +120,10 @@ class GymnasiumTask(Environment):
 
     def _move(self, action: Tensor, active: Tensor, reward: Tensor, terminated: Tensor) -> None:
         parts = self._of_each_share("step", action.tolist(), active.tolist(), self.last.tolist())
-        for field, tensor in enumerate((self.observation, reward, terminated, self.last)):
-            tensor.copy_(torch.from_numpy(np.concatenate([part[field] for part in parts])))
         firsts = [0, *(share.start for _, share in self._remote)]
         for first, part in zip(firsts, parts, strict=True):
+            for field, tensor in enumerate((self.observation, reward, terminated, self.last)):
+                tensor[first : first + len(part.seen)] = torch.from_numpy(part[field])
             for row, cause in part.failures.items():
                 self.failures[first + row] = cause
 

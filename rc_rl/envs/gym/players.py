@@ -49,26 +49,27 @@ class Player:
         self._seed_globals()
         self.env = make(settings, **options)
         self.their_action = action_converter(self.env.action_space)
-        self.flatten = Observations(self.env.observation_space).as_row
+        self.write = Observations(self.env.observation_space).write
 
     def _seed_globals(self) -> None:
         """Agents share those generators, so each step seeds them anew."""
         if self.seeds_globals:
             global_generators.seed_all(self.seed + 7919 * len(self.actions))
 
-    def begin(self) -> np.ndarray:
+    def begin(self) -> Any:
+        """The first observation."""
         self.seed = int(np.random.SeedSequence([self.key, self.begun]).generate_state(1)[0])
         self.begun, self.actions = self.begun + 1, []
         self._seed_globals()
-        return self.flatten(self.env.reset(seed=self.seed)[0])
+        return self.env.reset(seed=self.seed)[0]
 
-    def move(self, action: Any) -> tuple[np.ndarray, float, bool, bool]:
+    def move(self, action: Any) -> tuple[Any, float, bool, bool]:
         """The observation, the reward, whether the task has ended, and whether the episode has."""
         self.actions.append(action)
         self._seed_globals()
         seen, reward, terminated, truncated, _ = self.env.step(self.their_action(action))
         last = terminated or truncated or len(self.actions) >= self.max_steps
-        return self.flatten(seen), as_number(reward), bool(terminated), bool(last)
+        return seen, as_number(reward), bool(terminated), bool(last)
 
     def play_again(self, actions: Sequence[Any], observation: np.ndarray) -> bool:
         """Whether the latest episode's seed and `actions` lead back to `observation`."""
@@ -78,7 +79,8 @@ class Player:
             seen, _, _, last = self.move(action)
             if last:
                 return False
-        return np.array_equal(np.float32(seen), np.float32(observation), equal_nan=True)
+        self.write(seen, row := np.zeros(len(observation)))
+        return np.array_equal(np.float32(row), np.float32(observation), equal_nan=True)
 
 
 class Players:
@@ -116,9 +118,11 @@ class Players:
             for b, player in enumerate(self.each):
                 try:
                     if playing[b] and beginning[b]:
-                        seen[b], outcomes[b] = player.begin(), (0.0, False, False)
+                        player.write(player.begin(), seen[b])
+                        outcomes[b] = 0.0, False, False
                     elif playing[b]:
-                        seen[b], reward, terminated, last = player.move(actions[b])
+                        observation, reward, terminated, last = player.move(actions[b])
+                        player.write(observation, seen[b])
                         outcomes[b] = reward, terminated, last
                 except (Exception, SystemExit) as error:
                     failures[b] = f"its task raised {one_line(error)}"

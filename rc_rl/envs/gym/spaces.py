@@ -16,7 +16,7 @@ from rc_rl.errors import UserError
 
 MAX_OBSERVATIONS = 4096
 MAX_ACTIONS = 4096
-_NUMBER = float | int | np.generic
+_NUMBER, _WHOLE = float | int | np.generic, int | np.integer
 
 
 class Leaf(NamedTuple):
@@ -40,6 +40,9 @@ class Observations:
             )
         self.leaves, self.size, self.names = list(_leaves(space)), size, _distinct_names(space)
         self._is_one_box = isinstance(space, spaces.Box)
+        self._codes = range(0)
+        if isinstance(space, spaces.Discrete):
+            self._codes = range(int(space.start), int(space.start) + size)
         boxes: list[Any] = [spaces.flatten_space(leaf.space) for leaf in self.leaves]
         self.low = np.concatenate([box.low.astype(float) for box in boxes])
         self.high = np.concatenate([box.high.astype(float) for box in boxes])
@@ -48,12 +51,14 @@ class Observations:
         ]
         self.one_hot = np.repeat(codes, [len(box.low) for box in boxes])
 
-    def as_row(self, observation: Any) -> np.ndarray:
-        """Flat, in any type, for copying into a table. Most observations are so already."""
-        is_flat = self._is_one_box and type(observation) is np.ndarray and observation.ndim == 1
-        return (
-            observation if is_flat and len(observation) == self.size else self.flatten(observation)
-        )
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        """Flatten into a row of zeros. The two usual kinds take a short way."""
+        if self._is_one_box and type(observation) is np.ndarray and observation.shape == row.shape:
+            row[:] = observation
+        elif isinstance(observation, _WHOLE) and int(observation) in self._codes:
+            row[int(observation) - self._codes.start] = 1
+        else:
+            row[:] = self.flatten(observation)
 
     def flatten(self, observation: Any) -> np.ndarray:
         if self._is_one_box:

@@ -34,9 +34,9 @@ def _population(
     states: np.ndarray,
     delay: int,
 ) -> None:
-    agents, columns, nodes = mask.shape
+    agents, _, nodes = mask.shape
     copies = len(inputs) // agents
-    side_by_side = max(columns, delay + 1, nodes) if copies >= WIDTH else 0
+    side_by_side = max(delay + 1, nodes) if copies >= WIDTH else 0
     finest = (history.shape[1] - 1) // delay
     room = max(
         nodes + -nodes % WIDTH, WIDTH * side_by_side, cpu_substeps.room(finest), 3 * LOOK_UPS

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from rc_rl.kernels.lanes import WIDTH, load, splat, store, to_double, to_single
+from rc_rl.kernels.lanes import WIDTH, load, store, to_double, to_single
 from rc_rl.kernels.reservoir import cpu_held
 from rc_rl.kernels.reservoir.cpu_nodes import cosine
-from rc_rl.kernels.simd import UNCOUNTED, f32
+from rc_rl.kernels.simd import UNCOUNTED
 from rc_rl.kernels.squares import transpose
 
 
@@ -46,18 +46,23 @@ def period(first: int, mask: np.ndarray, given: Any, state: Any, length: int, sc
     values, ring, x, both = scratch[0], scratch[1], scratch[2], scratch[3].view(np.float64)
 
     for lane in range(WIDTH):
-        for k in range(columns):
-            values[k * WIDTH + lane] = inputs[lane, k] if k < columns - 1 else bias
         both[lane], both[WIDTH + lane] = filters[lane, 0] - level, filters[lane, 1] - level
     for start in range(0, length, WIDTH):
         at = min(start, length - WIDTH)
         transpose(rings, at, rings.shape[1], ring, at * WIDTH, WIDTH)
 
-    for node in range(nodes):
-        u = splat(f32(0))
-        for k in range(columns):
-            u = u + load(values, k * WIDTH) * mask[k, node]  # Eq. 1
-        store(x, node * WIDTH, drive_gain * (mu * u) + phase_shift)
+    x[: nodes * WIDTH] = 0
+    for k in range(columns):
+        is_used = False
+        for lane in range(WIDTH):
+            values[lane] = inputs[lane, k] if k < columns - 1 else bias
+            is_used |= values[lane] != 0
+        if is_used:  # most of a one-hot code is 0
+            some = load(values, 0)
+            for node in range(nodes):
+                store(x, node * WIDTH, load(x, node * WIDTH) + some * mask[k, node])  # Eq. 1
+    for at in range(0, nodes * WIDTH, WIDTH):
+        store(x, at, drive_gain * (mu * load(x, at)) + phase_shift)
 
     low, high, done = load(both, 0), load(both, WIDTH), 0
     while done < nodes:  # a block needs only known history, and does not go round the ring
