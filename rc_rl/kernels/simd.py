@@ -15,9 +15,14 @@ f32 = np.float32
 
 # Never the full `fastmath`: it assumes that no value is NaN, and a diverged agent's are.
 FUSED = {"fastmath": {"contract"}, "error_model": "numpy", "cache": True}
-# For a function that allocates nothing. Counting references to its slices would cost more than
-# a short loop's work.
-UNCOUNTED = FUSED | {"_nrt": False}
+# For a function that allocates nothing, and that only other Numba functions call. Counting
+# references to its slices would cost more than a short loop's work, and wrappers slow the compiler.
+UNCOUNTED = FUSED | {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "cache": False,
+}
 REORDERED = FUSED | {"fastmath": {"contract", "reassoc"}}
 
 
