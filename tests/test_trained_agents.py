@@ -35,7 +35,8 @@ def test_an_agent_plays_gymnasium_as_evaluate_does(name):
             action = agent(observation)
             assert action in env.action_space
             observation, *_ = env.step(action)
-            np.testing.assert_allclose(player.flatten(observation), following, atol=1e-5)
+            flat = gymnasium.spaces.flatten(env.observation_space, observation)
+            np.testing.assert_allclose(flat, following, atol=1e-5)
 
 
 def test_an_agent_of_a_batched_task_takes_arrays_and_refuses_what_it_cannot_read():
