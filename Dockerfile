@@ -18,8 +18,12 @@ ARG TORCH_INDEX_URL=https://pypi.org/simple
 ARG PIP_CERT=/etc/ssl/certs/ca-certificates.crt
 WORKDIR /opt/rc_rl
 COPY constraints.txt ./
+# Only torch itself comes from that index. Debian's pip 23.0 rejects some of the other packages
+# there, whose names are spelt with an underscore, and the index lacks their pinned versions.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --constraint constraints.txt --index-url "${TORCH_INDEX_URL}" torch
+RUN pip install --no-cache-dir --constraint constraints.txt --no-deps \
+        --index-url "${TORCH_INDEX_URL}" torch \
+    && pip install --no-cache-dir --constraint constraints.txt torch
 
 # Dependencies get a layer of their own, so that a change to the source rebuilds in seconds.
 COPY pyproject.toml ./

@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: train test lint install
 
-train: install ## Train 16 CartPole agents; add settings with ARGS="reservoir.kappa=0.5"
+train: $(VENV)/runs ## Train 16 CartPole agents; add settings with ARGS="reservoir.kappa=0.5"
 	$(BIN)/rc-rl train experiment=cartpole num_seeds=16 $(ARGS)
 
 test: install
@@ -18,7 +18,12 @@ lint: install
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+# Training needs none of the extras, so it starts sooner, and on more kinds of machine.
+$(VENV)/runs: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/installed: $(VENV)/runs
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

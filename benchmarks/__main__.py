@@ -15,6 +15,7 @@ SECTIONS = {
     "esn": against_peers.echo_state_network,
     "integrator": sections.integrator,
     "settings": sections.settings,
+    "real_loop": sections.real_loop,
     "throughput": sections.throughput,
     "scaling": sections.scaling,
     "startup": sections.startup,

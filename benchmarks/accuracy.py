@@ -1,6 +1,6 @@
-"""The default scheme's error on random parameters, against a much finer step.
+"""The default scheme's error on random parameters, against one with many more points.
 
-The tests tie the scheme itself to SciPy; this checks the rule that chooses `substeps`.
+The tests tie the scheme itself to SciPy; this checks the rule that chooses `points`.
 """
 
 import math
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from rc_rl.reservoirs.delay.settings import MAX_SUBSTEPS
 from rc_rl.reservoirs.electro_optic import LoopSettings
 from rc_rl.reservoirs.kinds import reservoir_part
 
@@ -67,9 +66,8 @@ def _trial(kind: str, rng: np.random.Generator) -> tuple[float, dict[str, Any]]:
         }
         del settings["phi"], settings["tau_high"]
     loop, seed = reservoir_part({"reservoir.kind": kind}).component, int(rng.integers(2**31))
-    chosen = int(loop([seed], 2, **settings).substeps)
-    finer = min(max(4 * chosen, int(5 * width) + 4), MAX_SUBSTEPS)
-    pair = loop([seed] * 2, 2, substeps=[chosen, finer], **settings)
+    chosen = int(loop([seed], 2, **settings).points)
+    pair = loop([seed] * 2, 2, points=[chosen, 12 + int(3 * math.sqrt(width))], **settings)
     inputs = rng.uniform(-1, 1, (rng.choice([1, 150]), 1, 2)) * rng.choice(
         [0.05, 1]
     )  # steady or random

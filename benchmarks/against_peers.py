@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.bench import SEED, SEEDS, Bench, Rows
 from benchmarks.peers import EPISODES, LEARNED
-from benchmarks.timing import best_of_turns, in_child, seconds_per_call
+from benchmarks.timing import best_of_turns, in_child, on_every_core, seconds_per_call
 from rc_rl.agents.natural.settings import NaturalSettings
 from rc_rl.analysis.evaluate import evaluate
 from rc_rl.config.run import CHUNK
@@ -163,14 +163,18 @@ def _bare(name: str, chunks: int) -> float:
     return sum(on_each_core(lambda _: in_child(*arguments)[0]))
 
 
+def _network_rate(nodes: int, seeds: Sequence[int]) -> float:
+    network, inputs = EchoStateNetwork(seeds, 4, nodes=nodes), torch.rand(len(seeds), 200, 4)
+    return len(seeds) * 200 / seconds_per_call(partial(network.run, inputs), torch.device("cpu"))
+
+
 def echo_state_network(bench: Bench) -> Rows:
-    """Reservoir steps/s of 16 seeds on a CPU, with no learner."""
-    yield ["nodes", "ReservoirPy, a process per core", "rc_rl", "rc_rl is faster by"]
+    """Reservoir steps/s of 16 seeds with no learner, and a process per core."""
+    yield ["nodes", "ReservoirPy", "rc_rl", "rc_rl is faster by"]
     for nodes in (128, 256, 600) if importlib.util.find_spec("reservoirpy") else ():
         run = partial(
             in_child, "benchmarks.peers.bare", "reservoirpy", nodes, SEEDS // cores(), 2000
         )
         theirs = sum(on_each_core(lambda _, run=run: run()[0]))
-        network, inputs = EchoStateNetwork(range(SEEDS), 4, nodes=nodes), torch.rand(SEEDS, 200, 4)
-        ours = SEEDS * 200 / seconds_per_call(partial(network.run, inputs), torch.device("cpu"))
+        ours = sum(on_every_core(partial(_network_rate, nodes), range(SEEDS), torch.device("cpu")))
         yield [str(nodes), f"{theirs:,.0f}", f"{ours:,.0f}", f"{ours / theirs:.1f}×"]

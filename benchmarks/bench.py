@@ -13,7 +13,7 @@ import rc_rl
 from benchmarks.timing import command_seconds, copy_bandwidth, in_child
 from rc_rl.pipeline import Config
 from rc_rl.training.machine import free_memory
-from rc_rl.training.population import bytes_per_agent
+from rc_rl.training.population import memory_needed
 
 Rows = Iterator[list[str]]
 SEED, SEEDS = 10_000, 16
@@ -38,9 +38,13 @@ class Bench:
             "episodes": 3000 if agents < 256 else 500,
             **(changes or {}),
         }
-        if agents * bytes_per_agent(Config.read(changes)) > 0.8 * free_memory(self.device):
+        if not self.fits(agents, changes):
             return None
         return in_child("benchmarks.throughput", "measure", agents, changes)[0]
+
+    def fits(self, agents: int, changes: dict[str, Any]) -> bool:
+        needed = memory_needed([Config.read(changes)], self.device).for_agents(agents, 1)
+        return needed < 0.8 * free_memory(self.device)
 
     def train(self, *arguments: str) -> tuple[rc_rl.Results, float]:
         """One whole `rc-rl train` process, and its seconds."""

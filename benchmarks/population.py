@@ -2,32 +2,45 @@
 
 import time
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import psutil
 import torch
 
-from benchmarks.timing import peak_bytes
+from benchmarks.timing import on_every_core, peak_bytes
+from rc_rl.pipeline import Config
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.overrides import Word, read_word
-from rc_rl.training.batch import checked_population
 from rc_rl.training.machine import resolve_device
+from rc_rl.training.population import Population
 from rc_rl.training.stepper import chunks, computing_on
 
 
 def measure(
     experiment: str, seeds: list[int], changes: dict[str, Any], warm_up: int, timed: int
 ) -> dict[str, float]:
-    """Over `timed` chunks, after `warm_up`."""
+    """Time `timed` chunks, after `warm_up`. The slowest process sets the time."""
     config = Composer().job([read_word(f"experiment={experiment}"), Word("", changes)]).point
     device = resolve_device(config.run.device)
-    with computing_on(device, len(seeds)):
-        with closing(checked_population([config], [0], device)) as one:
+    parts = on_every_core(partial(_measure_share, config, device, warm_up, timed), seeds, device)
+    steps, seconds, memory = zip(*parts, strict=True)
+    return {"rate": sum(steps) / max(seconds), "bytes_per_agent": sum(memory) / len(seeds)}
+
+
+def _measure_share(
+    config: Config, device: torch.device, warm_up: int, timed: int, seeds: list[int]
+) -> tuple[int, float, int]:
+    def build(own: list[int]) -> closing[Population]:
+        with device:
+            return closing(Population([config] * len(own), own))
+
+    with computing_on(device):
+        with build([0]) as one:
             list(islice(chunks(one), 5))  # compiling is not the population's time or memory
         before = 0 if device.type == "cuda" else psutil.Process().memory_info().rss
-        with closing(checked_population([config] * len(seeds), seeds, device)) as population:
-            population.use_cores()
+        with build(seeds) as population:
             running = chunks(population)
             list(islice(running, warm_up))
             steps, began = int(population.record.steps.sum()), time.perf_counter()
@@ -35,4 +48,4 @@ def measure(
             steps = int(population.record.steps.sum()) - steps
             seconds = time.perf_counter() - began
             assert torch.all(population.record.active), "an agent finished while being timed"
-    return {"rate": steps / seconds, "bytes_per_agent": (peak_bytes(device) - before) / len(seeds)}
+    return steps, seconds, peak_bytes(device) - before

@@ -19,8 +19,7 @@ from benchmarks.throughput import bytes_moved
 from benchmarks.timing import best_of_turns, seconds_per_call
 from rc_rl.analysis.statistics import median_text, solved_text
 from rc_rl.pipeline import Config
-from rc_rl.training.machine import free_memory
-from rc_rl.training.population import bytes_per_agent
+from rc_rl.reservoirs.delay.scheme import integrator as integrator_of
 
 KERNELS = ("reservoir", "store", "replay", "readout")
 LEARNING = {"agent.pause_at_full_marks": False}
@@ -81,11 +80,30 @@ def settings(bench: Bench) -> Rows:
         yield [name, f"{own:,.0f}", f"{own / rates[0]:.0%}"]
 
 
+def real_loop(bench: Bench) -> Rows:
+    """Steps/s of `general` with 16 seeds and one loop of 256 nodes, without start-up."""
+    yield ["reservoir", "points per node", "steps/s", "share of `general`'s"]
+    one_loop = {"reservoir.kind": "electro_optic", "reservoir.kappa": 0.9}
+    choices: dict[str, dict[str, Any]] = {
+        "`general` itself": {},
+        "θ/τ_L = 10": one_loop | {"reservoir.tau_low": 5e-9},
+        "θ/τ_L = 10, noise=0.005": one_loop | {"reservoir.tau_low": 5e-9, "reservoir.noise": 0.005},
+        "θ/τ_L = 31.4, noise=0.005": one_loop
+        | {"reservoir.tau_low": 1.59e-9, "reservoir.noise": 0.005},
+    }
+    rates = best_of_turns(
+        [partial(bench.rate, "general", SEEDS, each, 50) for each in choices.values()]
+    )
+    for (name, changes), own in zip(choices.items(), rates, strict=True):
+        points = integrator_of(Config.read(changes).reservoir.settings).points if changes else 1
+        yield [name, str(points), f"{own:,.0f}", f"{own / rates[0]:.0%}"]
+
+
 def startup(bench: Bench) -> Rows:
     """Seconds from starting `rc-rl train` to the end of its first 50 steps."""
     yield ["agents", "cold (compiling)", "warm"]
     for agents in 1, 16, 256, 4096, 16_384:
-        if agents * bytes_per_agent(Config.read({})) < 0.8 * free_memory(bench.device):
+        if bench.fits(agents, {}):
             cache = tempfile.mkdtemp(dir=bench.scratch)
             times = [
                 _seconds_until(bench, "Progress.update", f"num_seeds={agents}", cache=cache)
@@ -95,12 +113,12 @@ def startup(bench: Bench) -> Rows:
 
 
 def _seconds_until(bench: Bench, method: str, *arguments: str, cache: str = "") -> float:
-    """From starting `rc-rl train` until it calls a method, named as in `training.batch`."""
+    """From starting `rc-rl train` until it calls a method, named as in `training.schedule`."""
     caches = {"NUMBA_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache} if cache else {}
     code = (
-        "import os, torch, rc_rl.cli, rc_rl.training.batch as batch\n"
+        "import os, torch, rc_rl.cli, rc_rl.training.schedule as schedule\n"
         "done = lambda *_: (torch.cuda.is_initialized() and torch.cuda.synchronize(), "
-        f"os._exit(0))\nbatch.{method} = done; rc_rl.cli.main()"
+        f"os._exit(0))\nschedule.{method} = done; rc_rl.cli.main()"
     )
     common = f"device={bench.device}", f"hydra.run.dir={tempfile.mkdtemp(dir=bench.scratch)}"
     command, began = [sys.executable, "-c", code, "train", *common, *arguments], time.perf_counter()
@@ -164,6 +182,6 @@ def sweeps(bench: Bench) -> Rows:
     ):
         yield [
             f"planning -m {' '.join(grid)}",
-            f"{_seconds_until(bench, 'Population.__init__', '-m', *grid):.1f}",
+            f"{_seconds_until(bench, 'Batch.start', '-m', *grid):.1f}",
             "",
         ]

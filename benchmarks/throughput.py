@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.timing import peak_bytes, seconds_per_call
+from benchmarks.timing import on_every_core, peak_bytes, seconds_per_call
 from rc_rl.agents import Experience
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TimeStep
@@ -47,7 +47,14 @@ def measure(agents: int, changes: dict[str, Any]) -> dict[str, float]:
     """Agent-steps per second of each kernel and of training, and memory. Wants a new process."""
     config = Config.read(changes)
     device = resolve_device(config.run.device)
-    with computing_on(device, agents):
+    parts = on_every_core(
+        lambda seeds: _measure_share(config, len(seeds), device), range(agents), device
+    )
+    return {name: sum(part[name] for part in parts) for name in parts[0]}
+
+
+def _measure_share(config: Config, agents: int, device: torch.device) -> dict[str, float]:
+    with computing_on(device):
         population = _build(config, agents, device)
         running = chunks(population)
         next(running)
@@ -75,7 +82,9 @@ def _kernels(population: Population) -> dict[str, Callable[[], object]]:
     learner, reservoir = population.learner, population.reservoir
     inputs, yes = population.task.state.float(), torch.ones_like(population.task.last)
     now = TimeStep(inputs, yes.float(), population.task.time, yes, ~yes, ~yes)
-    seen = Experience(reservoir.states, population.action, now, population.record.episode, yes)
+    seen = Experience(
+        population.feature_rows, population.action, now, population.record.episode, yes
+    )
     ring = learner.memory.features.shape[1]
 
     def replay() -> None:
@@ -85,8 +94,8 @@ def _kernels(population: Population) -> dict[str, Callable[[], object]]:
 
     return {
         "replay": replay,
-        "reservoir": lambda: reservoir.step(inputs, yes, yes),
-        "readout": lambda: learner.outputs(reservoir.states),
+        "reservoir": lambda: reservoir.step_into(seen.features, 0, inputs, yes, yes),
+        "readout": lambda: learner.outputs(seen.features),
         "store": lambda: learner.memory.store(seen, learner.gamma),
     }
 

@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 
+from rc_rl.processes import even_shares, in_processes
+from rc_rl.training.machine import cores
+
 TURNS = 3
 
 
@@ -51,6 +54,16 @@ def peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated()
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def on_every_core(
+    function: Callable[[Any], Any], seeds: Sequence[int], device: torch.device
+) -> list[Any]:
+    """Call `function` with each core's share of the `seeds`, at the same time. A GPU takes all."""
+    if device.type == "cuda":
+        return [function(seeds)]
+    shares = even_shares(len(seeds), min(cores(), len(seeds)))
+    return in_processes(function, [seeds[share] for share in shares])
 
 
 def in_child(module: str, function: str, *arguments: Any) -> tuple[Any, float]:

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from rc_rl.envs import TimeStep
-from rc_rl.errors import UserError
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.pipeline import Config
-from rc_rl.state import Stateful, constant
+from rc_rl.state import Stateful
 
 
 class Controllers(Stateful):
@@ -38,21 +37,14 @@ class Controllers(Stateful):
             [c.learner.settings for c in configs], seeds, first.features, first.spec
         )
         self.action = self.action_space.idle(len(rows))
-        self.ones = constant(torch.ones(len(rows), 1))
+        # The reservoir overwrites all of it at each step, but for the learner's constant 1.
+        self.feature_rows = torch.ones(len(rows), self.features)
 
     def perceive(self, now: TimeStep, active: Tensor, input_draw: Tensor) -> tuple[Tensor, Tensor]:
-        """The reservoir's inputs; and its states, with the learner's constant if it has one."""
+        """Return the reservoir's inputs, and the learner's features."""
         inputs = self.inputs.step(now, self.action, input_draw)
-        states = self.reservoir.step(inputs, active, now.continuing)
-        shape = (len(self.action), self.reservoir.nodes)
-        if states.shape != shape:
-            raise UserError(
-                f"{type(self.reservoir).__name__}.step gives the shape {tuple(states.shape)}; it "
-                f"needs {shape}: a row for each agent, and a column for each node."
-            )
-        if self.features > self.reservoir.nodes:
-            states = torch.cat([states, self.ones], 1)
-        return inputs, states.float().contiguous()
+        self.reservoir.step_into(self.feature_rows, 0, inputs, active, now.continuing)
+        return inputs, self.feature_rows
 
     def policy(self) -> dict[str, Tensor]:
         """Views of the buffers, each [B, ...], that fix the trained behaviour."""

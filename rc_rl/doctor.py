@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,6 @@ import numpy as np
 import torch
 
 from rc_rl.errors import Interrupted, UserError
-from rc_rl.kernels import resolve_backend
 from rc_rl.pipeline import Config
 from rc_rl.results import Plan, RunFolder
 from rc_rl.sweep import planning
@@ -26,8 +25,9 @@ from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.overrides import Word, read_word
 from rc_rl.sweep.placement import Placement
 from rc_rl.training import machine, toolchain
-from rc_rl.training.batch import checked_population, train_batch
 from rc_rl.training.population import Population
+from rc_rl.training.schedule import train_batches
+from rc_rl.training.selfcheck import checked_launcher
 from rc_rl.training.signals import StopRequest
 from rc_rl.training.stepper import chunks, computing_on
 
@@ -59,8 +59,9 @@ def examine(device_name: str, backend: str) -> Iterator[Line]:
     """The facts of the machine, and then each check as it ends."""
     device = machine.resolve_device(device_name)
     yield from _facts(device, backend)
-    if device.type == "cuda" and resolve_backend(backend, device) == "triton":
-        yield (line := _attempt("Triton's tools", toolchain.check_triton))
+    if device.type == "cuda":
+        line = _attempt("GPU and tools", lambda: str(machine.usable_device(device_name, backend)))
+        yield line
         if not line.passed:
             return
 
@@ -88,6 +89,8 @@ def _facts(device: torch.device, backend: str) -> Iterator[Line]:
     yield Line("backend", found["backend"])
     driver = _first_line("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
     yield Line("NVIDIA driver", f"{driver}; torch has CUDA {torch.version.cuda or 'off'}")
+    if cause := machine.why_the_gpu_is_unseen():
+        yield Line("GPU", f"not used. {cause}")
     compiler = _first_line(toolchain.c_compiler() or "gcc", "--version")
     header = "found" if toolchain.python_header().exists() else "not found"
     yield Line("C compiler", f"{compiler}; Python.h {header} (only a GPU needs them)")
@@ -113,8 +116,10 @@ def _check_preset(config: Config, device: torch.device) -> str:
     """Training's own checks, and the same bits alone as in a batch."""
 
     def last_agent(seeds: Sequence[int]) -> list[bytes]:
-        with computing_on(device, len(seeds)):
-            population = checked_population([config] * len(seeds), seeds, device)
+        with computing_on(device):
+            with device:
+                population = Population(configs := [config] * len(seeds), seeds)
+            population.use_launcher(checked_launcher(configs, seeds, device))
             for _ in islice(chunks(population), TRIAL_CHUNKS):
                 pass
         parts = [population.record.recent_returns, *population.policy().values()]
@@ -127,18 +132,24 @@ def _check_preset(config: Config, device: torch.device) -> str:
     return "kernels, replayed step, same bits in a batch"
 
 
+class _StopAfterAChunk(StopRequest):
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        self.signal_number = 1
+        yield
+
+
 def _check_resume(config: Config) -> str:
-    policies = []
+    policies, cores = [], machine.cores()
     with tempfile.TemporaryDirectory() as scratch:
         for stops in 0, 2:
             run = RunFolder(Path(scratch) / str(stops), Plan([]))
             planning.extend(run.plan, [Job(config, range(2))], Placement())
             for _ in range(stops):
-                stop = StopRequest()
-                stop.signal_number = 1  # so it checkpoints and stops after one chunk
                 with suppress(Interrupted):
-                    train_batch(run, 0, {}, stop)
-            train_batch(run, 0, {}, StopRequest())
+                    train_batches(run, [0], {"checkpoint_seconds": 0}, _StopAfterAChunk(), cores)
+            if failures := train_batches(run, [0], {}, StopRequest(), cores):
+                raise UserError(failures[0])
             policies.append(run.batch(0).read_policy())
     whole, resumed = policies
     if not all(np.array_equal(whole[name], resumed[name]) for name in whole):
@@ -148,7 +159,7 @@ def _check_resume(config: Config) -> str:
 
 def _speed(config: Config, device: torch.device) -> str:
     agents = 512 if device.type == "cuda" else 16
-    with computing_on(device, agents):
+    with computing_on(device):
         with device:
             population = Population([config] * agents, range(agents))
         running = chunks(population)

@@ -1,7 +1,11 @@
 """The errors that the command line reports in one line, with no traceback."""
 
+import signal
 import traceback
 from pathlib import Path
+
+# Slurm warns of a time limit with one of the user signals.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class UserError(ValueError):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -76,4 +77,15 @@ def locked(folder: Path) -> Iterator[None]:
             raise UserError(
                 f"Another process is using {folder}. Wait for it, or stop it."
             ) from None
+        _LOCKS.add(file)
         yield
+
+
+def _leave_the_locks() -> None:
+    """A fork would keep them, even for a moment after its parent has been killed."""
+    for file in _LOCKS:
+        file.close()
+
+
+_LOCKS: WeakSet[IO[str]] = WeakSet()
+os.register_at_fork(after_in_child=_leave_the_locks)

@@ -1,5 +1,6 @@
 """The base class of everything that holds state during training."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,6 +25,11 @@ def constant(tensor: Tensor) -> Tensor:
 def column(settings: Iterable[Any], name: str, dtype: torch.dtype = torch.float32) -> Tensor:
     """One setting of every agent, as a tensor [B]."""
     return torch.tensor([getattr(each, name) for each in settings], dtype=dtype)
+
+
+def may_hold(flags: Tensor) -> bool:
+    """Return false if none of `flags` is set, to skip work. A GPU is never asked."""
+    return flags.device.type != "cpu" or bool(flags.any())
 
 
 def large_zeros(shape: tuple[int, ...], dtype: str) -> Tensor:
@@ -121,14 +127,24 @@ class Stateful(nn.Module):
         self.launch("readout", rows.float().contiguous(), vector.float().contiguous(), values)
         return values
 
+    def cut_to(self, agents: slice, total: int) -> Self:
+        """Return a view of some of the `total` agents, which shares this module's own tensors."""
+        view, tensors = copy.copy(self), dict(self.named_buffers(recurse=False))
+        for name, tensor in tensors.items():
+            if rows := len(tensor) // total:
+                tensors[name] = tensor[agents.start * rows : agents.stop * rows]
+        view.__dict__.update(tensors, _buffers=tensors)
+        return view
+
     def checkpoint(self) -> dict[str, Any]:
         """What changes, by name."""
         return {name: tensor for name, tensor, fixed in self._named_tensors() if not fixed}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """Load a `checkpoint`. Any constants that it holds must be the present ones."""
-        for name, tensor, fixed in self._named_tensors():
-            stored = saved.get(name)
+        paths = self.state_dict()
+        for (name, tensor, fixed), path in zip(self._named_tensors(), paths, strict=True):
+            stored = saved.get(path, saved.get(name))
             if stored is None and fixed:
                 continue
             if stored is None or stored.shape != tensor.shape:

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import torch
 import triton
 from support import preset, step_once
 from triton.backends.compiler import GPUTarget
@@ -46,9 +47,11 @@ def compile_instead(function, *arguments, grid, warmup, **keywords):
         print(json.dumps(line | inspect(compiled.asm["cubin"])))
 
 
-def compile_a_step(changes):
-    population = Population([preset(changes=changes)], [0])
+def compile_a_step(changes, experiment="cartpole", updates=False):
+    population = Population([preset(experiment, changes)], [0])
     step_once(population)
+    if updates:
+        population.learner.between_chunks(250, torch.tensor([True]), torch.zeros(1).double())
 
 
 def compile_the_replay(nodes, actions):
@@ -68,6 +71,6 @@ if __name__ == "__main__":
         compile_a_step({"reservoir.adc_bits": 8})
         compile_a_step({"reservoir.kind": "mackey_glass"})
         compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
-        compile_a_step({"agent.learner": "natural_actor_critic"})  # copies that share constants
+        compile_a_step({}, "general", updates=True)
         for shape in REPLAY_SHAPES:
             compile_the_replay(*shape)

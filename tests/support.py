@@ -5,6 +5,7 @@ import html
 import itertools
 import re
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -38,7 +39,7 @@ def trained(configs, seeds, device="cpu"):
     """A population run to its end, with no folder. One config may stand for all."""
     configs = configs if isinstance(configs, list) else [configs] * len(seeds)
     device = torch.device("cuda", 0) if device == "cuda" else torch.device(device)
-    with computing_on(device, len(seeds)):
+    with computing_on(device):
         with device:
             population = Population(configs, seeds)
         if configs[0].values.get("env.scaling") == "random_play":
@@ -96,6 +97,7 @@ def read_board(folder):
     return curves
 
 
+@contextmanager
 def after_chunks(count, *signals):
     """A context in which this process gets real signals after `count` chunks of training."""
     calls, original = itertools.count(1), Progress.update
@@ -106,7 +108,8 @@ def after_chunks(count, *signals):
             for number in signals:
                 signal.raise_signal(number)
 
-    return patch.object(Progress, "update", update)
+    with patch.object(Progress, "update", update), patch("rc_rl.training.batch.ROUND_SECONDS", 0):
+        yield
 
 
 def stop_after(count, *arguments, number=signal.SIGTERM):

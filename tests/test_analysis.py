@@ -66,6 +66,7 @@ def documented_q_values(run):
     [
         "experiment=cartpole_no_velocity",
         "experiment=cartpole_no_velocity reservoir.substeps=1",
+        "reservoir.nodes=20 reservoir.theta=3e-9 reservoir.substeps=2",
         "reservoir.nodes=20 reservoir.delay_nodes=7 reservoir.theta=3e-9 env.last_action=true",
         "reservoir.nodes=20 reservoir.dac_bits=5 reservoir.adc_bits=20 reservoir.adc_range=0.2",
     ],
@@ -182,7 +183,7 @@ def rewrite_plan(**changes):
         (lambda: Path("run/run.json").unlink(), "no run.json"),
         (lambda: Path("run/run.json").write_text("{"), "run.json is damaged"),
         (lambda: Path("run/run.json").write_text('{"name": 1}'), "not written by rc_rl"),
-        (lambda: rewrite_plan(format=4), "Upgrade rc_rl"),
+        (lambda: rewrite_plan(format=5), "Upgrade rc_rl"),
         (lambda: rewrite_plan(batches=[[[7, 0, 3]]]), "run.json is damaged"),
         (lambda: rewrite_plan(id="other"), "another run"),
         (lambda: Path("run/batches/0000/outcome.npz").write_bytes(b"PK"), "outcome.npz is damaged"),

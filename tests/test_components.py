@@ -10,9 +10,10 @@ from support import BRIEF, ROOT, SMALL, assert_same_run, fingerprint, preset, st
 
 import rc_rl
 from rc_rl.agents import LEARNERS
+from rc_rl.agents.natural.learner import GROUP_BYTES
 from rc_rl.catalogue import shipped_keys
 from rc_rl.reservoirs.kinds import KINDS
-from rc_rl.training.population import Population, bytes_per_agent
+from rc_rl.training.population import Population, memory_needed
 from rc_rl.training.stepper import chunks, computing_on
 
 NOISY = {"reservoir.noise": 0.01, "reservoir.detection_noise": 0.01, "reservoir.adc_bits": 9}
@@ -96,7 +97,7 @@ def test_resume_gives_the_bits_of_an_uninterrupted_run(name, command, device):
 
 def peak_bytes(config, agents):
     """Its buffers, and the most that torch holds besides, in a chunk and the checks after it."""
-    with computing_on(torch.device("cpu"), 1):
+    with computing_on():
         own_nodes = [
             {"reservoir.phi": n / 1e4 - 0.78, "reservoir.exponent": 2 + n / 1e4}
             for n in range(agents)
@@ -118,12 +119,24 @@ def peak_bytes(config, agents):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_memory_estimate_covers_what_an_agent_takes(name):
+def test_the_memory_estimate_covers_what_an_agent_takes(name, monkeypatch):
     """With a small replay memory, so that it does not hide an error in the rest."""
+    monkeypatch.setitem(GROUP_BYTES, "cpu", 1)  # a group's temporaries belong to the workspace
     config = case(name, {"reservoir.nodes": 100, "env.max_steps": 60, "agent.fit_interval": 100})
     each = (peak_bytes(config, 12) - peak_bytes(config, 4)) / 8
     unseen = 2**17 * config.copies * (not config.task.component.on_device)  # Python's objects
-    assert each <= bytes_per_agent(config) < 1.25 * each + 25_000 + unseen
+    assert (
+        each
+        <= memory_needed([config], torch.device("cpu")).for_agents(1, 0)
+        < 1.25 * each + 25_000 + unseen
+    )
+
+
+@pytest.mark.parametrize("name", ["natural_actor_critic", "continuous", "multi-discrete"])
+def test_the_memory_estimate_covers_the_update_of_a_group(name, monkeypatch):
+    monkeypatch.setitem(GROUP_BYTES, "cpu", 2**22)
+    config = case(name, {"reservoir.nodes": 100, "env.max_steps": 60})
+    assert peak_bytes(config, 24) <= memory_needed([config], torch.device("cpu")).for_agents(24, 1)
 
 
 CONTINUOUS = {"env.id": "Pendulum-v1"}
@@ -154,6 +167,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.bias": [0],
     "reservoir.noise": [0.02],
     "reservoir.substeps": [40],
+    "reservoir.points": [12],
     "reservoir.mask": ["binary"],
     "reservoir.mask_levels": [3, {"reservoir.mask": "multilevel"}],
     "reservoir.mask_file": ["mask.npy"],
@@ -290,20 +304,19 @@ def test_each_setting_has_an_effect(name, key):
     assert outcome(changed) != outcome(before(name, key))
 
 
-LOOP = "elapsed history filters states"
+LOOP = "elapsed history filters"
 MEMORY = "td_error weights features transitions written oldest total"
-STATE = {  # format 3. Changing a name needs a migration, or stopped runs would not resume.
+STATE = {  # format 4. Changing a name needs a migration, or stopped runs would not resume.
     "electro_optic": {"reservoir": LOOP, "learner": f"{MEMORY} paused", "task": "time last state"},
     "mackey_glass": {"reservoir": f"{LOOP} age travelled"},
     "esn": {"reservoir": "states", "inputs": ""},
     "frame_stack": {"reservoir": "states"},
-    "series": {
-        "reservoir": "states elapsed history filters members.first.states members.second.states"
-    },
+    "series": {"reservoir": "elapsed history filters states"},
     "least_squares": {"learner": f"{MEMORY} score last_score grams grams_for"},
     "continuous": {
-        "learner": "td_error actor weights direction critic novelty_critic deviation features "
-        "notes slot updates overall_mean overall_covariance recent_covariance",
+        "learner": "td_error actor weights direction critics units features rewards played last "
+        "terminated choices slot updates overall_mean overall_covariance recent_covariance "
+        "spare_damping",
         "inputs": "offset scale",
     },
     "actor_critic": {

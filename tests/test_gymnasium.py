@@ -3,12 +3,10 @@
 import itertools
 import random
 from pathlib import Path
-from unittest.mock import patch
 
 import gymnasium
 import numpy as np
 import probes
-import psutil
 import pytest
 import torch
 from gymnasium import spaces
@@ -19,7 +17,6 @@ import rc_rl
 from rc_rl.analysis.evaluate import evaluate
 from rc_rl.config import EnvConfig
 from rc_rl.envs import GymnasiumTask, describe
-from rc_rl.envs.gym.remote import RemotePlayers
 from rc_rl.errors import UserError
 from rc_rl.state import default_dtype
 
@@ -308,21 +305,3 @@ def test_workers_get_an_environment_that_only_this_program_has_registered():
     with pytest.raises(UserError, match="module:Env-v0"):
         rc_rl.train(folder="run", env={"id": "Chain-v0"}, workers=2, **SMALL)
     assert not Path("run").exists()
-
-
-def test_other_processes_give_the_same_bits_across_a_stop(command):
-    words = ["train", *SMALL_ARGS, "env.id=FrozenLake-v1", "episodes=30", "num_seeds=3"]
-    command(*words, "hydra.run.dir=here")
-    with patch.object(RemotePlayers, "ask", autospec=True, side_effect=RemotePlayers.ask) as ask:
-        assert stop_after(2, *words, "env.processes=2", "hydra.run.dir=spread") > 128
-        assert "one core" not in command("resume", "spread")
-    assert {call.args[1] for call in ask.call_args_list} == {"step", "progress", "restore"}
-    assert_same_run(rc_rl.load("spread"), rc_rl.load("here"))
-    assert not [child for child in psutil.Process().children() if "remote" in str(child.cmdline())]
-
-
-def test_a_task_that_another_process_would_play_otherwise_stays_here(command, monkeypatch):
-    monkeypatch.setattr("gymnasium.envs.toy_text.frozen_lake.MAPS", {"4x4": ["SG"]})
-    words = [*SMALL_ARGS, "env.id=FrozenLake-v1", "env.max_steps=77", "num_seeds=2"]
-    assert "stays on one core" in command("train", *words, "env.processes=2", "hydra.run.dir=run")
-    assert (rc_rl.load("run").mean_return == 1).all()

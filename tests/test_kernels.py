@@ -5,19 +5,16 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy import stats
-from support import preset
+from scipy import linalg, stats
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.config import RunSettings
 from rc_rl.kernels import Launcher
-from rc_rl.kernels.cases import CASES
+from rc_rl.kernels.cholesky import factorise
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys, uniform
 from rc_rl.reservoirs import FunctionReservoir
-from rc_rl.training.population import Population
 from rc_rl.training.record import Record
-from rc_rl.training.stepper import chunks, computing_on
 
 NAN = float("nan")
 
@@ -54,21 +51,21 @@ def test_streams_are_uniform_and_unrelated():
 
 
 @pytest.mark.parametrize(
-    ("nodes", "delay", "inputs", "substeps"),
+    ("nodes", "delay", "inputs", "points"),
     [
         (1, 1, 1, [1, 3, 2]),
         (7, 2, 3, [1, 3, 2]),
         (37, 36, 5, [4, 1, 9]),
         (33, 80, 2, [2, 1, 1]),
         (131, 131, 1, [1, 9, 1]),
-        (40, 39, 1, [16, 43, 15]),
+        (40, 39, 1, [6, 17, 15]),
     ],
 )
-def test_reservoir(fast, nodes, delay, inputs, substeps):
+def test_reservoir(fast, nodes, delay, inputs, points):
     settings = {
         "nodes": nodes,
         "delay_nodes": delay,
-        "substeps": substeps,
+        "points": points,
         "theta": [5e-8, 3e-9, 1e-9],
         "kappa": [0.9, -0.6, 0.4],
         "tau_high": [3e-5, 3e-5, 2e-8],
@@ -82,17 +79,22 @@ def test_reservoir(fast, nodes, delay, inputs, substeps):
     quick = ElectroOpticReservoir([4, 5, 6], inputs, backend=backend, **settings).to(device)
     plain = ElectroOpticReservoir([4, 5, 6], inputs, backend="reference", **settings)
     generator = torch.Generator().manual_seed(nodes)
-    quick.states.fill_(NAN)
     for step in range(3):
         arguments = (
             2 * torch.rand(3, inputs, generator=generator) - 1,
             torch.tensor([True, step != 1, True]),
             torch.full((3,), step != 2),
         )
-        quick.step(*(each.to(device) for each in arguments))
-        plain.step(*arguments)
+        found, expected = (
+            quick.step(*(each.to(device) for each in arguments)),
+            plain.step(*arguments),
+        )
         torch.testing.assert_close(
-            quick.state_dict(), plain.state_dict(), check_device=False, atol=3e-6, rtol=1e-5
+            [found, quick.state_dict()],
+            [expected, plain.state_dict()],
+            check_device=False,
+            atol=3e-6,
+            rtol=1e-5,
         )
 
 
@@ -120,10 +122,13 @@ def test_reservoir_with_a_table_and_drift(fast, nodes, delay):
             torch.full((3,), True),
             torch.full((3,), step != 1),
         )
-        quick.step(*(each.to(device) for each in arguments))
-        plain.step(*arguments)
+        found, expected = (
+            quick.step(*(each.to(device) for each in arguments)),
+            plain.step(*arguments),
+        )
+        torch.testing.assert_close(found[:2].cpu(), expected[:2], atol=3e-6, rtol=1e-5)
         assert quick.failed().tolist() == plain.failed().tolist() == [False, False, True]
-        for name in "states", "history", "filters":
+        for name in "history", "filters":
             found, expected = (getattr(each, name)[:2].cpu() for each in (quick, plain))
             torch.testing.assert_close(found, expected, atol=3e-6, rtol=1e-5)
 
@@ -193,14 +198,19 @@ def test_store(fast, nodes, dtype):
 
 
 @pytest.mark.parametrize(("nodes", "actions"), [(1, 1), (37, 3), (1030, 2)])
-def test_readout(fast, nodes, actions):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_readout(fast, nodes, actions, dtype):
     torch.manual_seed(nodes)
     arguments = [
         torch.randn(3, actions, nodes),
         torch.randn(3, nodes),
         torch.full((3, actions), NAN),
     ]
-    torch.testing.assert_close(*both("readout", fast, arguments), atol=1e-4, rtol=1e-5)
+    torch.testing.assert_close(
+        *both("readout", fast, [each.to(dtype) for each in arguments]),
+        atol=1000 * torch.finfo(dtype).eps,
+        rtol=0,
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
@@ -214,52 +224,47 @@ def test_the_products_of_a_fit(fast, rows, size, vectors, dtype):
         torch.testing.assert_close(*both(operation, fast, arguments), atol=1e-4, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("task", "changes"),
-    [
-        ("CartPole-v1", {"agent.copies": 5}),
-        ("Pendulum-v1", {"reservoir.nonlinear.nodes": 7, "agent.novelty_until": 0.5}),
-        ("probes:Switches-v0", {}),
-    ],
-)
-def test_natural(fast, task, changes):
-    """Each update of a real run, up to its end, where some copies have finished.
-
-    The damping is strong, since a weight's rounding error grows as its inverse.
-    """
-    compared = []
-
-    class Comparing(Launcher):
-        def run(self, operation, arguments):
-            if operation == "natural":
-                compared.append(both(operation, fast, arguments))
-            super().run(operation, arguments)
-
-    changes = changes | {"agent.actor_damping": 0.2, "agent.critic_damping": 0.1}
-    config = preset("general", {"env.id": task, "agent.rollout": 50, "steps": 2300} | changes)
-    with computing_on(torch.device("cpu"), 2):
-        population = Population([config] * 2, [0, 1])
-        population.use_launcher(Comparing())
-        list(chunks(population))
-    assert len(compared) >= 2
-    for quick, plain in compared:
-        for found, expected in zip(quick, plain, strict=True):
-            scale = float(expected.abs().max()) if expected.numel() else 0
-            torch.testing.assert_close(found, expected, rtol=0, atol=1e-3 * scale)
+@pytest.mark.parametrize(("rows", "size"), [(1, 1), (37, 21), (530, 70)])
+def test_gram(fast, rows, size):
+    torch.manual_seed(rows)
+    x, counted = torch.randn(2, rows, size), torch.rand(2, rows) < 0.8
+    kept = (x * counted[..., None]).double().numpy()
+    x[~counted] = NAN
+    for *_, found in both("gram", fast, [x, counted, torch.full((2, size, size), NAN)]):
+        np.testing.assert_allclose(found, np.tril(kept.mT @ kept), atol=2e-6 * rows)
 
 
-def test_a_covariance_that_rounding_has_spoilt_gets_more_damping(fast):
-    case = CASES["natural"](*[None] * 5, [2])
-    case[0][..., 5] = case[0][..., 4]
-    case[3][:, 2:4] = 1e-5
-    case[11][1, 4:6, 4:6] = torch.tensor([[1, 0], [1.0001, 1]])
-    quick, plain = both("natural", fast, case)
-    assert plain[15].isfinite().all()
-    torch.testing.assert_close(quick[15], plain[15], rtol=0, atol=1e-3)
+@pytest.mark.parametrize("agents", [1, 3])
+@pytest.mark.parametrize("size", [1, 37])
+def test_a_factor_and_two_substitutions_are_scipys_solve(fast, agents, size):
+    torch.manual_seed(size)
+    roots, vectors = torch.randn(agents, size, 3 * size), torch.randn(agents, 2, size)
+    matrices = roots @ roots.mT
+    expected = [linalg.solve(a, b.T).T for a, b in zip(matrices, vectors, strict=True)]
+    upper = matrices.tril().to(fast[1])
+    assert not factorise(upper).any()
+    assert factorise(-matrices.to(fast[1])).all()
+    for side in 0, 1:
+        found = vectors
+        for transposed in 1, 0:
+            _, found = both("substitute", fast, [upper, found, transposed])[side]
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize(("steps", "copies"), [(1, 1), (23, 19)])
+def test_scan(fast, steps, copies):
+    torch.manual_seed(steps)
+    values, keep = (
+        torch.randn(2, 3, steps, copies).double(),
+        torch.rand(2, 1, steps, copies).double(),
+    )
+    torch.testing.assert_close(*both("scan", fast, [values, keep]))
 
 
 @pytest.mark.parametrize("agents", [1, 131])
-def test_traces(fast, agents):
+def test_traces(agents):
+    """CUDA has only the reference."""
+    fast = "numba", torch.device("cpu")
     torch.manual_seed(agents)
     places = torch.randperm(agents * 20)[: agents * 7].view(agents, 7)
     arguments = [torch.randn(agents * 20), places, torch.randn(agents, 7).relu()]
@@ -267,20 +272,8 @@ def test_traces(fast, agents):
     assert torch.equal(quick[0], plain[0])
 
 
-@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
-def test_rollout(fast, dtype):
-    torch.manual_seed(0)
-    state = [torch.zeros(2, 3, 8, 48), torch.zeros(2, 3, 8, 6), torch.tensor([0])]
-    for _ in range(4):
-        news = [torch.randn(10, 37), torch.randn(10), *(torch.rand(3, 10) < 0.5)]
-        quick, plain = both("rollout", fast, [*state, *news, (9 * torch.rand(10, 2)).to(dtype)])
-        torch.testing.assert_close(quick, plain, atol=0, rtol=0)
-        state = plain[:3]
-
-
 @pytest.mark.parametrize(("nodes", "delay"), [(16, 15), (37, 36), (50, 17), (20, 70)])
-def test_copies_side_by_side_equal_loops_on_their_own(nodes, delay):
-    """Of 35 copies, the first 16 stay in step, the next fall out of it, and three are left over."""
+def test_copies_that_share_a_mask_equal_loops_on_their_own(nodes, delay):
     seeds = [4] * 35 + [5] * 35
     settings = {
         "nodes": nodes,
@@ -302,8 +295,8 @@ def test_detector(fast, nodes):
     torch.manual_seed(nodes)
     columns = torch.tensor([[0.1, 0, 0.2], [0, 0.3, 0.05], [1, 0.75, 0.5]])
     keys = stream_keys(range(3), Purpose.DETECTION_NOISE)[:, None]
-    arguments = [torch.randn(3, nodes), *columns[..., None], keys, torch.tensor([0, 5, 2**33])]
-    quick, plain = both("detector", fast, [*arguments, torch.full((3, nodes), NAN)])
+    arguments = [torch.randn(3, nodes + 5), *columns[..., None], keys, torch.tensor([0, 5, 2**33])]
+    quick, plain = both("detector", fast, [*arguments, 2, nodes])
     torch.testing.assert_close(quick, plain, atol=1e-5, rtol=0)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -24,13 +25,17 @@ def test_triton_kernels_compile_without_spills_and_the_replay_loads_ahead():
     kernels = [json.loads(line) for line in done.stdout.splitlines()]
     for capability in 80, 90:
         names = {each["kernel"] for each in kernels if each["capability"] == capability}
-        assert len(names) == len(CASES) + 1 - 5  # the replay has two, and five use the reference
+        assert len(names) == len(CASES) - 3  # three share one, and `traces` has none
     updates = [each for each in kernels if "update" in each["kernel"]]
     assert {(each["NODES"], each["ACTIONS"]) for each in updates} > {(600, 18), (20_000, 2)}
     assert [each["spilled"] for each in updates] == [0] * len(updates)
+    products = [each for each in kernels if each["kernel"] == "matmul_kernel"]
+    assert all(
+        each["spilled"] == 0 and "MMA" in each["code"] for each in products if each["TERMS"] > 32
+    )
 
     for each in updates:
-        if each["NODES"] == 600 and each["kernel"] == "held_update_kernel":
+        if each["NODES"] == 600 and each["IS_HELD"]:
             loop = replay_loop(each["code"])
             assert samples_in_flight(loop) >= 3
             # With 18 actions, Triton 3.6 reads the last 88 nodes by a load too narrow to be copied.
@@ -51,6 +56,19 @@ def samples_in_flight(loop):
     """The groups of asynchronous copies that a wait leaves open, over the groups of one sample."""
     left_open = min(int(count, 16) for count in re.findall(r"DEPBAR\.LE SB0, (\w+)", loop))
     return left_open / loop.count("LDGDEPBAR")
+
+
+def test_editing_a_constant_leaves_no_stale_kernel(tmp_path):
+    shutil.copytree(ROOT / "rc_rl", "rc_rl", ignore=shutil.ignore_patterns("__pycache__"))
+    script = (
+        "import torch; from rc_rl.kernels.random import cpu; draw = torch.empty(1, 1, 1); "
+        "cpu.run(torch.tensor([1]), torch.tensor([0]), draw); print(float(draw))"
+    )
+    before = subprocess.check_output([sys.executable, "-c", script])
+    assert list(tmp_path.rglob("*.nbi"))
+    constants = tmp_path / "rc_rl/kernels/random/__init__.py"
+    constants.write_text(constants.read_text().replace("MIX_2 = 0x94", "MIX_2 = 0x0095"))
+    assert subprocess.check_output([sys.executable, "-c", script]) != before
 
 
 WITHOUT_F16C = """

@@ -3,27 +3,29 @@
 import numpy as np
 import pytest
 import torch
+from oracles import natural_update
 from scipy import stats
 from scipy.spatial.distance import cdist
-from support import BRIEF, fingerprint, preset, trained
+from support import BRIEF, ROOT, fingerprint, preset, trained
 from torch.distributions import Categorical, kl_divergence
 
-from rc_rl.agents.natural import policies
-from rc_rl.agents.natural.settings import NaturalSettings
+import rc_rl
+from rc_rl.agents.natural import Regression, Samples, learner
+from rc_rl.agents.natural.policies import LOGIT_COST, Gaussian, Softmax
 from rc_rl.envs import Continuous, MultiDiscrete
-from rc_rl.kernels import tiles
-from rc_rl.kernels.natural import LOGIT_COST, cpu, reference
-from rc_rl.kernels.natural.policies import Softmax
-from rc_rl.kernels.natural.regression import Regression
-from rc_rl.kernels.natural.samples import Samples
+from rc_rl.kernels import Launcher
+from rc_rl.kernels.random.reference import uniform
 from rc_rl.reservoirs.delay.loop import DelayLoop
+from rc_rl.training.population import Population
+from rc_rl.training.stepper import chunks, computing_on
 
 QUICK = {"steps": 30_000, "agent.rollout": 50, "reservoir.nodes": 16}
 
 
-def samples_with(last):
-    """From [T, steps, copies]. All are played."""
-    return Samples(torch.stack([last, last | True, last, last], 3).float())
+def samples_with(last, choices=None):
+    """From [B, steps, copies]. All are played."""
+    choices = last[..., None] if choices is None else choices
+    return Samples(Launcher(), last | True, last, last.float(), last, choices)
 
 
 def final_returns(population, count=200):
@@ -39,38 +41,91 @@ def test_advantages_are_discounted_sums_within_each_episode():
     expected = errors.clone()
     for t in reversed(range(36)):
         expected[:, t] += decay * ~last[:, t] * expected[:, t + 1]
-    found = samples_with(last).discounted_sums(errors.flatten(1), decay)
-    torch.testing.assert_close(found, expected.flatten(1))
+    found = samples_with(last).discounted_sums(errors.view(2, 1, -1), decay[..., None])
+    torch.testing.assert_close(found, expected.view(2, 1, -1))
 
 
-def test_the_fit_is_a_ridge_regression_and_rarity_a_mahalanobis_distance():
+def test_the_fit_is_a_ridge_regression_and_the_distance_is_mahalanobiss():
     """With features far from 0, and rows that were not played."""
-    rng, size = np.random.default_rng(0), 112
-    statistics = torch.tensor([0]), torch.zeros(1, size).double()
-    statistics += torch.zeros(2, 1, size, size).double().unbind()
-    batches = (rng.normal(size=(2, 400, size)) + np.reshape([5, 6], (2, 1, 1))).astype(np.float32)
-    batches[..., 7], played = 1, torch.arange(400)[None] < 350
+    rng, size = np.random.default_rng(0), 111
+    features = (rng.normal(size=(400, size)) @ rng.normal(size=(size, size)) + 50).astype("f4")
+    played = torch.arange(400)[None, None] < 350
     targets = torch.tensor(rng.normal(3, size=(1, 2, 400))) * played
+    x = Regression(Launcher(), torch.tensor(np.insert(features, size, 1, 1))[None], played)
+    factor = x.factor(x.covariance, torch.full((1, 1, size + 1), 30.0))
 
-    x = Regression(torch.tensor(batches[:1]), played, 7, *statistics)
-    found = x.outputs(x.fit(x.factor(x.recent, 0.3), targets))[0, :, :350]
-    a, y = np.delete(batches[0, :350], 7, 1).astype(float), targets[0, :, :350].numpy().T
-    a = stats.zscore(a)
-    slopes = np.linalg.solve(a.T @ a / 350 + 0.3 * np.eye(size - 1), a.T @ y / 350)
-    np.testing.assert_allclose(found.T, a @ slopes + y.mean(0), atol=1e-3)
+    a, y = features[:350].astype(float), targets[0, :, :350].numpy().T
+    centred, damped = a - a.mean(0), np.cov(a.T, bias=True) + 30 * np.eye(size)
+    expected = centred @ np.linalg.solve(damped, centred.T @ y / 350) + y.mean(0)
+    np.testing.assert_allclose(x.outputs(x.fit(factor, targets))[0, :, :350].T, expected, atol=1e-3)
 
-    x = Regression(torch.tensor(batches[1:]), played, 7, *statistics)
-    every = np.delete(batches[:, :350].reshape(700, size), 7, 1).astype(float)
-    inverse = np.linalg.inv(np.cov(every.T, bias=True))
-    expected = cdist(every[350:], every.mean(0)[None], "mahalanobis", VI=inverse)[:, 0]
-    found = x.rarity(torch.eye(size).double()[None], 1e-7)[0, :350]
+    expected = cdist(a, a.mean(0)[None] + 1, "mahalanobis", VI=np.linalg.inv(damped))[:, 0]
+    centre = x.mean + (torch.arange(size + 1) < size)
+    found = x.distances(factor, centre, torch.eye(size + 1)[None])[0, :, :350].norm(dim=0)
     np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
+def test_the_update_is_the_rule_in_float64(task, fast, monkeypatch):
+    """`general` as shipped: its first update, one with novelty, and its last, which has none.
+
+    The errors are those of the outputs' changes on the rollout. Triton's interpreter is slow, so
+    it takes only the second.
+    """
+    (backend, device), compared = fast, []
+    config = preset("general", {"env.id": task, "steps": 22_000, "env.max_steps": 200})
+    config = config if task == "CartPole-v1" else config.changed({"steps": None, "episodes": 115})
+    is_slow, update = (
+        backend == "triton" and device.type == "cpu",
+        learner.NaturalActorCritic.update,
+    )
+
+    if is_slow and task != "Pendulum-v1":
+        pytest.skip("one task is enough for the interpreter")
+
+    def checked_update(own, active, spent):
+        old = {name: each[0].double().cpu().numpy().copy() for name, each in own.named_buffers()}
+        if old["updates"] not in ([2] if is_slow else [1, 2, 5]):
+            return update(own, active, spent)
+        own.launch = Launcher(backend)
+        update(own, active, spent)
+        count = 16 * config.features
+        draws = uniform(own.probe_keys.cpu(), int(old["updates"]) * count + torch.arange(count))
+        probes = np.where(draws < 0.5, 1, -1).reshape(16, -1)
+        given = config.learner.settings, float(spent), probes, config.spec.action_space
+        (critics, actor), x = natural_update(old, *given), old["features"].reshape(4000, -1)
+        pairs = [
+            (own.critics[0, 0], critics[0], old["critics"][0]),
+            (own.actor[0], actor, old["actor"]),
+        ]
+        for found, expected, before in pairs:
+            error = x @ (found.cpu().numpy() - expected).T
+            compared.append(np.sqrt((error**2).mean()) / (x @ (expected - before).T).std())
+        return None
+
+    monkeypatch.setattr(learner.NaturalActorCritic, "update", checked_update)
+    trained(config, [3], device.type)
+    assert len(compared) == (2 if is_slow else 6)
+    assert max(compared) < 0.005
+
+
+def test_a_covariance_that_rounding_has_spoilt_gets_more_damping():
+    config = preset("general", QUICK | {"agent.actor_damping": 1e-5, "agent.critic_damping": 1e-5})
+    with computing_on():
+        population = Population([config], [0])
+        running, own = chunks(population), population.learner
+        next(running)
+        own.recent_covariance[0].diagonal().mul_(1 - 1e-3)
+        actors = [own.actor.clone() for _ in zip(range(12), running, strict=False)]
+    assert 0 < own.spare_damping < 1e-3
+    assert actors[-1].isfinite().all()
+    assert not torch.equal(actors[-1], actors[-2])
 
 
 def test_the_softmax_agrees_with_torchs_distributions():
     torch.manual_seed(0)
     counts = [2, 4, 3]
-    policy = Softmax(torch.tensor(counts))
+    policy = Softmax(MultiDiscrete(counts))
 
     def parts(logits):
         return [Categorical(logits=part.T) for part in logits[0].split(counts)]
@@ -80,21 +135,22 @@ def test_the_softmax_agrees_with_torchs_distributions():
     scores = [part.log_prob(own) for part, own in zip(parts(logits), actions, strict=True)]
     (expected,) = torch.autograd.grad((advantage * sum(scores)).sum(), logits)
     logits = logits.detach()
-    torch.testing.assert_close(policy.gradient(logits, actions[None].float(), advantage), expected)
+    samples = samples_with(torch.zeros(1, 50, 1, dtype=torch.bool), actions.T[None, :, None])
+    torch.testing.assert_close(policy.gradient(samples, logits, advantage[None]), expected)
 
     change = 1e-3 * torch.randn(1, 9, 50).double()
     exact = sum(map(kl_divergence, parts(logits.double()), parts(logits + change)))
-    found = policy.divergence(logits.double(), change) - LOGIT_COST * change.square().sum(1) / 2
-    torch.testing.assert_close(found[0], exact, rtol=0.01, atol=0)
+    exact += LOGIT_COST * change[0].square().sum(0) / 2
+    found = policy.divergence(samples, logits, change.float())
+    assert float(found) == pytest.approx(float(exact[:-1].mean()), rel=0.01)
 
-    everywhere = samples_with(torch.zeros(1, 50, 1, dtype=torch.bool))
-    factor = policy.shrink(logits, everywhere, torch.tensor([[0.8]]))
+    factor = policy.shrink(samples, logits, torch.tensor([[[0.8]]]))
     entropy = sum(part.entropy() for part in parts(logits * factor)).mean()
     assert factor < 1
     assert entropy == pytest.approx(0.8 * np.log(24), rel=0.01)
 
-    one, policy = logits[0, :, 0], policies.Softmax(MultiDiscrete(counts), 1)
-    drawn, _ = policy.sample(one.expand(20_000, 9), policy.noise(torch.rand(20_000, 9)))
+    one = logits[0, :, 0]
+    drawn, _ = policy.sample(one.expand(20_000, 9), policy.noise(torch.rand(20_000, 9)), None)
     chances = one[2:6].double().softmax(0)
     assert stats.chisquare(drawn[:, 1].bincount(), 20_000 * chances).pvalue > 0.001
 
@@ -102,9 +158,11 @@ def test_the_softmax_agrees_with_torchs_distributions():
 def test_gaussian_actions_have_their_deviation_and_keep_to_their_bounds():
     torch.manual_seed(0)
     space = Continuous([10, -np.inf, 5], [14, np.inf, np.inf])
-    policy = policies.Gaussian(space, [NaturalSettings(deviation_start=0.1)])
+    policy = Gaussian(space)
     noise = policy.noise(torch.rand(5000, 6))
-    actions, _ = policy.sample(policy.ranges[0].expand(5000, 3), noise)
+    actions, _ = policy.sample(
+        policy.first_outputs.expand(5000, 3), noise, policy.units(torch.tensor([[[0.1]]]))
+    )
     for own, normal in zip(actions.T, [(12, 0.2), (0, 0.1), (6, 0.1)], strict=True):
         assert stats.kstest(own, "norm", normal).pvalue > 0.001
     assert policy.best(torch.tensor([[99, -99, torch.nan]])).tolist() == [[14, -99, 5]]
@@ -151,28 +209,37 @@ def test_an_agent_fails_with_any_of_its_copies_and_harms_no_other():
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-def test_a_tile_gives_an_agent_the_same_update_in_any_slot(task, device, monkeypatch):
-    """This is how a GPU updates. Its novelty has run out while its neighbours' has not."""
+def test_an_agent_gets_the_same_update_in_any_group(task, device, monkeypatch):
+    """Its novelty has run out while its neighbours' has not, and groups are of three."""
     config = preset("general", BRIEF | {"env.id": task})
-    alone = trained(config, [5], device).learner.weights[0]
-    monkeypatch.setattr(cpu, "run", reference.run)
-    monkeypatch.setattr(tiles, "MAX_TILE", 3)
-    monkeypatch.setattr(tiles, "for_agents", tiles.in_tiles)
+    alone = trained(config, [5], device).learner
+    monkeypatch.setitem(learner.GROUP_BYTES, device, 3 * alone._update_bytes)
     other = config.changed({"agent.novelty_until": 1.0})
     crowd = trained([config, other, other, other, config], [5, 1, 2, 3, 5], device).learner.weights
     assert torch.equal(crowd[0], crowd[4])
-    torch.testing.assert_close(crowd[0], alone, rtol=0, atol=0.01 * alone.abs().max())
+    assert torch.equal(crowd[0], alone.weights[0])
+
+
+def test_the_example_changes_one_step_of_the_rule(command, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    words = ["train", "-m", "experiment=general", *(f"{k}={v}" for k, v in QUICK.items())]
+    command(
+        *words, "agent.learner=own_update:ClippedActorCritic", "agent.clip=0,1", "hydra.run.dir=a"
+    )
+    results = rc_rl.load("a")
+    assert not results.policy(0)["weights"].any()
+    assert results.final_return[1] > 3 * results.final_return[0]
 
 
 @pytest.mark.parametrize("experiment", ["general", "long_memory"])
-def test_the_presets_loops_keep_their_accuracy_in_one_substep(experiment):
+def test_the_presets_loops_keep_their_accuracy_with_one_point(experiment):
     inputs = torch.randn(60, 1, 4, generator=torch.Generator().manual_seed(0)) / 2
     for _, part in preset(experiment).reservoir.settings.named_parts():
         kind, settings = part.component, part.settings
         if issubclass(kind, DelayLoop):
-            fast, fine = (kind([0], 4, configs=[settings], substeps=n) for n in (None, 4096))
+            fast, fine = (kind([0], 4, configs=[settings], points=n) for n in (None, 256))
             found, exact = (torch.cat([loop(each) for each in inputs]) for loop in (fast, fine))
-            assert fast.substeps == 1
+            assert fast.points == 1
             assert (found - exact).norm() < 0.005 * exact.norm()
 
 

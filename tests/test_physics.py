@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from oracles import scipy_states
+from scipy import signal
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.reservoirs.electro_optic import LoopSettings
@@ -13,10 +14,11 @@ from rc_rl.reservoirs.electro_optic import LoopSettings
 TAU_LOW = LoopSettings().tau_low
 
 
-def errors_against_scipy(substeps=(None,), periods=25, amplitude=1.0, **settings):
+def errors_against_scipy(substeps=(None,), points=None, periods=25, amplitude=1.0, **settings):
     config = LoopSettings(**settings)
     inputs = amplitude * np.random.default_rng(0).uniform(-1, 1, (periods, 2))
-    reservoir = ElectroOpticReservoir([3] * len(substeps), 2, substeps=substeps, **settings)
+    schemes = {"substeps": substeps, "points": points}
+    reservoir = ElectroOpticReservoir([3] * len(substeps), 2, **schemes, **settings)
     padded = np.column_stack([inputs, np.full(periods, config.bias)])
     levels = config.mu * padded @ reservoir.mask[0].numpy().T  # Eq. 1
     truth = scipy_states(levels.ravel(), config, lambda z: math.cos(z) ** 2)
@@ -65,13 +67,30 @@ def test_random_parameters_match_a_finer_step():
             "phi": rng.uniform(-1.5, 1.5),
             "mu": rng.choice([0.05, 0.8, 2]),
         }
-        pair = ElectroOpticReservoir([1, 1], 2, substeps=[None, 16 + int(10 * width)], **settings)
+        pair = ElectroOpticReservoir([1, 1], 2, points=[None, 12 + int(3 * width**0.5)], **settings)
         inputs = torch.tensor(rng.uniform(-1, 1, (50, 1, 2))).expand(-1, 2, -1)
         default, fine = torch.cat([pair(each) for each in inputs], 1)
         assert (default - fine).norm() < 0.005 * fine.norm(), settings
 
 
-def test_the_scheme_is_second_order():
+def test_each_gauss_point_makes_the_error_several_times_smaller():
+    errors = errors_against_scipy([None] * 4, [2, 3, 4, 5], nodes=10, theta=2 * TAU_LOW)
+    assert (errors[1:] < errors[:-1] / 4).all()
+
+
+@pytest.mark.parametrize("tau_high", [1.01, 6])
+def test_a_strong_high_pass_at_the_edge_of_stability_is_accurate(tau_high):
+    settings = {"kappa": -0.97, "mu": 3, "bias": 0, "tau_high": tau_high * LoopSettings().theta}
+    assert errors_against_scipy(nodes=5, delay_nodes=1, **settings) < 0.005
+
+
+def test_the_waveform_ends_each_interval_at_the_nodes_state():
+    reservoir = ElectroOpticReservoir([0], 1, nodes=9, delay_nodes=7, theta=4 * TAU_LOW)
+    states = reservoir.run(torch.ones(1, 3, 1))[0, -1]
+    np.testing.assert_allclose(reservoir.waveform(0, 5)[4::5], states[-7:], atol=1e-6)
+
+
+def test_equal_substeps_are_second_order():
     substeps = [2, 4, 8, 16, 32]
     errors = errors_against_scipy(substeps, nodes=10, theta=TAU_LOW)
     assert np.polyfit(np.log(substeps), np.log(errors), 1)[0] == pytest.approx(-2, abs=0.1)
@@ -93,7 +112,7 @@ def quiet_states(periods, seeds=(0, 1), **settings):
 
 @pytest.mark.parametrize(
     ("width", "substeps", "separation"),
-    [(31.4, 1, 2e4), (31.4, 5, 2e4), (1, 1, 2e4), (1, 8, 3), (2, 1, 3)],
+    [(31.4, 1, 2e4), (31.4, 5, 2e4), (1, 1, 2e4), (1, 8, 3), (2, 1, 3), (1, None, 3), (1, 99, 3)],
 )
 def test_noise_has_the_stated_deviation_and_spectrum(width, substeps, separation):
     x = quiet_states(
@@ -121,3 +140,32 @@ def test_the_loop_amplifies_noise_as_the_linear_theory_says():
     """Each trip multiplies by κβ and passes the low-pass again: Σ g²ᵏ C(2k, k)/4ᵏ = 1/√(1 − g²)."""
     x = quiet_states(150, kappa=0.9, noise=1e-3)[:, 30_000:]
     assert x.std() == pytest.approx(1e-3 * (1 - 0.9**2) ** -0.25, rel=0.025)
+
+
+def finely_simulated_noise(loop, periods, per_node=200):
+    """x at the nodes' ends with no input, from SciPy's filter with a normal ξ at each step."""
+    rng, step = np.random.default_rng(0), loop.theta / per_node
+    low, high = step / loop.tau_low, step / loop.tau_high
+    # The bilinear transform of the band-pass (1 + τ_L s)(1 + τ_H s) x = τ_H s f.
+    band = signal.bilinear([1 / high, 0], np.polymul([1 / low, 1], [1 / high, 1]))
+    deviation = loop.noise * math.sqrt(2 * (low + high)) / low
+    x, state, ends = np.zeros(loop.delay * per_node), np.zeros(2), []
+    for _ in range(periods):
+        f = loop.beta * (np.cos(loop.kappa * x + loop.phi) ** 2 - math.cos(loop.phi) ** 2)
+        x, state = signal.lfilter(*band, f + deviation * rng.normal(size=len(x)), zi=state)
+        ends.append(x[::per_node])
+    return np.concatenate(ends)
+
+
+@pytest.mark.parametrize(
+    ("width", "kappa", "separation"), [(10, 0.9, 2e4), (1, 0.9, 2e4), (3, -0.8, 20)]
+)
+def test_noise_in_a_closed_loop_matches_a_fine_simulation(width, kappa, separation):
+    settings = {"nodes": 101, "kappa": kappa, "noise": 0.005, "theta": width * TAU_LOW}
+    settings["tau_high"] = separation * TAU_LOW
+    expected = finely_simulated_noise(LoopSettings(**settings), 2000)[3000:]
+    found = quiet_states(2000, seeds=[0], **settings)[0, 3000:]
+    assert found.var() == pytest.approx(expected.var(), rel=0.04)
+    for lag in 1, 2, 100, 101, 200:  # the delay is 100
+        own, fine = (np.corrcoef(x[lag:], x[:-lag])[0, 1] for x in (found, expected))
+        assert own == pytest.approx(fine, abs=0.02)

@@ -13,7 +13,6 @@ from rc_rl.errors import UserError
 from rc_rl.training.host_reads import NoHostReads
 from rc_rl.training.population import Population
 from rc_rl.training.tape import Tape
-from rc_rl.training.threads import ThreadTuner
 
 NOISY = SMALL | {
     "reservoir.noise": 0.01,
@@ -155,19 +154,6 @@ def test_a_whole_chunk_agrees_with_the_reference(fast):
         population.run_chunk()
         states.append(population.state_dict())
     torch.testing.assert_close(*states, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("seconds", "best"), [({8: 9, 4: 5, 2: 1, 1: 2}, 2), ({8: 1, 4: 2, 2: 4, 1: 8}, 8)]
-)
-def test_the_tuner_settles_on_the_fastest_thread_count(seconds, best):
-    with patch("numba.get_num_threads", return_value=8):
-        tuner = ThreadTuner()
-    used = []
-    for _ in range(1000):
-        used.append(tuner.current)
-        tuner.record(seconds[tuner.current])
-    assert used.count(best) > 950
 
 
 def test_looking_for_divergence_copies_no_weights():

@@ -33,6 +33,7 @@ LAYERS = [
     "state",
     "kernels",
     "config",
+    "processes",
     "global_generators",
     "output",
     "files",

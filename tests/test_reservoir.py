@@ -83,7 +83,7 @@ def test_a_reservoir_is_the_same_alone_and_among_others(device):
         ({"mu": float("nan")}, "reservoir.mu=nan"),
         ({"theta": 0.05}, "all are in seconds"),
         ({"theta": 3e-5, "tau_low": 1e-12}, "reservoir.theta=3e-05 needs"),
-        ({"kappa": 100, "beta": 100}, "reservoir.kappa × reservoir.beta"),
+        ({"points": 257}, "reservoir.points=257 is out of range"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

@@ -18,6 +18,7 @@ from support import SMALL_ARGS, assert_same_run, read_board, read_csv, stop_afte
 import rc_rl
 from rc_rl.files import locked
 from rc_rl.training import batch
+from rc_rl.training.progress import Progress
 
 RUN = ["train", *SMALL_ARGS, "episodes=25", "num_seeds=3", "reservoir.noise=0.01"]
 CHECKPOINT = Path("run/batches/0000/checkpoint.pt")
@@ -130,7 +131,7 @@ def borrow_a_checkpoint():
         (flip_a_byte, "truncated or damaged"),
         (lambda: torch.save(torch.zeros(3), CHECKPOINT), "not written by rc_rl"),
         (lambda: torch.save({"format": 1, "state": Payload()}, CHECKPOINT), "not written by rc_rl"),
-        (lambda: torch.save({"format": 4}, CHECKPOINT), "Upgrade rc_rl"),
+        (lambda: torch.save({"format": 5}, CHECKPOINT), "Upgrade rc_rl"),
         (borrow_a_checkpoint, "another run"),
     ],
 )
@@ -219,8 +220,9 @@ def test_slow_checkpoints_come_less_often(command, monkeypatch):
         saved.append(clock.now)
         clock.now += 2
 
+    monkeypatch.setattr(batch, "ROUND_SECONDS", 0)
     monkeypatch.setattr(batch, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(batch.Progress, "update", tick)
-    monkeypatch.setattr(batch.Recorder, "save_checkpoint", save)
+    monkeypatch.setattr(Progress, "update", tick)
+    monkeypatch.setattr(batch.Batch, "save_checkpoint", save)
     command("train", "experiment=maze", "episodes=60", "checkpoint_seconds=5")
     assert saved[:3] == [5, 25, 45]

@@ -22,8 +22,8 @@ RUN = ["train", *SMALL_ARGS, "reservoir.adc_bits=8", "hydra.run.dir=run"]
 OUTPUT = {  # an argument that each kernel writes
     "random": 2,
     "episode": 4,
-    "reservoir": 14,
-    "detector": 6,
+    "reservoir": 15,
+    "detector": 0,
     "store": 0,
     "replay": 10,
     "readout": 2,
@@ -31,13 +31,19 @@ OUTPUT = {  # an argument that each kernel writes
     "record": 5,
     "project": 2,
     "accumulate": 2,
-    "natural": 15,
-    "rollout": 0,
+    "gram": 2,
+    "substitute": 1,
+    "scan": 0,
     "traces": 0,
 }
 USERS = {  # of the kernels that the default does not use
     ("project", "accumulate"): [*RUN, "agent.learner=least_squares", "agent.fit_interval=50"],
-    ("natural", "rollout"): [*RUN, "experiment=general", "agent.rollout=50", "steps=2000"],
+    ("gram", "substitute", "scan"): [
+        *RUN,
+        "experiment=general",
+        "agent.rollout=50",
+        "steps=2000",
+    ],
     ("traces",): ["train", "experiment=maze", RUN[-1]],
 }
 
@@ -90,7 +96,7 @@ def test_sound_kernels_pass_their_cases(fast, changes):
         population = Population([preset(changes=changes | {"agent.batch_size": 3})], [0])
     population.use_launcher(launcher := ProvingLauncher(backend))
     step_once(population)
-    assert launcher.proven >= set(CASES).difference(["detector"], *USERS)
+    assert {name for name, _ in launcher.proven} >= set(CASES).difference(["detector"], *USERS)
 
 
 @pytest.mark.parametrize("experiment", ["cartpole", "cartpole_no_velocity", "maze", "maze_paper"])
@@ -146,8 +152,8 @@ def test_each_gpu_is_measured_in_a_child(monkeypatch, tmp_path):
     )
     (tmp_path / "torch/__init__.py").touch()
     monkeypatch.setattr(machine, "usable_device", lambda *names: torch.device("cuda", 0))
-    budgets = [Placement(workers).budget(preset())[0] for workers in (2, 4, 5)]
+    budgets = [Placement(workers).room(preset())[1] for workers in (2, 4, 5)]
     assert budgets == [0.8 * 3000, 0.8 * 3000, 0.8 * 1500]
     cuda.write_text("raise RuntimeError('the device is busy')")
     with pytest.raises(UserError, match="the device is busy"):
-        Placement(2).budget(preset())
+        Placement(2).room(preset())

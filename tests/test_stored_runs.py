@@ -76,3 +76,51 @@ def test_files_that_format_1_took_are_read_as_they_were_then(command):
     np.testing.assert_allclose(rc_rl.load("headed_mask").policy(1)["mask"], expected, atol=1e-4)
     command("resume", "two_schedules")
     assert rc_rl.load("two_schedules").run.config(1).task.settings.load().schedule == "xxo"
+
+
+# Runs that learned. Beside each is what its own release made of it, once resumed and evaluated.
+TRAINED = [*(f"format_{n}_narrow_band" for n in (1, 2, 3)), "format_3_general", "format_3_pendulum"]
+
+
+def mean_returns(file):
+    return np.array([float(row["mean_return"]) for row in read_csv(file)])
+
+
+@pytest.mark.parametrize("name", [*TRAINED, "format_3_one_substep"])
+def test_finished_agents_play_as_well_as_they_did(name, command):
+    """One run has several sub-steps by default. Another was given one, which distorts its loop."""
+    unpack("trained")
+    command("evaluate", name, "episodes=40")
+    found = mean_returns(f"{name}/evaluation/evaluation.csv")
+    np.testing.assert_allclose(
+        found, mean_returns(f"{name}.evaluation.csv")[: len(found)], rtol=0.02
+    )
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_stopped_agents_go_on_scoring(name, command):
+    """Their next episodes are those that they would have had, and they end about as well."""
+    unpack("trained")
+    played, expected = rc_rl.load(name).played, np.load(f"{name}.resumed.npz")["returns"]
+    command("resume", name)
+    results = rc_rl.load(name)
+    for row in 2, 3:
+        following = slice(played[row], played[row] + 1)
+        np.testing.assert_allclose(
+            results.returns[row, following], expected[row, following], rtol=0.02
+        )
+    found, earlier = (
+        np.nanmean(returns[2:, played.min() :]) for returns in (results.returns, expected)
+    )
+    assert found == pytest.approx(earlier, rel=0.1)
+
+
+@pytest.mark.parametrize("settings", [{}, {"substeps": 3}])
+def test_a_reservoirs_state_dict_from_format_3_goes_on_as_it_would_have(settings):
+    unpack("trained")
+    saved = torch.load(f"reservoir_{len(settings)}.pt", weights_only=True)
+    widths = {"theta": [5e-8, 1.6e-8, 2e-9], "tau_high": 1e-6}
+    reservoir = rc_rl.ElectroOpticReservoir([0, 1, 2], 2, nodes=21, **widths, **settings)
+    reservoir.load_state_dict(saved["state"])
+    errors = (reservoir.run(torch.ones(3, 2, 2)) - saved["next"]).flatten(1).norm(dim=1)
+    assert (errors < 0.005 * saved["next"].flatten(1).norm(dim=1)).all()

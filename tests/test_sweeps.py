@@ -10,7 +10,6 @@ from support import SMALL, SMALL_ARGS, assert_same_run, read_board, read_csv
 import rc_rl
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.launcher import JobRunner
-from rc_rl.sweep.placement import Placement
 from rc_rl.training import machine
 
 SWEEP = [
@@ -113,7 +112,7 @@ def test_hydras_own_launcher_and_sweeper_still_work(command, whole):
 
 
 def test_a_repeated_proposal_is_answered_and_not_trained_again():
-    runner = JobRunner(Composer().compose(["hydra.sweep.dir=run"], {}).hydra, Placement())
+    runner = JobRunner(Composer().compose(["hydra.sweep.dir=run"], {}).hydra)
     jobs = [[*SMALL_ARGS, f"seed={seed}"] for seed in (3, 1, 3)]
     first, second = runner.launch(jobs), runner.launch(jobs[:1])
     results = rc_rl.load("run")

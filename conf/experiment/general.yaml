@@ -6,7 +6,7 @@ reservoir:
   loops: [memory, slow, nonlinear, direct]
   without_last_action: [nonlinear, direct]
   reset: true
-  tau_low: 3.0e-11 # with so wide a band, one sub-step per node is accurate
+  tau_low: 3.0e-11 # with so wide a band, one point per node is accurate
   tau_high: 1.0e-2
   # Nearly linear: it holds the last few inputs.
   memory: { nodes: 32, kappa: 0.85, mu: 0.035, bias: 0 }

@@ -1,4 +1,4 @@
 # @package _global_
 # Every combination of the swept values.
 defaults:
-  - override /hydra/sweeper: grid
+  - override /hydra/sweeper: basic

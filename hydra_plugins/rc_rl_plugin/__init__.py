@@ -1,1 +1,1 @@
-"""rc_rl's launcher and sweeper. Every Hydra app imports this, so rc_rl is imported late."""
+"""rc_rl's launcher. Every Hydra app imports this, so rc_rl is imported late."""

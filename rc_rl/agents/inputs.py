@@ -147,7 +147,7 @@ class Inputs(RawInputs):
         if self.noisy:
             centred += self.noise * draw
         inputs = centred.div_(self.scale)
-        inputs = (_compressed(inputs.double()) if self.compresses else inputs).float()
+        inputs = (_compressed(inputs) if self.compresses else inputs).float()
         if not self.appends_action:
             return inputs
         last_action = self.action_space.encode(action, self.action_code) * now.continuing[:, None]
@@ -158,8 +158,10 @@ class Inputs(RawInputs):
 
 
 def _compressed(z: Tensor) -> Tensor:
-    """½ asinh(2z), written out: `torch.asinh` would round by position in the batch."""
-    size = z.abs() * 2
+    """Return ½ asinh(2z). On a CPU, `torch.asinh` would round by the position in the batch."""
+    if z.is_cuda:
+        return (z * 2).asinh() / 2
+    size = z.double().abs() * 2
     return (size + (size * size + 1).sqrt()).log() * (z.sign() * 0.5)
 
 

@@ -4,20 +4,22 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import unknown_key
 from rc_rl.errors import UserError
 from rc_rl.output import note
 from rc_rl.pipeline import Config
+from rc_rl.processes import in_processes
 from rc_rl.results import Results
 from rc_rl.results.table import COMPLETE
-from rc_rl.training.population import Population
+from rc_rl.training import machine
+from rc_rl.training.population import Population, usable_cores
 from rc_rl.training.stepper import chunks, computing_on
 
 EPISODES = 100
@@ -64,15 +66,19 @@ def evaluate_each(results: Results, choices: Sequence[Mapping[str, Any]]) -> lis
         ]:
             note(f"{key} has no effect on {len(spared)} of the points, such as {spared[0]}.")
 
-    tasks = [each.task for each in trained]
+    tasks = [_task_of(each) for each in trained]
     plays = [
-        _play(results, rows, changes, same_task=[each.task for each in own] == tasks)
+        _play(results, rows, changes, same_task=list(map(_task_of, own)) == tasks)
         for changes, own in zip(choices, configs, strict=True)
     ]
     if not any(len(play.rows) for play in plays):
         seed, cause = results.seed[rows[0]], plays[0].failures[rows[0]]
         raise UserError(f"Every agent failed. Seed {seed}: {cause}.")
     return plays
+
+
+def _task_of(config: Config) -> object:
+    return replace(config.task.settings, processes=None)
 
 
 def _play(
@@ -82,23 +88,34 @@ def _play(
     failures = np.full(len(results), "", object)
     for batch in np.unique(results.batch[rows]):
         members = rows[results.batch[rows] == batch]
-        for some in np.array_split(members, -(-len(members) // AT_ONCE)):
-            with trained_agents(results, some, changes) as population:
-                task = results.points[results.point[some[0]]].settings["env.id"]
-                print(
-                    f"{len(some)} agents play {population.task.maker} {task}, device cpu, backend "
-                    "numba",
-                    file=sys.stderr,
-                )
-                population.use_cores()
-                for _ in chunks(population):
-                    pass
-                record, failures[some] = population.record, population.failures()
-                returns[some] = record.episodes("returns")
-                lengths[some] = record.episodes("lengths")
+        config = _config(results, results.point[members[0]], changes)
+        task = config.task.component.evaluated_as(config.task.settings)
+        cores = usable_cores(replace(config, task=task), machine.cores())
+        print(
+            f"{len(members)} agents play {task.component.maker} {task.settings.id}, device cpu, "
+            "backend numba",
+            file=sys.stderr,
+        )
+        shares = np.array_split(members, min(cores, len(members)))
+        play = partial(_scores, results, changes, cores // len(shares))
+        for share, scores in zip(shares, in_processes(play, shares), strict=True):
+            returns[share], lengths[share], failures[share] = scores
     sound = rows[failures[rows] == ""]
     chance = np.where(same_task, results.random_return[sound], np.nan)
     return Evaluation(results, changes, sound, returns[sound], lengths[sound], chance, failures)
+
+
+def _scores(results: Results, changes: Mapping[str, Any], cores: int, rows: np.ndarray) -> Any:
+    """Return each row's returns, lengths and failure."""
+    parts = []
+    for some in np.array_split(rows, -(-len(rows) // AT_ONCE)):
+        with trained_agents(results, some, changes) as population:
+            population.task.use_cores(cores)
+            for _ in chunks(population):
+                pass
+            episodes = map(population.record.episodes, ("returns", "lengths"))
+            parts.append([*episodes, np.array(population.failures(), object)])
+    return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> None:
@@ -135,12 +152,10 @@ def trained_agents(
     rows = np.asarray(rows)
     by_point = {point: _config(results, point, changes) for point in set(results.point[rows])}
     configs, seeds = [by_point[point] for point in results.point[rows]], results.seed[rows]
-    with computing_on(torch.device("cpu"), len(rows)):
-        task = configs[0].task.component.for_evaluation(
-            [config.task.settings for config in configs],
-            (seeds + EVALUATION_SEEDS).tolist(),
-            render,
-        )
+    with computing_on():
+        tasks = [config.task.component.evaluated_as(config.task.settings) for config in configs]
+        make = tasks[0].component.with_pictures if render else tasks[0].component
+        task = make([each.settings for each in tasks], (seeds + EVALUATION_SEEDS).tolist())
         with closing(task):
             population = Population(configs, seeds.tolist(), task, learning=False)
             population.load_policy(results.policy(rows))

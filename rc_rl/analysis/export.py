@@ -44,7 +44,7 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
         rate, waveform = _waveform(steps, sample_rate)
         own = [*steps[0].parameters, ("sample_rate", rate, "Hz")]
         parameters += [(loop + name, value, unit) for name, value, unit in own]
-        arrays |= prefixed(loop, waveform)
+        arrays |= prefixed(loop, waveform | {"integrator": steps[0].integrator})
         mask = dict(zip([*steps[0].input_names, "(bias)"], steps[0].mask.T, strict=True))
         tables |= prefixed(loop, {"mask": mask, "waveform": waveform})
     name = config.learner.component.output_name
@@ -71,17 +71,18 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
         for inputs, seen in first_episode(population):
             if seen.now.last[0]:
                 break
+            states = seen.features[:, : population.reservoir.nodes]
             step = {
                 "observations": population.inputs.visible(seen.now.observation),
                 "inputs": inputs,
-                "node_states": seen.features[:, : population.reservoir.nodes],
+                "node_states": states,
                 f"{learner.output_name}_values": learner.outputs(seen.features),
                 "actions": population.action,
             }
             for name, values in step.items():
                 if values is not None:
                     episode[name].append(values[0].numpy().copy())
-            for loop, sheet in population.reservoir.bench_sheets(inputs).items():
+            for loop, sheet in population.reservoir.bench_sheets(inputs, states).items():
                 sheets[loop].append(sheet)
         if cause := population.failures()[0]:
             raise UserError(f"Seed {results.seed[row]} failed in the episode to export: {cause}.")

@@ -16,7 +16,7 @@ from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
 from rc_rl.reservoirs import Reservoir
 
-ROUGH_SUBSTEPS, FINE_SUBSTEPS = 8, 32
+ROUGH_POINTS, FINE_POINTS = 6, 14  # fixed, so that the misfit is smooth in the parameters
 ROUGH_SAMPLES, STARTS, STARTS_FOLLOWED = 6000, 128, 3
 NUDGE = 1e-3  # for the derivatives; the kernel's float32 allows no less
 WIDEST = 48  # θ/τ_L; beyond it every node has settled, and the samples show no τ_L
@@ -36,8 +36,8 @@ def simulate(component: Any, loops: Sequence[Any], stretch: Stretch) -> np.ndarr
     bare |= {"noise": 0.0, "detection_noise": 0.0, "drift_rate": 0.0}
     bare |= dict.fromkeys(("mask_file", "dac_bits", "adc_bits"))
     configs = [replace(loop, delay_nodes=loop.delay, **bare) for loop in loops]
-    reservoir = component([0] * len(loops), 1, configs=configs, copies=len(loops))
-    reservoir.mask_rows[0, 0] = levels
+    reservoir = component([0] * len(loops), 1, configs=configs)
+    reservoir.mask_rows[:, 0] = levels
     always = torch.ones(len(loops), dtype=torch.bool)
     states = reservoir.step(torch.ones(len(loops), 1), always, always)
     return states[:, stretch.samples[: stretch.skipped].size :].double().numpy()
@@ -108,7 +108,7 @@ def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch
 
     tries = []
     for delay in delays:
-        rough = replace(loop, delay_nodes=delay, substeps=ROUGH_SUBSTEPS)
+        rough = replace(loop, delay_nodes=delay, substeps=None, points=ROUGH_POINTS)
         problem = _Problem(part.component, rough, names, _first(stretches, ROUGH_SAMPLES))
         low, high = (problem.point({n: ranges[n][end] for n in names}) for end in (0, 1))
         starts = low + (high - low) * qmc.Sobol(len(names), rng=0).random(STARTS)
@@ -117,7 +117,7 @@ def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch
         tries += [(problem.solve(start, 15), rough) for start in starts[best]]
     first, rough = min(tries, key=lambda each: each[0].cost)
 
-    problem = _Problem(part.component, replace(rough, substeps=FINE_SUBSTEPS), names, stretches)
+    problem = _Problem(part.component, replace(rough, points=FINE_POINTS), names, stretches)
     found = problem.solve(first.x, 40)
     fitted = problem.loop_at(found.x)
     curvature = found.jac.T @ found.jac + 1e-18 * np.eye(len(names))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.axes import Axes
 
 from rc_rl.analysis.tables import text_table
@@ -42,13 +41,13 @@ def calibrate(
     nodes = {"reservoir.nodes": to_fit[0].levels.shape[1]}
     part = reservoir_part({**of_the_bench, "reservoir.kind": "electro_optic", **typed, **nodes})
     _check(part.component, part.settings, typed, to_fit)
-    with computing_on(torch.device("cpu"), 1):
+    with computing_on():
         found = fit(part, list(under("reservoir.", typed)), to_fit)
         errors = misfit(part.component, [found.settings], to_check)[0] - found.offset
     samples = np.concatenate([each.samples[each.skipped :].ravel() for each in to_check])
     noise = math.sqrt(np.mean(errors**2))
 
-    loop = replace(found.settings, substeps=part.settings.substeps)
+    loop = replace(found.settings, points=part.settings.points, substeps=part.settings.substeps)
     if "reservoir.detection_noise" not in typed:
         loop = replace(loop, detection_noise=noise)
     if loop.kind == "electro_optic":  # cos² repeats

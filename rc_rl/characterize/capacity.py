@@ -86,7 +86,7 @@ def _states(
     device: torch.device,
 ) -> np.ndarray:
     """[B, T] → [B, T, nodes]."""
-    with computing_on(device, len(seeds)), device:
+    with computing_on(device), device:
         reservoir = parts[0].component(seeds, 1, configs=[part.settings for part in parts])
         states = reservoir.run(torch.tensor(inputs)[..., None])
     if not states.isfinite().all():

@@ -66,7 +66,7 @@ def ring_down(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Node states [gains, samples] in the middle and at the end of a free run after a nudge."""
     loop = free_running(config)
-    loop = replace(loop, substeps=min(math.ceil(loop.theta / loop.tau_low) + 1, MAX_SUBSTEPS))
+    loop = replace(loop, points=scheme.converged_points(loop) // 2)
     kappas = [loop.kappa * gain for gain in gains]
     reservoir = ElectroOpticReservoir(
         [0] * len(kappas), 1, configs=[loop] * len(kappas), kappa=kappas
@@ -100,18 +100,17 @@ def simulated_onset(config: LoopSettings) -> float:
 def waveform(part: Part[Any], seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """t in seconds, u(t) and x(t) over the last delay or period, whichever is shorter."""
     config = part.settings
-    fine = min(
-        max(scheme.substeps(config), math.ceil(2 * config.theta / config.tau_low), 8), MAX_SUBSTEPS
-    )
-    reservoir = part.component([seed], 1, configs=[config], substeps=fine)
-    inputs = torch.tensor(
-        np.random.default_rng(seed).uniform(-1, 1, (1, 20, 1)), dtype=torch.float32
-    )
+    width = config.theta / config.tau_low
+    fine = min(max(math.ceil(2 * width), 8), MAX_SUBSTEPS)
+    # A figure shows all of each interval, and not only its end.
+    points = scheme.converged_points(config) if width <= scheme.MAX_WIDTH else 1
+    reservoir = part.component([seed], 1, configs=[config], points=points, substeps=None)
+    inputs = torch.tensor(np.random.default_rng(seed).uniform(-1, 1, (1, 20, 1))).float()
     reservoir.run(inputs)
     samples = min(config.nodes, config.delay) * fine
     u = reservoir.drive(inputs[:, -1])[0].repeat_interleave(fine)[-samples:].numpy()
     return (
         np.arange(1, samples + 1) * config.theta / fine,
         u,
-        reservoir.waveform(0)[-samples:].numpy(),
+        reservoir.waveform(0, fine)[-samples:],
     )

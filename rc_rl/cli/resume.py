@@ -12,7 +12,10 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("folder")
     parser.add_argument(
-        "changes", nargs="*", metavar="key=value", help="device, backend, checkpoint_seconds"
+        "changes",
+        nargs="*",
+        metavar="key=value",
+        help="device, backend, checkpoint_seconds, env.processes",
     )
     parser.add_argument(
         "--here", action="store_true", help="train in this process, not in the run's workers"

@@ -1,4 +1,4 @@
-"""The settings of the run itself, and the two that every task has."""
+"""The settings of the run itself, and those that every task has."""
 
 from rc_rl.config.fields import Need, Quantity, per_agent, structural
 from rc_rl.config.settings import Settings
@@ -68,4 +68,10 @@ class EnvConfig(Settings):
         within=(1, MAX_EPISODE_STEPS),
         in_evaluation=True,
         quantity=Quantity("Time limit", unit="steps"),
+    )
+    processes: int | None = structural(
+        None,
+        "Processes that share the agents; null is one per core, and 1 is the caller alone.",
+        within=(1, 1024),
+        in_evaluation=True,
     )

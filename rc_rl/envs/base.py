@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rc_rl.config import EnvConfig
 from rc_rl.config.keys import FrozenDict
+from rc_rl.config.settings import Part
 from rc_rl.envs.actions import ActionSpace, Discrete
 from rc_rl.state import Stateful
 
@@ -81,6 +82,7 @@ class Environment(Stateful, ABC):
 
     Settings: ClassVar[type[Any]] = EnvConfig
     on_device = True  # whether `step` stays off the host, so that a GPU can replay it
+    state_is_per_agent: ClassVar[bool] = True  # false if a state's meaning depends on the batch
     maker: ClassVar[str] = "the batched"  # whose task it is, in messages
 
     def __init__(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
@@ -104,15 +106,22 @@ class Environment(Stateful, ABC):
         return 0
 
     @classmethod
-    def for_evaluation(
-        cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
-    ) -> "Environment":
-        """The task in which trained agents are judged."""
+    def why_not_in_a_fork(cls, settings: Any) -> str | None:
+        """Say why a fork of this process could not play the task, if it could not."""
+
+    @classmethod
+    def evaluated_as(cls, settings: Any) -> Part["Environment"]:
+        """Return the task in which trained agents are judged."""
+        return Part(cls, settings)
+
+    @classmethod
+    def with_pictures(cls, settings: Sequence[Any], seeds: Sequence[int]) -> "Environment":
+        """Make one whose `picture` works, if the task can draw itself."""
         return cls(settings, seeds)
 
     @classmethod
     def interface(cls, settings: Any) -> Interface:
-        """That of the task in which trained agents are judged."""
+        """Return the conversions for a loop of the user's own."""
         return Interface(
             lambda seen: np.asarray(seen, float).ravel(),
             lambda action: np.array(action) if isinstance(action, list) else action,
@@ -126,8 +135,8 @@ class Environment(Stateful, ABC):
     def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
         """Apply `action`, or begin a new episode. Agents not `active` [B] no longer matter."""
 
-    def use_cores(self, cores: int, steps: float) -> None:
-        """Before the first step: the cores that it may use, for about so many steps in all."""
+    def use_cores(self, cores: int) -> None:
+        """Before the first step, let it spread its rows over so many cores."""
 
     def check_built(self) -> None:
         """Raise a UserError if the task, now that it can be tried, would go wrong silently."""

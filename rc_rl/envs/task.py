@@ -10,9 +10,10 @@ import gymnasium
 import torch
 from torch import Tensor
 
+from rc_rl.config import EnvConfig
 from rc_rl.config.keys import FrozenDict
-from rc_rl.config.settings import import_for
-from rc_rl.envs.base import Environment, Interface, TaskSpec, TimeStep
+from rc_rl.config.settings import Part, import_for
+from rc_rl.envs.base import Environment, TaskSpec, TimeStep
 from rc_rl.envs.gym.batched import GymnasiumTask
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
@@ -85,26 +86,17 @@ class Task(Environment):
         return 2000 * (cls.state_size + cls.noise_size)  # a chunk's draws, and `start`'s work
 
     @classmethod
-    def for_evaluation(
-        cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
-    ) -> Environment:
+    def evaluated_as(cls, settings: Any) -> Part[Environment]:
         if not cls.twin_of:
-            return cls(settings, seeds)
-        return GymnasiumTask([cls._original(each) for each in settings], seeds, render)
-
-    @classmethod
-    def interface(cls, settings: Any) -> Interface:
-        if cls.twin_of:
-            return GymnasiumTask.interface(cls._original(settings))
-        return super().interface(settings)
-
-    @classmethod
-    def _original(cls, settings: Any) -> Any:
+            return Part(cls, settings)
         own = settings.values()  # a twin's own settings are the original's keywords
-        name, limit = own.pop("id"), own.pop("max_steps")
-        import_for(f"The original of env.id={name}", cls.twin_of.partition(":")[0])
+        common = {key: own.pop(key) for key in EnvConfig().values()}
+        import_for(f"The original of env.id={settings.id}", cls.twin_of.partition(":")[0])
         longest = cls.describe(settings).max_steps
-        return GymnasiumTask.Settings(name, limit, FrozenDict(own), default_max_steps=longest)
+        original = GymnasiumTask.Settings(
+            **common, kwargs=FrozenDict(own), default_max_steps=longest
+        )
+        return Part(GymnasiumTask, original)
 
     @abstractmethod
     def start(self, draws: Tensor) -> Tensor:

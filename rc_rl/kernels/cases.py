@@ -5,18 +5,15 @@ widths, because those select the compiled code. Its values are its own. They rea
 and stay clear of the edges at which a rounding error would flip a result.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rc_rl.kernels.natural import Rates
+from rc_rl.kernels import parameters
 from rc_rl.kernels.reservoir import Coefficients
-from rc_rl.kernels.rollout import NOTES
 
 AGENTS, RING = 4, 9
-SIDE_BY_SIDE = 16  # so many copies of a loop have a path of their own on a CPU
 MAX_NODES, MAX_INPUTS, MAX_ACTIONS, MAX_SAMPLES = 2100, 64, 33, 64
 
 
@@ -53,42 +50,37 @@ def _episode(*real: Any) -> list[Any]:
 
 
 def _reservoir(*real: Any) -> list[Any]:
-    *_, states, delay = real
-    inputs, nodes = min(real[0].shape[1], MAX_INPUTS), min(states.shape[1], MAX_NODES)
-    delay = min(max(delay, nodes // 3), 2 * nodes)  # the reference is slow for a short delay
-    drive, filters = (0.5, 1, 0.25, 0.75), (0.75, 0.1, 0.01, 0.005)
-    full = Coefficients(*drive, 0.5, -1.5, 1, *filters, 0.02, 1e-3, 1e-3, 0.75, 0.125, 0.25)
-    plain = full._replace(dac_step=0, low_slope=0, high_slope=0, low_noise=0)
-    plain = plain._replace(shared_noise=0, high_noise=0)
+    given = dict(zip(parameters("reservoir"), real, strict=True))
+    inputs, nodes = min(given["inputs"].shape[1], MAX_INPUTS), given["mask"].shape[2]
+    nodes, delay = (min(size, 128 + size % 32) for size in (nodes, given["history"].shape[2]))
+    delay = max(delay, nodes // 5)  # the reference is slow for a short delay
+    full = Coefficients(
+        0.5, 1, 0.25, 0.75, 0.75, 0.125, 0.5, 0.8, -0.6, 1, 0.25, 0.75, 0.01, 0.02, 4
+    )
+    plain = full._replace(dac_step=0, noise=0, normals=0)
     # Each segment differs from the next by little, so a value at their border may go to either.
-    rows = torch.arange(real[7].shape[1])
+    rows = torch.arange(given["tables"].shape[1])
     table = torch.stack([rows // 2 / 2**15, 0.25 + rows % 2 / 4], 1)
-    copies = SIDE_BY_SIDE if len(states) >= SIDE_BY_SIDE * len(real[5]) else 1
-    count = AGENTS * copies
-
-    def each(*values: Tensor) -> list[Tensor]:
-        return [of_agents.repeat_interleave(copies, 0) for of_agents in values]
-
+    owners = _owners(given["mask"], given["inputs"])
     return [
-        _eighths(count, inputs),
-        *each(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),
-        _eighths(_owners(real[5], states), inputs + 1, nodes),
-        *each(_floats(plain, full, plain._replace(high_rate=0), full)),
-        torch.stack([table, -table]),
-        *each(torch.tensor([0, 1, 1, 0]), torch.tensor([1, 3, 1, 1])),
-        *each(_keys(), torch.tensor([5, 2**33, 0, 0])),
-        _eighths(count, 3 * delay + 1) / 4,
-        _eighths(count, 2).double() / 4,
-        _eighths(count, nodes),
-        delay,
+        _eighths(AGENTS, inputs),
+        *(_flags("yyyn"), _flags("ynny"), _flags("yyny"), torch.tensor([1, 0, 1, 0])),
+        _eighths(owners, inputs + 1, nodes),
+        _floats(plain, full, plain._replace(high_rate=0), full),
+        *(torch.stack([table, -table]), torch.tensor([0, 1, 1, 0])),
+        *(torch.tensor([1, 3, 2, 1]), _eighths(owners, 5, 10) / 8),
+        *(_keys(), torch.tensor([5, 2**33 + 1, 0, 0])),
+        *(_eighths(AGENTS, 3, delay) / 4, _eighths(AGENTS, 2).double() / 4),
+        *(_eighths(AGENTS, nodes + 3), 2),
     ]
 
 
 def _detector(states: Tensor, *real: Any) -> list[Any]:
-    states = _eighths(AGENTS, min(states.shape[1], MAX_NODES))
+    nodes = min(real[-1], MAX_NODES)
     deviation, step, limit = _floats([0.1, 0, 0.001, 0], [0, 0.5, 0.25, 0], [1, 0.75, 0.875, 1])
     columns = [each[:, None].clone() for each in (deviation, step, limit, _keys())]
-    return [states + 1 / 32, *columns, torch.tensor([0, 1, 2**33, 3]), states]
+    states = _eighths(AGENTS, nodes + 2) + 1 / 32
+    return [states, *columns, torch.tensor([0, 1, 2**33, 3]), 1, nodes]
 
 
 def _memory(features: Tensor, actions: int) -> list[Tensor]:
@@ -124,8 +116,8 @@ def _replay(*real: Any) -> list[Any]:
 
 def _readout(weights: Tensor, features: Tensor, *real: Any) -> list[Any]:
     rows, nodes = min(weights.shape[1], MAX_NODES), min(weights.shape[2], MAX_NODES)
-    weights = _eighths(_owners(weights, features), rows, nodes)
-    return [weights, _eighths(AGENTS, nodes), _eighths(AGENTS, rows)]
+    shapes = (_owners(weights, features), rows, nodes), (AGENTS, nodes), (AGENTS, rows)
+    return [_eighths(*shape).to(weights.dtype) for shape in shapes]
 
 
 def _rows(rows: Tensor) -> Tensor:
@@ -140,36 +132,19 @@ def _accumulate(rows: Tensor, *real: Any) -> list[Any]:
     return [_rows(rows), _eighths(2, 3, 19), _eighths(2, 3, _rows(rows).shape[2])]
 
 
-def _natural(*real: Any) -> list[Any]:
-    """Of three agents, one is at its first update, one no longer seeks novelty, and one rests."""
-    counts = torch.tensor([2, 3] if len(real[5]) else [], dtype=torch.int64)
-    features, notes = _eighths(3, 12, 8, 32) + 0.5, _eighths(3, 12, 8, NOTES + 5)
-    features[..., 28], features[..., 29:] = 1, 0
-    notes[..., 1], notes[..., 2:NOTES] = notes[..., 1] > -0.8, notes[..., 2:NOTES] > 0.8
-    if len(counts):
-        notes = notes[..., : NOTES + 2].clone()
-        notes[..., NOTES:] = (8 * notes[..., NOTES:]) % counts
-    rates = [Rates(0.9, 0.8, 0.1, 0.05, novelty, 0.01, 0.9) for novelty in (0.5, 0, 0.5)]
-    ranges = _floats([0, 1, 0, -1, 0], [0.25, 1, 2, 1, 0.125], [1, 1, 1, 1, 0])
-    covariance = torch.eye(32).repeat(3, 1, 1).double() / 4
-    return [
-        *(features, notes, torch.tensor([0, 1]), torch.tensor(rates, dtype=torch.float64)),
-        *(_keys()[:3], counts, ranges, torch.full((3, 5), 1 if len(counts) else 0.5).float()),
-        *(torch.tensor([0, 4, 4]), _eighths(3, 32).double(), covariance, covariance / 2),
-        *(_eighths(2, 3, 1, 32).double() / 8),
-        _eighths(3, 5, 32).double() / 8,
-        *(_eighths(2, 3, 5, 29) / 4),
-        _eighths(3, 2),
-    ]
+def _gram(rows: Tensor, *real: Any) -> list[Any]:
+    size = _rows(rows).shape[2]
+    return [_rows(rows), _eighths(2, 19) > -0.5, _eighths(2, size, size)]
 
 
-def _rollout(*real: Any) -> list[Any]:
-    choices = (8 * _eighths(AGENTS, 2)).to(real[-1].dtype)
-    return [
-        *(_eighths(2, 3, 4, 48), _eighths(2, 3, 4, NOTES + 2), torch.tensor([2])),
-        *(_eighths(AGENTS, 37), _eighths(AGENTS), _flags("yyyn"), _flags("yynn"), _flags("nynn")),
-        choices,
-    ]
+def _substitute(upper: Tensor, vectors: Tensor, transposed: int) -> list[Any]:
+    size = min(upper.shape[1], MAX_INPUTS)
+    triangles = _eighths(2, size, size).triu() + size * torch.eye(size)
+    return [triangles, _eighths(2, 3, size), transposed]
+
+
+def _scan(*real: Any) -> list[Any]:
+    return [_eighths(3, 2, 9, 7).double(), _eighths(3, 1, 9, 7).double()]
 
 
 def _traces(*real: Any) -> list[Any]:
@@ -197,19 +172,6 @@ def _record(inputs: Tensor, *real: Any) -> list[Any]:
     ]
 
 
-CASES: dict[str, Callable[..., list[Any]]] = {
-    "random": _random,
-    "episode": _episode,
-    "reservoir": _reservoir,
-    "detector": _detector,
-    "store": _store,
-    "replay": _replay,
-    "readout": _readout,
-    "project": _project,
-    "accumulate": _accumulate,
-    "natural": _natural,
-    "rollout": _rollout,
-    "traces": _traces,
-    "explore": _explore,
-    "record": _record,
-}
+_OF_THE_STEP = _random, _episode, _reservoir, _detector, _readout, _explore, _record
+_OF_LEARNING = _store, _replay, _project, _accumulate, _gram, _substitute, _scan, _traces
+CASES: dict[str, Any] = {case.__name__[1:]: case for case in (*_OF_THE_STEP, *_OF_LEARNING)}

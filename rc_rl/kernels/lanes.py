@@ -103,6 +103,56 @@ def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.int64, Lanes(array.dtype)), generate
 
 
+def _if_whole(builder: Any, count: Any) -> Any:
+    """Emit two branches: for a `count` that fills the lanes, and for a smaller one."""
+    return builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH)), likely=True)
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    numbers = ir.VectorType(WORD, WIDTH)(list(range(WIDTH)))
+    return builder.icmp_signed("<", numbers, spread(builder, builder.trunc(count, WORD)))
+
+
+@intrinsic
+def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
+    """Like `load`, but it reads at most `count` numbers. The other lanes are 0."""
+    is_half = array.dtype == types.int16
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        *place, left = arguments
+        stored = ir.VectorType(ir.IntType(16), WIDTH) if is_half else vector_of(types.float32)
+        pointer = address(context, builder, array, place, stored)
+        result = cgutils.alloca_once(builder, stored)
+        with _if_whole(builder, left) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=1), result)
+            with part:
+                name = f"llvm.masked.load.v{WIDTH}{stored.element.intrinsic_name}.p0"
+                given = pointer, WORD(1), _first_lanes(builder, left), stored(None)
+                builder.store(_call(builder, name, stored, *given), result)
+        value = builder.load(result)
+        return to_float32(context, builder, value) if is_half else value
+
+    return Lanes(types.float32)(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def store_some(typing_context: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
+    """Like `store` for float32, but it writes at most `count` numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        *place, lanes, left = arguments
+        pointer = address(context, builder, array, place, lanes.type)
+        with _if_whole(builder, left) as (whole, part):
+            with whole:
+                builder.store(lanes, pointer, align=1)
+            with part:
+                given = lanes, pointer, WORD(1), _first_lanes(builder, left)
+                _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), *given)
+
+    return types.void(array, types.int64, Lanes(types.float32), types.int64), generate
+
+
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading the cache line of `array.flat[index]`. It is only a hint, so never a fault."""
@@ -117,6 +167,17 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def splat(typing_context: Any, value: Any) -> Any:
     return Lanes(value)(value), lambda context, builder, _, given: spread(builder, *given)
+
+
+@intrinsic
+def repeat(typing_context: Any, array: Any, index: Any) -> Any:
+    """Put `array.flat[index]` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = address(context, builder, array, arguments, _ELEMENTS[array.dtype])
+        return spread(builder, builder.load(element))
+
+    return Lanes(array.dtype)(array, types.int64), generate
 
 
 @intrinsic
@@ -135,12 +196,22 @@ def floor(typing_context: Any, value: Any) -> Any:
     return value(value), lambda context, builder, _, given: call(builder, "floor", *given)
 
 
-@intrinsic
-def to_double(typing_context: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fpext(*arguments, vector_of(types.float64))
+@intrinsic(prefer_literal=True)
+def shifted(typing_context: Any, value: Any, places: Any) -> Any:
+    """Move each lane up by a constant number of `places`. Zeros come in from below."""
 
-    return Lanes(types.float64)(Lanes(types.float32)), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        order = [WIDTH + n - places.literal_value for n in range(WIDTH)]
+        zeros = arguments[0].type(None)
+        return builder.shuffle_vector(zeros, arguments[0], ir.VectorType(WORD, WIDTH)(order))
+
+    return value(value, places), generate
+
+
+@intrinsic
+def lane(typing_context: Any, value: Any, index: Any) -> Any:
+    signature = value.dtype(value, types.int64)
+    return signature, lambda context, builder, _, given: builder.extract_element(*given)
 
 
 @intrinsic

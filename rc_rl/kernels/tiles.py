@@ -1,21 +1,18 @@
-"""Dense linear algebra for many agents, with the same bits for each in any batch.
+"""Run BLAS for many agents, with the same bits for each in any batch. Least squares uses this.
 
-BLAS rounds by the size of its batch and by the alignment of its data. So on a CPU each thread
-takes one agent at a time. On a GPU, where launches cost more, agents go in tiles whose size
-follows from the config alone, and each agent's arrays are padded to whole cache lines.
+BLAS rounds by the size of its batch and by the alignment of its data. So a CPU takes one agent at
+a time. On a GPU, where launches cost more, agents go in tiles whose size follows from the config
+alone, and each agent's arrays are padded to whole cache lines.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import numba
 import torch
 from torch import Tensor
 
 T = TypeVar("T")
 
-MAX_THREADS = 8
 TILE_BYTES, MAX_TILE = 2**31, 128  # a tile has as many agents as these allow
 ALIGNMENT = 16  # float32 values in a cache line
 
@@ -24,10 +21,7 @@ def for_agents(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int
     """`work(tile, alignment)` for tiles that cover `agents`, in order."""
     if agents.is_cuda:
         return in_tiles(work, agents, bytes_each)
-    threads = min(numba.get_num_threads(), MAX_THREADS)  # the step loop has set it
-    alone = torch.inference_mode()(lambda one: work(one, 1))  # a new thread would not be in it
-    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        return list(pool.map(alone, agents.split(1)))
+    return [work(one, 1) for one in agents.split(1)]
 
 
 def in_tiles(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int) -> list[T]:
@@ -39,7 +33,7 @@ def in_tiles(work: Callable[[Tensor, int], T], agents: Tensor, bytes_each: int) 
 
 def workspace_bytes(bytes_each: int, device: torch.device) -> int:
     """`bytes_each` is what the work on one agent holds at its peak."""
-    return bytes_each * (MAX_THREADS if device.type == "cpu" else _tile_size(bytes_each))
+    return bytes_each * (1 if device.type == "cpu" else _tile_size(bytes_each))
 
 
 def _tile_size(bytes_each: int) -> int:

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.axes import Axes
 
 from rc_rl.analysis.statistics import iqm_estimate
@@ -57,7 +56,7 @@ def run(study: Study) -> None:
 def _episodes(config: Config, seed: int) -> Chart:
     """Train the agent again, watching it. It has the same bits alone as in its batch."""
     seen: dict[int, list[tuple[float, int]]] = {episode: [] for episode in EPISODES_SHOWN}
-    with computing_on(torch.device("cpu"), 1):
+    with computing_on():
         population = Population([config], [seed])
         while population.record.episode < max(seen):
             for draws in zip(*population.next_draws(), strict=True):

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from rc_rl.analysis.statistics import iqm_estimate
 from rc_rl.characterize.capacity import narma10_errors
@@ -48,7 +47,7 @@ def run(study: Study) -> None:
     for loop in LOOPS:
         part = reservoir_part(prefixed("reservoir.", loop.settings))
         inputs, series = map(np.array, zip(*map(narma_probe, seeds), strict=True))
-        with computing_on(torch.device("cpu"), len(seeds)):
+        with computing_on():
             reservoir = part.component(seeds, 1, configs=[part.settings] * len(seeds))
             states = reservoir.run(inputs[..., None]).numpy()
         own, linear = np.array(list(map(narma10_errors, states, inputs, series))).T

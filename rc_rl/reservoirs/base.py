@@ -52,6 +52,7 @@ class BenchSheet(NamedTuple):
     input_names: list[str]
     mask: np.ndarray  # [nodes, inputs + 1]
     levels: np.ndarray  # [nodes]
+    integrator: np.ndarray  # the reservoir kernel's matrix, without its noise
 
 
 class Reservoir(Stateful, ABC):
@@ -71,6 +72,11 @@ class Reservoir(Stateful, ABC):
     needs_constant: ClassVar[bool] = False  # its states have no offset, so a readout needs a 1
     is_hardware: ClassVar[bool] = False  # one agent at a time, and a step that cannot be replayed
     _output_dtype = torch.float32
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "step" in vars(cls) and "step_into" not in vars(cls):  # a parent's would bypass it
+            cls.step_into = Reservoir.step_into  # type: ignore[method-assign]
 
     def __init__(
         self,
@@ -133,12 +139,24 @@ class Reservoir(Stateful, ABC):
         [B] is false, this is an episode's first input.
         """
 
+    def step_into(
+        self, features: Tensor, first: int, inputs: Tensor, active: Tensor, continuing: Tensor
+    ) -> None:
+        """Write a `step` into the columns of `features` from `first` on, as a kernel can."""
+        states, shape = self.step(inputs, active, continuing), (self.agents, self.nodes)
+        if states.shape != shape:
+            raise UserError(
+                f"{type(self).__name__}.step gives the shape {tuple(states.shape)}; it needs "
+                f"{shape}: a row for each agent, and a column for each node."
+            )
+        features[:, first : first + self.nodes].copy_(states)
+
     def policy(self) -> dict[str, Tensor]:
         """Views of the constants, each [B, ...], to save with the trained weights."""
         return {}
 
-    def bench_sheets(self, inputs: Tensor) -> dict[str, BenchSheet]:
-        """Of the first agent's delay loops, by name, for the `inputs` of the latest step."""
+    def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
+        """Describe the first agent's delay loops, by name, at the step with these tensors."""
         return {}
 
     def failed(self) -> Tensor | None:
@@ -182,7 +200,7 @@ class Reservoir(Stateful, ABC):
                 f"({', '.join(map(str, shape))}), {meaning}."
             )
         if not inputs.isfinite().all():
-            raise UserError("The input is not finite. Mend it, or leave out those periods.")
+            raise UserError("The input is not finite. Fix it, or leave out those periods.")
         return inputs
 
     def reset(self) -> None:

@@ -2,9 +2,6 @@
 
 from typing import Any, ClassVar
 
-import torch
-from torch import Tensor
-
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.delay.nodes import CosineSquared, Node
 from rc_rl.reservoirs.delay.settings import ModulatorSettings
@@ -24,12 +21,3 @@ class ElectroOpticReservoir(DelayLoop):
     """
 
     Settings: ClassVar[type[Any]] = LoopSettings
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        if f"{prefix}clock" in state:  # as 0.1.0 saved it
-            state[f"{prefix}elapsed"] = state.pop(f"{prefix}clock")
-            older = state[f"{prefix}coefficients"]
-            newer = older.new_tensor([LoopSettings.drive_gain, 0, 0]).expand(len(older), 3)
-            state[f"{prefix}coefficients"] = torch.cat([older, newer], 1)
-            state |= {f"{prefix}tables": self.tables, f"{prefix}table_of": self.table_of}
-        super()._load_from_state_dict(state, prefix, *rest)

@@ -65,7 +65,7 @@ class Loops(Reservoir):
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         wired = cls._wired(settings, [""] * inputs)
         own = [part.component.bytes_per_agent(part.settings, len(n)) for _, part, n in wired]
-        return sum(own) + 12 * cls.size(settings, [""] * inputs)
+        return sum(own)
 
     @classmethod
     def shared_bytes(cls, settings: Any, inputs: int) -> int:
@@ -79,14 +79,24 @@ class Loops(Reservoir):
             own = [each.named_parts()[number][1].settings for each in settings]
             self.members[name] = part.component(own_seeds, names, configs=own, copies=self.copies)
         self._each: dict[str, Any] = dict(self.members.items())
-        self.states = torch.zeros(self.agents, self.nodes)
 
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
-        states: list[Tensor] = []
+        states = inputs.new_empty((self.agents, self.nodes))
+        Loops.step_into(self, states, 0, inputs, active, continuing)  # a subclass's calls this
+        return states
+
+    def step_into(
+        self, features: Tensor, first: int, inputs: Tensor, active: Tensor, continuing: Tensor
+    ) -> None:
+        before = None
         for loop in self._each.values():
-            own = self.inputs_for(loop, inputs, states[-1] if states else None)
-            states.append(loop.step(own, active, continuing))
-        return torch.cat(states, 1, out=self.states)
+            own = self.inputs_for(loop, inputs, before)
+            loop.step_into(features, first, own, active, continuing)
+            before, first = features[:, first : first + loop.nodes], first + loop.nodes
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        state.pop(f"{prefix}states", None)  # format 3 kept a copy of the loops' states
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def reset(self) -> None:
         for loop in self._each.values():
@@ -109,11 +119,14 @@ class Loops(Reservoir):
             for key, value in loop.policy().items()
         }
 
-    def bench_sheets(self, inputs: Tensor) -> dict[str, BenchSheet]:
+    def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         sheets: dict[str, BenchSheet] = {}
-        states = self.states.split([loop.nodes for loop in self._each.values()], 1)
-        for (name, loop), before in zip(self._each.items(), (None, *states[:-1]), strict=True):
-            sheets |= prefixed(f"{name}.", loop.bench_sheets(self.inputs_for(loop, inputs, before)))
+        parts, before = states.split([loop.nodes for loop in self._each.values()], 1), None
+        for (name, loop), own in zip(self._each.items(), parts, strict=True):
+            sheets |= prefixed(
+                f"{name}.", loop.bench_sheets(self.inputs_for(loop, inputs, before), own)
+            )
+            before = own
         return sheets
 
 

@@ -11,7 +11,6 @@ from rc_rl.reservoirs.drive import hardware
 
 
 class MackeyGlassSettings(DelaySettings):
-    gain_keys = "reservoir.eta"
     node_keys = ("eta", "exponent")
     fitted: ClassVar[dict[str, tuple[float, float]]] = {"eta": (0.1, 1.5)}
 

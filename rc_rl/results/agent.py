@@ -30,7 +30,8 @@ class TrainedAgent:
     ) -> None:
         config = config.for_playing({"reservoir.reset": True, "env.observation_noise": 0})
         self._spec = config.spec
-        self._interface = config.task.component.interface(config.task.settings)
+        task = config.task.component.evaluated_as(config.task.settings)
+        self._interface = task.component.interface(task.settings)
         with _playing():
             self._controller = Controllers([config], [seed])
             self._controller.load_policy(policy)

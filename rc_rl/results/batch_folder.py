@@ -1,6 +1,7 @@
 """One batch's subfolder, and the record of its agents."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -35,6 +36,11 @@ class Outcome:
     def take(self, rows: Any) -> "Outcome":
         return Outcome(**{name: array[rows] for name, array in vars(self).items()})
 
+    def put(self, rows: Any, part: "Outcome") -> None:
+        """Write `part` into these `rows`. It may have fewer episodes."""
+        for name, array in vars(part).items():
+            getattr(self, name)[(rows, *map(slice, array.shape[1:]))] = array
+
     @property
     def played(self) -> np.ndarray:
         return np.count_nonzero(self.lengths, axis=1)
@@ -50,13 +56,26 @@ class BatchFolder:
     def __init__(self, path: Path, owner: str) -> None:
         self.path = path
         self.owner = owner  # the mark by which the batch knows its own files
-        self.checkpoint = path / "checkpoint.pt"
         self.outcome = path / "outcome.npz"
         self.policy = path / "policy.npz"
         self.start = path / "start.npz"
         self.error = path / "error.txt"
         self.provenance = path / "provenance.json"
         self.settings = path / "settings.json"
+
+    def checkpoint(self, first: int) -> Path:
+        """Return the file of the share whose first agent has this place in the batch."""
+        return self.path / (f"checkpoint-{first}.pt" if first else "checkpoint.pt")
+
+    def checkpoints(self) -> dict[int, Path]:
+        """Return those that exist, in order, by the place of their first agents."""
+        names = [re.fullmatch(r"checkpoint(?:-(\d+))?", f.stem) for f in self.path.glob("*.pt")]
+        firsts = sorted(int(name[1] or 0) for name in names if name)
+        return {first: self.checkpoint(first) for first in firsts}
+
+    def delete_checkpoints(self) -> None:
+        for file in self.checkpoints().values():
+            file.unlink()
 
     @property
     def finished(self) -> bool:

@@ -24,7 +24,12 @@ OUTPUTS = (
     "tensorboard",
     "recordings",
 )
-SITTING_KEYS = ("device", "backend", "checkpoint_seconds")  # `resume` may change these
+INVOCATION_KEYS = (
+    "device",
+    "backend",
+    "checkpoint_seconds",
+    "env.processes",
+)  # `resume` may change these
 
 
 class RunFolder:
@@ -123,7 +128,7 @@ class RunFolder:
             raise UserError(f"{self.name}/run.json was edited: it gives other seeds. {remedy}")
         for was, now in zip(trained, self._settings_of(index), strict=True):
             for key in was.keys() | now.keys() if was != now else ():
-                if was.get(key) != now.get(key) and key not in SITTING_KEYS:
+                if was.get(key) != now.get(key) and key not in INVOCATION_KEYS:
                     raise UserError(
                         f"{self.name}/run.json was edited: it gives {key}={now.get(key)}, but "
                         f"batch {index + 1} was trained with {was.get(key)}. {remedy}"

@@ -1,6 +1,5 @@
 """What 0.1.0 stored, in format 2's terms. The names here are frozen, whatever the code does."""
 
-import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -83,8 +82,6 @@ def upgrade_checkpoint(old: dict[str, Tensor]) -> dict[str, Any]:
             state[_PREFIXES[prefix] + path.removeprefix(prefix)] = tensor
     if "reservoir.clock" in state:
         state["reservoir.elapsed"] = state.pop("reservoir.clock")
-        newer = torch.tensor([math.pi / 4, 0, 0]).expand(len(old["episode"]), 3)
-        state["reservoir.coefficients"] = torch.cat([state["reservoir.coefficients"], newer], 1)
 
     returns, episode = old["returns"][:, :-1], old["episode"]
     rewards = state["learner.transitions"][..., 2] if "learner.transitions" in state else returns

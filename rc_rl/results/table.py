@@ -89,8 +89,7 @@ class Results:
                     f"{self.run.name}/run.json was edited: batch {index + 1} has other seeds "
                     "or episodes. Undo the edit."
                 )
-            for name, part in vars(outcome).items():
-                getattr(self.outcome, name)[(rows, *map(slice, part.shape[1:]))] = part
+            self.outcome.put(rows, outcome)
         if batch.finished:
             self.status[rows] = "finished"
         elif cause := batch.failure:

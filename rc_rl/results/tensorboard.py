@@ -144,6 +144,28 @@ class CurveWriter:
             ) from None
 
 
+class BatchCurves:
+    """The curves of a batch's points. Of a point that spans batches, the first draws them live."""
+
+    def __init__(self, run: RunFolder, index: int) -> None:
+        points, seeds = map(np.array, run.plan.agents(index))
+        earlier = {block.point for blocks in run.plan.batches[:index] for block in blocks}
+        own, starts, sizes = np.unique(points, return_index=True, return_counts=True)
+        self.writers = [
+            (CurveWriter(run, point, seeds[rows].tolist()), rows)
+            for point, rows in zip(own.tolist(), map(slice, starts, starts + sizes), strict=True)
+            if point not in earlier
+        ]
+
+    def extend(self, outcome: Outcome) -> None:
+        for writer, rows in self.writers:
+            writer.extend(outcome.take(rows))
+
+    def finish(self, outcome: Outcome) -> None:
+        for writer, rows in self.writers:
+            writer.finish(outcome.take(rows))
+
+
 def _scalars(step: int, values: dict[str, Any]) -> Event:
     parts = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
     return Event(step=int(step), summary=Summary(value=parts))

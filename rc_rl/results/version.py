@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rc_rl.errors import UserError
 
-FORMAT = 3
+FORMAT = 4
 
 
 def check_format(version: object, path: Path) -> None:

@@ -3,8 +3,6 @@
 import os
 import sys
 from collections.abc import Collection, Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from omegaconf import ListConfig
@@ -14,11 +12,9 @@ from rc_rl.errors import UserError
 from rc_rl.results import Results
 from rc_rl.sweep import grid
 from rc_rl.sweep.compose import Composer
-from rc_rl.sweep.execute import Experiment
+from rc_rl.sweep.driver import Request, drive
 from rc_rl.sweep.jobs import check_size
-from rc_rl.sweep.launcher import placement_of
-from rc_rl.sweep.overrides import Word, with_sweeper_params
-from rc_rl.sweep.placement import Placement
+from rc_rl.sweep.overrides import Word
 
 
 def train(
@@ -47,25 +43,17 @@ def train(
     axes = {key: grid.Axis(key, [_word(key, value)], False) for key, value in given.items()}
     axes |= {key: _swept(key, values) for key, values in leaves(sweep or {})}
 
-    hydra = grid.hydra_settings(composer, list(axes.values()))
-    choices = hydra.runtime.choices
-    if choices["hydra/sweeper"] != "grid" or "workers" not in hydra.launcher:
+    request = Request(composer, given=list(axes.values()), multirun=bool(sweep))
+    if not request.is_ours or request.uses_optuna:
         raise UserError(
             f"experiment={experiment} chooses another launcher or sweeper of Hydra's. Train it "
             "with `rc-rl train -m`."
         )
-    from_preset = [o for o in with_sweeper_params(hydra.sweeper, []) if o.key_or_group not in axes]
-    every = [*grid.axes_of(from_preset), *axes.values()]
-    jobs = grid.checked_jobs(composer, every)
-    swept = [axis.key for axis in every if axis.swept]
-
-    grid.check_one_launch(composer, every, jobs[0])
-    hydra = grid.hydra_settings(composer, every, jobs[0])
-    placement = placement_of(hydra) or Placement()
-    placement = placement if workers is None else replace(placement, workers=workers)
-    folder = folder or (hydra.sweep.dir if swept else hydra.run.dir)
-    run = Experiment(Path(folder), grid.column_keys(swept, jobs), placement)
-    return run.train(jobs).closed().checked(every_agent=False)
+    if folder:
+        request.hydra.run.dir = request.hydra.sweep.dir = os.fspath(folder).replace("${", r"\${")
+    if workers is not None:
+        request.hydra.launcher.workers = workers
+    return drive(request, every_agent=False)
 
 
 def _word(key: str, value: Any) -> Word:

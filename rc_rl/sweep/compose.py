@@ -1,4 +1,4 @@
-"""From words to a job: the one route for a plain run, a sweep and `rc_rl.train`.
+"""From overrides to a job.
 
 Hydra composes the preset, once for each choice of config files. The settings that were typed go on
 top of that, and the chosen components supply the rest.
@@ -22,7 +22,7 @@ from rc_rl.config.keys import FrozenDict, freeze, leaves, nest
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.sweep.jobs import SEED_KEYS, Job
-from rc_rl.sweep.overrides import Word, short_errors, unresolved
+from rc_rl.sweep.overrides import Word, parse, short_errors, unresolved
 from rc_rl.sweep.starts import Sources
 
 _PACKAGE = Path(__file__).parents[1]
@@ -40,6 +40,7 @@ class Composer:
     def __init__(self, search_path: Sequence[str] = (f"file://{CONF}",)) -> None:
         self.search_path = list(search_path)
         self._presets: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._hydra: dict[tuple[str, ...], dict[str, Any]] = {}
         self._points: dict[tuple[str, ...], Job] = {}
         self._sources = Sources()
 
@@ -73,8 +74,18 @@ class Composer:
         ConfigStore.instance().store(name, _plain(node), **_REPLACE)
         return name
 
+    def hydra_settings(self, choices: Sequence[str], job: Job | None = None) -> DictConfig:
+        """Return the `hydra` section for these choices. A ${…} may name a setting of `job`."""
+        files = tuple(text for text in choices if not _is_a_folder(text))
+        self._preset(files)
+        settings = nest(job.values() if job else {})
+        whole = OmegaConf.create(_plain(settings | {"hydra": self._hydra[files]}))
+        for folder in parse([text for text in choices if _is_a_folder(text)]):
+            OmegaConf.update(whole, folder.key_or_group, str(folder.value()))
+        return whole.hydra
+
     def compose(self, overrides: Sequence[str], settings: Mapping[str, Any]) -> DictConfig:
-        """Hydra's own composition, with its `hydra` section."""
+        """Return Hydra's own composition, with its `hydra` section."""
         name = self.store_primary("rc_rl_preset", settings)
         try:
             with _own_hydra(), short_errors():
@@ -117,32 +128,33 @@ class Composer:
         if choices not in self._presets:
             if self.search_path == [f"file://{CONF}"]:
                 files = tuple((file, file.read_bytes()) for file in sorted(CONF.rglob("*.yaml")))
-                self._presets[choices] = _shipped_preset(choices, files)
+                self._presets[choices], self._hydra[choices] = _shipped_preset(choices, files)
             else:
-                self._presets[choices] = _composed_preset(self, choices)
+                self._presets[choices], self._hydra[choices] = _composed_preset(self, choices)
         return self._presets[choices]
 
 
 @lru_cache(maxsize=256)
-def _shipped_preset(choices: tuple[str, ...], files: object) -> dict[str, Any]:
+def _shipped_preset(choices: tuple[str, ...], files: object) -> tuple[dict[str, Any], Any]:
     """Hydra takes a tenth of a second, so this is kept for as long as the `files` are the same."""
     return _composed_preset(Composer(), choices)
 
 
-def _composed_preset(composer: Composer, choices: tuple[str, ...]) -> dict[str, Any]:
+def _composed_preset(composer: Composer, choices: tuple[str, ...]) -> tuple[dict[str, Any], Any]:
+    """Return the flat settings, and the `hydra` section."""
     # A key that is no config group is set like any other, and later found to be unknown.
     keys = [text.partition("=")[0] for text in choices if not text.startswith(("+", "~"))]
     room = dict.fromkeys(
         key for key in keys if not key.startswith(("experiment", "search", "hydra"))
     )
     composed = unresolved(composer.compose(choices, room))
-    name = composed.pop("hydra")["runtime"]["choices"].get("experiment")
-    values = _flat_preset(composed, name)
-    return {key: value for key, value in values.items() if key not in room or value is not None}
+    section = composed.pop("hydra")
+    values = _flat_preset(composed, section["runtime"]["choices"].get("experiment"))
+    return {k: value for k, value in values.items() if k not in room or value is not None}, section
 
 
 def _is_a_folder(text: str) -> bool:
-    """Which changes no setting of a job."""
+    """Whether an override only names the run's folder, and so needs no composition of its own."""
     return text.startswith(("hydra.run.dir=", "hydra.sweep.dir="))
 
 
@@ -200,7 +212,7 @@ def _own_hydra() -> Iterator[None]:
     GlobalHydra.instance().clear()
     try:
         # This package holds no config, so only the primary config's search path counts.
-        with hydra.initialize_config_module("rc_rl.sweep", **VERSION_BASE):
+        with hydra.initialize_config_module("rc_rl.sweep", job_name="train", **VERSION_BASE):
             yield
     finally:
         if around is not None:

@@ -14,12 +14,13 @@ from rc_rl.files import locked
 from rc_rl.output import forgiving_output, note
 from rc_rl.pipeline import Config
 from rc_rl.results import Plan, Results, RunFolder
-from rc_rl.results.folder import SITTING_KEYS
+from rc_rl.results.folder import INVOCATION_KEYS
 from rc_rl.results.summary import would_lose_episodes, write_summary
 from rc_rl.sweep import planning, starts
 from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.planning import stored_settings
+from rc_rl.training import machine
 from rc_rl.training.signals import StopRequest
 
 
@@ -38,8 +39,8 @@ class Trained(NamedTuple):
     numbers: dict[Config, int]  # the point of each job that was given
     signal_number: int  # of a request to stop that came when nothing was left to stop; or 0
 
-    def closed(self) -> "Trained":
-        """After printing its table."""
+    def print_summary(self) -> Self:
+        """Print the closing table."""
         print_table(self.results)
         return self
 
@@ -74,9 +75,9 @@ class Experiment:
     @classmethod
     def reopened(cls, run: RunFolder, changes: Mapping[str, Any], here: bool) -> Self:
         """To go on where the run was placed before, or `here` in this process."""
-        if others := [key for key in changes if key not in SITTING_KEYS]:
+        if others := [key for key in changes if key not in INVOCATION_KEYS]:
             raise UserError(
-                f"A resumed run cannot change {others[0]}; only {', '.join(SITTING_KEYS)}."
+                f"A resumed run cannot change {others[0]}; only {', '.join(INVOCATION_KEYS)}."
             )
         for index in range(len(run.plan.batches)):
             run.check_settings(index)
@@ -84,7 +85,7 @@ class Experiment:
         experiment.run, experiment.changes = run, changes
         firsts = [run.config(run.plan.batches[n][0].point, changes) for n in run.unfinished()]
         for config in firsts:
-            experiment.placement.budget(config)
+            experiment.placement.room(config)
         experiment.placement.check(run, firsts)
         return experiment
 
@@ -122,12 +123,16 @@ class Experiment:
                         run.batch(index).write_start(start)
                 batches = [index for index in run.unfinished() if index >= self._tried]
                 for index in set(range(self._tried, earlier)) - set(batches):
-                    run.batch(index).checkpoint.unlink(missing_ok=True)  # a kill may have left it
+                    run.batch(index).delete_checkpoints()  # a kill may have left them
                 self._tried = len(run.plan.batches)
                 return _train(run, batches, self.placement, self.changes, numbers)
 
     def _notes(self, configs: Sequence[Config]) -> set[str]:
         notes = {text for config in configs for text in config.spec.notes}
+        if any(c.run.device == "auto" for c in configs) and (
+            cause := machine.why_the_gpu_is_unseen()
+        ):
+            notes.add(f"device=auto cannot use this machine's GPU. {cause}")
         changes = (self._sources.changes(config) for config in configs if config.run.init)
         if changed := dict.fromkeys(text for each in changes for text in each):
             notes.add(f"The agents of init meet another {', '.join(changed)}.")
@@ -138,7 +143,7 @@ def resume(
     folder: str | os.PathLike[str], changes: Mapping[str, Any], here: bool = False
 ) -> Trained:
     """Finish a run's batches."""
-    return Experiment.reopened(RunFolder.open(folder), changes, here).train([]).closed()
+    return Experiment.reopened(RunFolder.open(folder), changes, here).train([]).print_summary()
 
 
 def _train(

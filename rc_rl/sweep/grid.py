@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig
 
 from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
@@ -65,33 +64,26 @@ def column_keys(swept: Sequence[str], jobs: Sequence[Job]) -> list[str]:
     return [key for key in dict.fromkeys(plain + changed) if key not in SEED_KEYS]
 
 
-def hydra_settings(composer: Composer, axes: Sequence[Axis], job: Job | None = None) -> DictConfig:
-    """The `hydra` section: folder, launcher, sweeper. A ${…} there may name a setting of `job`."""
-    fixed = [axis.words[0].text for axis in _of_files(axes) if not axis.swept]
-    return composer.compose(fixed, seeded_values(job) if job else {}).hydra
+def fixed_files(axes: Sequence[Axis]) -> list[str]:
+    """Return the overrides that choose config files or set Hydra's own keys, and are not swept."""
+    return [axis.words[0].text for axis in _of_files(axes) if not axis.swept]
 
 
-def check_one_launch(composer: Composer, axes: Sequence[Axis], job: Job) -> None:
+def check_one_launch(composer: Composer, axes: Sequence[Axis]) -> None:
     """Refuse a sweep over config files that differ in their folder, launcher or sweeper."""
-    if not (swept := [axis.words for axis in _of_files(axes) if axis.swept]):
+    if not any(axis.swept for axis in _of_files(axes)):
         return
-    common = unresolved(hydra_settings(composer, axes, job))
-    fixed = [axis.words[0].text for axis in _of_files(axes) if not axis.swept]
-    for words in combinations(swept):
-        texts = [word.text for word in words]
-        own = unresolved(composer.compose([*fixed, *texts], seeded_values(job)).hydra)
+    common = unresolved(composer.hydra_settings(fixed := fixed_files(axes)))
+    for words in combinations([axis.words for axis in _of_files(axes)]):
+        own = unresolved(composer.hydra_settings(texts := [word.text for word in words]))
         for key in "launcher", "sweeper", "run", "sweep":
             if own[key] != common[key]:
                 raise UserError(
-                    f"{' '.join(texts)} sets hydra.{key}, which must be one for a whole sweep. "
-                    "Give that on the command line, or train each on its own."
+                    f"{' '.join(text for text in texts if text not in fixed)} sets hydra.{key}, "
+                    "which must be one for a whole sweep. Give that on the command line, or train "
+                    "each on its own."
                 )
 
 
 def _of_files(axes: Sequence[Axis]) -> list[Axis]:
-    """Those that choose config files, as `experiment` does."""
     return [axis for axis in axes if axis.words and axis.words[0].values is None]
-
-
-def seeded_values(job: Job) -> dict[str, object]:
-    return job.point.values | {"seed": job.seeds.start, "num_seeds": len(job.seeds)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import FrozenDict, unknown_key
@@ -19,6 +19,9 @@ class Job(NamedTuple):
     seeds: range
     ignored: FrozenDict = FrozenDict()  # given, but no setting of its components
     changed: tuple[str, ...] = ()  # typed, and not what the preset has
+
+    def values(self) -> dict[str, Any]:
+        return self.point.values | {"seed": self.seeds.start, "num_seeds": len(self.seeds)}
 
 
 def check_size(agents: int) -> None:

@@ -1,12 +1,11 @@
-"""Train the jobs of a Hydra sweeper as batches."""
+"""Train the jobs that a sweeper proposes as batches, and score each."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from hydra.core.utils import JobReturn, JobStatus
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from rc_rl.errors import UserError
 from rc_rl.results.table import COMPLETE
@@ -14,31 +13,23 @@ from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment, Trained
 from rc_rl.sweep.grid import column_keys
 from rc_rl.sweep.jobs import Job
-from rc_rl.sweep.overrides import read_word, unresolved, with_sweeper_params
+from rc_rl.sweep.overrides import parse, read_word, unresolved, with_sweeper_params
 from rc_rl.sweep.placement import Placement
-
-
-def placement_of(hydra: DictConfig) -> Placement | None:
-    """None if the launcher is one of Hydra's own, and not ours."""
-    launcher: Any = OmegaConf.to_container(hydra.launcher, resolve=True)
-    return (
-        Placement(launcher["workers"], launcher.get("slurm", {})) if "workers" in launcher else None
-    )
 
 
 def is_search(hydra: DictConfig) -> bool:
     """Whether the sweeper proposes its jobs, and does not take every combination."""
-    return hydra.runtime.choices["hydra/sweeper"] not in ("grid", "basic")
+    return hydra.runtime.choices["hydra/sweeper"] != "basic"
 
 
 class JobRunner:
     """Trains each round of jobs that a sweeper hands over into the one sweep folder."""
 
-    def __init__(self, hydra: DictConfig, placement: Placement) -> None:
-        overrides = with_sweeper_params(hydra.sweeper, unresolved(hydra.overrides.task))
+    def __init__(self, hydra: DictConfig) -> None:
+        overrides = with_sweeper_params(hydra.sweeper, parse(unresolved(hydra.overrides.task)))
         self.swept = [each.key_or_group for each in overrides if each.is_sweep_override()]
         self.composer = Composer(hydra.searchpath)
-        self.experiment = Experiment(Path(hydra.sweep.dir), [], placement)
+        self.experiment = Experiment(Path(hydra.sweep.dir), [], Placement.of(hydra.launcher))
         self.searching = is_search(hydra)
         self.trials_left, self.succeeded = hydra.sweeper.get("n_trials", np.inf), False
 
@@ -53,7 +44,7 @@ class JobRunner:
             plan.swept = list(dict.fromkeys(plan.swept + column_keys(self.swept, jobs)))
         outcomes, trained = train_jobs(self.experiment, proposals, self.searching)
         if trained:
-            trained.closed()
+            trained.print_summary()
         if trained and not self.searching:
             trained.checked()
         errors = [each for each in outcomes if isinstance(each, UserError)]

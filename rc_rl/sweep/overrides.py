@@ -53,10 +53,10 @@ def parse(texts: Sequence[str]) -> list[Override]:
     return [override for override in overrides if override is last[override.get_key_element()]]
 
 
-def with_sweeper_params(sweeper: Any, typed: Sequence[str]) -> list[Override]:
-    """The sweeper's own `params`, and then the command line's overrides."""
-    params = unresolved(sweeper).get("params") or {}
-    return parse([*(f"{key}={value}" for key, value in params.items()), *typed])
+def with_sweeper_params(sweeper: Any, typed: Sequence[Override]) -> list[Override]:
+    """Return the sweeper's own `params`, and then the command line's overrides."""
+    params, keys = unresolved(sweeper).get("params") or {}, {o.get_key_element() for o in typed}
+    return [*parse([f"{key}={value}" for key, value in params.items() if key not in keys]), *typed]
 
 
 def count(override: Override) -> int:

@@ -3,22 +3,27 @@
 import math
 import sys
 import time
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import torch
+from omegaconf import DictConfig, OmegaConf
 
+from rc_rl.config.run import MAX_AGENTS
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.files import write_text
 from rc_rl.pipeline import Config
 from rc_rl.results import RunFolder
 from rc_rl.sweep.reachable import check_reachable, registrations
-from rc_rl.sweep.shard import Shard, train_batches
+from rc_rl.sweep.shard import Shard
 from rc_rl.sweep.slurm import SlurmWorkers
 from rc_rl.sweep.workers import LocalWorkers, import_submitit
 from rc_rl.training import machine
+from rc_rl.training.population import memory_needed
+from rc_rl.training.schedule import train_batches
 from rc_rl.training.signals import StopRequest
 
 MEMORY_SHARE = 0.8  # of the free memory; the rest is for temporaries, and for other people
@@ -40,6 +45,12 @@ class Placement:
         if not self.in_process:
             import_submitit()
 
+    @classmethod
+    def of(cls, launcher: DictConfig) -> Self:
+        """Read Hydra's section `launcher`."""
+        own: Any = OmegaConf.to_container(launcher, resolve=True)
+        return cls(own["workers"], own.get("slurm", {}))
+
     @property
     def in_process(self) -> bool:
         return self.workers == 1 and not self.slurm
@@ -60,27 +71,45 @@ class Placement:
             )
         check_reachable(configs)
 
-    def budget(self, config: Config) -> tuple[float, int]:
-        """The bytes that one batch may take, and how many of them it needs whatever its size."""
-        asked = config.run.memory_gb * 1e9 if config.run.memory_gb else math.inf
-        if self.slurm:  # this machine says nothing of the nodes; a checkpoint passes through RAM
-            usual = min(self.slurm["mem_gb"] * 1e9 / 2, SLURM_BATCH_BYTES)
-            on_gpu = config.run.device != "cpu" and self.slurm.get("gpus_per_node")
-            device = torch.device("cuda" if on_gpu else "cpu")
-            return asked if config.run.memory_gb else usual, config.workspace_bytes(device)
-        device = machine.usable_device(config.run.device, config.run.backend)
+    def capacity(self, configs: Sequence[Config]) -> int:
+        """Return how many agents with these `configs` fit in one batch."""
+        device, on_device, on_host = self.room(configs[0])
+        memory = memory_needed(configs, device)
+        cores = self.slurm.get("cpus_per_task") or max(machine.cores() // self.workers, 1)
+        processes = (configs[0].task.settings.processes or cores) if device.type == "cpu" else 1
+        needed = partial(memory.for_agents, processes=processes)
+        count = bisect_right(range(1, MAX_AGENTS + 1), on_device, key=needed)
         # Even a GPU's batch must fit in the host's memory, which its checkpoint passes through.
-        free = machine.free_memory(torch.device("cpu")) / self.workers
+        if not (count := min(count, int(on_host // (memory.each + memory.history)))):
+            raise UserError(
+                f"One agent needs {(memory.each + memory.history) / 1e9:.3g} GB and its learner "
+                f"{memory.workspace / 1e9:.3g} GB to work in, but a batch may take "
+                f"{min(on_device, on_host) / 1e9:.3g} GB (memory_gb, or most of what is free). "
+                "Lower agent.memory_size, agent.copies or reservoir.nodes. On a GPU, device=cpu "
+                "may need less."
+            )
+        return 1 if configs[0].on_hardware else count
+
+    def room(self, config: Config) -> tuple[torch.device, float, float]:
+        """Return a batch's device, and the bytes that it may take there and on the host."""
+        asked = config.run.memory_gb * 1e9 if config.run.memory_gb else math.inf
+        if self.slurm:  # this machine says nothing of the nodes
+            on_host = self.slurm["mem_gb"] * 1e9 / 2
+            on_gpu = config.run.device != "cpu" and self.slurm.get("gpus_per_node")
+            on_device = asked if config.run.memory_gb else min(on_host, SLURM_BATCH_BYTES)
+            return torch.device("cuda" if on_gpu else "cpu"), on_device, max(on_host, on_device)
+        device = machine.usable_device(config.run.device, config.run.backend)
+        free = on_host = machine.free_memory(torch.device("cpu")) / self.workers
         if device.type == "cuda" and self.in_process:
-            free = min(free, machine.free_memory(device))
+            free = machine.free_memory(device)
         elif device.type == "cuda":
             if ":" in config.run.device:
                 raise UserError(
                     "Workers take a GPU each. Use device=cuda, and choose GPUs with "
                     "CUDA_VISIBLE_DEVICES."
                 )
-            free = min(free, self._gpu_memory_per_worker)
-        return min(asked, MEMORY_SHARE * free), config.workspace_bytes(device)
+            free = self._gpu_memory_per_worker
+        return device, min(asked, MEMORY_SHARE * free), MEMORY_SHARE * on_host
 
     @cached_property
     def _gpu_memory_per_worker(self) -> float:
@@ -96,7 +125,7 @@ class Placement:
     ) -> dict[int, str]:
         """Train some unfinished batches. Returns the cause of each failure, by batch."""
         if self.in_process or not batches:
-            return train_batches(run, batches, changes, stop)
+            return train_batches(run, batches, changes, stop, machine.cores())
         shares = [batches[n :: self.workers] for n in range(min(self.workers, len(batches)))]
         registered = registrations(point.settings["env.id"] for point in run.plan.points)
         shards = [Shard(run.path, list(share), dict(changes), registered) for share in shares]

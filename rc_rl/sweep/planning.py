@@ -14,7 +14,6 @@ from rc_rl.pipeline import Config
 from rc_rl.results.plan import Block, Plan, Point
 from rc_rl.sweep.jobs import Job, check_size
 from rc_rl.sweep.placement import Placement
-from rc_rl.training.population import bytes_per_agent
 from rc_rl.training.record import Record
 
 SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are made
@@ -54,7 +53,7 @@ def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config
 
     configs = {number: config for config, number in numbers.items()}
     for agents in groups.values():
-        capacity = _capacity([configs[number] for number in dict(agents)], placement)
+        capacity = placement.capacity([configs[number] for number in dict(agents)])
         share = round(placement.workers * len(agents) / sum(map(len, groups.values())))
         pieces = max(math.ceil(len(agents) / capacity), min(share, len(agents)))
         for n in range(pieces):
@@ -73,19 +72,6 @@ def _point(name: str, config: Config) -> Point:
         criterion=config.spec.criterion,
         task=config.task.component.identity(config.task.settings),
     )
-
-
-def _capacity(configs: Sequence[Config], placement: Placement) -> int:
-    """How many of these agents fit in a batch."""
-    each, (room, shared) = max(map(bytes_per_agent, configs)), placement.budget(configs[0])
-    if each + shared > room:
-        raise UserError(
-            f"One agent needs {each / 1e9:.3g} GB and its learner {shared / 1e9:.3g} GB to work "
-            f"in, but a batch may take {room / 1e9:.3g} GB (memory_gb, or most of what is free). "
-            "Lower agent.memory_size, agent.copies or reservoir.nodes; on a GPU, device=cpu may "
-            "need less."
-        )
-    return 1 if configs[0].on_hardware else int((room - shared) // each)
 
 
 def _check_summary_fits(agents: int, episodes: int) -> None:

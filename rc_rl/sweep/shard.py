@@ -1,13 +1,10 @@
-"""Train some of a run's batches in this process, so that one's failure spares the others."""
+"""A submitit worker's part of a run: some of its batches, on one GPU or node."""
 
 import os
 import re
 import signal
 import subprocess
-import sys
-import traceback
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,40 +12,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from rc_rl.errors import HardwareError, Interrupted, UserError
-from rc_rl.files import locked, write_text
+from rc_rl.errors import Interrupted
 from rc_rl.results import RunFolder
-from rc_rl.training.batch import train_batch
+from rc_rl.training import machine
+from rc_rl.training.schedule import train_batches
 from rc_rl.training.signals import StopRequest
-
-
-def train_batches(
-    run: RunFolder, batches: Sequence[int], changes: Mapping[str, Any], stop: StopRequest
-) -> dict[int, str]:
-    """Returns the cause of each failure, by batch."""
-    failures = {}
-    for index in batches:
-        stop.check()
-        folder = run.batch(index)
-        with locked(folder.path):
-            if folder.finished:
-                continue
-            try:
-                folder.error.unlink(missing_ok=True)
-                train_batch(run, index, changes, stop)
-                folder.checkpoint.unlink(missing_ok=True)
-            except (Exception, SystemExit) as error:  # a user's code may call sys.exit
-                expected = isinstance(error, UserError | OSError)
-                cause = f"{type(error).__name__}: {error} (the traceback is in {folder.error})"
-                failures[index] = str(error) if expected else cause
-                with suppress(UserError):  # a full disk may be the cause itself
-                    details = "" if expected else f"\n{traceback.format_exc()}"
-                    write_text(folder.error, f"{failures[index]}\n{details}")
-                if isinstance(error, HardwareError):
-                    break  # the next batch would use the same bench
-                if index != batches[-1]:
-                    print(f"batch {index + 1} failed: {failures[index]}", file=sys.stderr)
-    return failures
 
 
 @dataclass
@@ -60,6 +28,7 @@ class Shard:
     changes: dict[str, Any]
     registered: dict[str, EnvSpec] = field(default_factory=dict)  # Gymnasium ids, as we have them
     gpu: str = ""  # submitit's own `visible_gpus` takes only numbers, and a GPU may go by its UUID
+    neighbours: int = 1  # the workers that share this machine's cores, itself included
 
     def __call__(self) -> None:
         if self.gpu:
@@ -68,7 +37,8 @@ class Shard:
         stop = StopRequest(patient=True)
         try:
             with stop:
-                train_batches(RunFolder.open(self.folder), self.batches, self.changes, stop)
+                run, cores = RunFolder.open(self.folder), max(machine.cores() // self.neighbours, 1)
+                train_batches(run, self.batches, self.changes, stop, cores)
         except Interrupted as request:
             if _should_requeue(stop.received):
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler now requeues the job

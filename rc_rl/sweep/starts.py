@@ -69,7 +69,7 @@ class Sources:
         return [
             f"{key} (it was {value})"
             for key, value in results.points[point].used.items()
-            if key.startswith(("reservoir.", "env.")) and not key.endswith("file")
+            if key.startswith(("reservoir.", "env.")) and not key.endswith(("file", "processes"))
             if key not in carried and not config.why_unused(key) and config.values[key] != value
         ]
 

@@ -14,7 +14,6 @@ import torch
 
 from rc_rl.errors import UserError
 from rc_rl.sweep.shard import Shard
-from rc_rl.training import machine
 
 NO_LIMIT_MINUTES = 10**7
 
@@ -41,13 +40,14 @@ class LocalWorkers:
     poll_seconds = 0.2
 
     def __init__(self, logs: Path, shards: Sequence[Shard]) -> None:
-        gpus, threads = gpu_names() or [""], max(machine.cores() // len(shards), 1)
+        gpus = gpu_names() or [""]
         self.jobs = []
-        with _deaf_to_ctrl_c(), environment_variable("NUMBA_NUM_THREADS", str(threads)):
+        with _deaf_to_ctrl_c():
             for number, shard in enumerate(shards):
                 executor = import_submitit().LocalExecutor(logs)
                 executor.update_parameters(timeout_min=NO_LIMIT_MINUTES)
-                self.jobs.append(executor.submit(replace(shard, gpu=gpus[number % len(gpus)])))
+                placed = replace(shard, gpu=gpus[number % len(gpus)], neighbours=len(shards))
+                self.jobs.append(executor.submit(placed))
 
     def running(self) -> bool:
         return not all(job.done() for job in self.jobs)
@@ -75,15 +75,3 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
     finally:
         if main:
             signal.signal(signal.SIGINT, previous)
-
-
-@contextmanager
-def environment_variable(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        del os.environ[name]
-        if before is not None:
-            os.environ[name] = before

@@ -1,137 +1,197 @@
-"""Train one batch of a run, from its start or its checkpoint, and record it."""
+"""One batch in training: its shares, and what it puts on disk."""
 
-import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
-import torch
+import numpy as np
 
 from rc_rl.envs.random_play import random_play
-from rc_rl.envs.stand_in import stand_in
-from rc_rl.errors import HardwareError, Interrupted, UserError
-from rc_rl.kernels.random.reference import copy_seeds
-from rc_rl.pipeline import Config
+from rc_rl.errors import Interrupted, UserError
+from rc_rl.output import note
+from rc_rl.processes import InProcess, Worker, ask_each, even_shares
+from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder
-from rc_rl.training import machine
-from rc_rl.training.audit import audit
-from rc_rl.training.population import Population, bytes_per_agent, is_replayable
-from rc_rl.training.progress import Progress
-from rc_rl.training.recorder import Recorder
-from rc_rl.training.selfcheck import ProvingLauncher, check_replay
+from rc_rl.results.tensorboard import BatchCurves
+from rc_rl.training import checkpoint, machine
+from rc_rl.training.population import Population, memory_needed
+from rc_rl.training.selfcheck import checked_launcher
+from rc_rl.training.share import Share, Status
 from rc_rl.training.signals import StopRequest
-from rc_rl.training.stepper import chunks, computing_on
 
-TRIAL_AGENTS = 2
+ROUND_SECONDS = 0.2  # between looks at the shares
 CURVE_SECONDS = 3
 CURVE_SHARE, CHECKPOINT_SHARE = 0.03, 0.1  # the most of the time that each may take
 
 
-def train_batch(run: RunFolder, index: int, changes: Mapping[str, Any], stop: StopRequest) -> None:
-    """`changes` holds settings of this sitting alone, such as the device."""
-    points, seeds = run.plan.agents(index)
-    run.check_settings(index)
-    by_point = {point: run.config(point, changes) for point in set(points)}
-    first, folder = by_point[points[0]], run.batch(index)
-    device = machine.usable_device(first.run.device, first.run.backend)
-    environment = machine.provenance(device, first.run.backend)
-    _check_memory(list(by_point.values()), len(seeds), device)
-    label = f"batch {index + 1}/{len(run.plan.batches)}"
-    names = [first.values.get(key) for key in ("env.id", "reservoir.kind", "agent.learner")]
-    print(
-        f"{label}: {len(seeds):,} × {', '.join(filter(None, names))}, device {device.type} "
-        f"({environment['hardware']}), backend {environment['backend']}",
-        file=sys.stderr,
-        flush=True,
-    )
-    with computing_on(device, len(seeds)):
-        population = checked_population([by_point[point] for point in points], seeds, device)
-        with closing(population):
-            if first.run.init:
-                population.learner.start_from(folder.read_start())
-            population.reservoir.record_into(run.recordings(folder.path.name))
-            population.use_cores()
-            recorder = Recorder(run, index, population)
-            run.note_settings(index)
-            folder.note_environment(environment)
-            try:
-                _train(population, recorder, label, first.run.checkpoint_seconds, stop)
-            except HardwareError as error:
-                with stop.saving():
-                    recorder.save_checkpoint()
-                raise HardwareError(
-                    f"{error} The run has stopped at a checkpoint. Mend the bench, and continue "
-                    f"with `rc-rl resume {run.name}`."
-                ) from error
-            with stop.saving():
-                recorder.finish()
+class Batch:
+    """Call `start`, and then `begin_round` and `end_round` in turn until it has `finished`.
 
+    `changes` holds the settings of this invocation alone, such as the device.
+    """
 
-def checked_population(
-    configs: Sequence[Config], seeds: Sequence[int], device: torch.device
-) -> Population:
-    """A population whose components and replayed step have passed, and whose kernels must."""
-    first, launcher = configs[0], ProvingLauncher(configs[0].run.backend)
-    on_device = first.task.component.on_device
+    def __init__(self, run: RunFolder, index: int, changes: Mapping[str, Any]) -> None:
+        self.run, self.index, self.folder = run, index, run.batch(index)
+        run.check_settings(index)
+        points, self.seeds = run.plan.agents(index)
+        by_point = {point: run.config(point, changes) for point in set(points)}
+        self.configs, self.first = [by_point[point] for point in points], by_point[points[0]]
+        self.device = machine.usable_device(self.first.run.device, self.first.run.backend)
+        self.environment = machine.provenance(self.device, self.first.run.backend)
+        self.workers: list[InProcess] = []
+        self.statuses: list[Status] = []
+        self.finished, self.rate = False, 0.0
 
-    def build(places: Sequence[int], for_a_trial: bool = True) -> Population:
-        own_seeds = [seeds[place] for place in places]
-        rows = copy_seeds(own_seeds, first.copies)
-        own = [configs[place] for place in places]
-        own = [config.without_hardware() for config in own] if for_a_trial else own
-        with device:
-            task = stand_in(first.spec, rows) if for_a_trial and not on_device else None
-            population = Population(own, own_seeds, task)
-        population.use_launcher(launcher)
-        return population
-
-    if first.has_own_components:
-        audit(build)
-    if is_replayable(first, device):
-        check_replay(partial(build, range(min(len(seeds), TRIAL_AGENTS))))
-    plays = random_play([config.task for config in configs], first.run.backend)
-    population = build(range(len(seeds)), for_a_trial=False)
-    population.adapt(plays)
-    return population
-
-
-def _check_memory(configs: list[Config], agents: int, device: torch.device) -> None:
-    needed = agents * max(map(bytes_per_agent, configs)) + configs[0].workspace_bytes(device)
-    if needed > (free := machine.free_memory(device)):
-        raise UserError(
-            f"This batch needs {needed / 1e9:.1f} GB, and device={device} has {free / 1e9:.1f} GB "
-            "free. Resume where there is more, or train anew with a smaller memory_gb."
+    def heading(self) -> str:
+        names = map(self.first.values.get, ("env.id", "reservoir.kind", "agent.learner"))
+        return (
+            f"batch {self.index + 1}/{len(self.run.plan.batches)}: {len(self.seeds):,} × "
+            f"{', '.join(filter(None, names))}, device {self.device.type} "
+            f"({self.environment['hardware']}), backend {self.environment['backend']}"
         )
 
+    def bytes_needed(self, processes: int) -> int:
+        """Return the memory that it takes on its device."""
+        return memory_needed(self.configs, self.device).for_agents(len(self.seeds), processes)
 
-def _train(
-    population: Population, recorder: Recorder, label: str, interval: float, stop: StopRequest
-) -> None:
-    record = population.record
-    used, unit = (record.steps, "steps") if record.in_steps else (record.episode, "episodes")
-    total = record.limit * population.agents
-    next_curves, next_checkpoint = 0.0, time.monotonic() + interval
-    with closing(Progress(label, int(used.sum()), total, unit)) as progress:
-        failed = int(record.fault.count_nonzero())
-        for _ in chunks(population):
-            recorder.note_chunk()
-            progress.update(int(used.sum()), recorder.measure_speed())
-            failed_before, failed = failed, int(record.fault.count_nonzero())
-            if failed > failed_before and stop.signal_number:
+    def start(self, cores: int, forked: bool, cleanup: ExitStack) -> None:
+        """Check the fast path, and give the agents to processes, from any checkpoints.
+
+        Unless `forked`, they stay in this process. Cores beyond the agents' go to their tasks.
+        """
+        self.is_forked, processes = forked, min(cores, len(self.seeds)) if forked else 1
+        if (needed := self.bytes_needed(processes)) > (free := machine.free_memory(self.device)):
+            raise UserError(
+                f"This batch needs {needed / 1e9:.1f} GB, and device={self.device} has "
+                f"{free / 1e9:.1f} GB free. Resume where there is more, or train anew with a "
+                "smaller memory_gb."
+            )
+        launcher = checked_launcher(self.configs, self.seeds, self.device)
+        plays = random_play([config.task for config in self.configs], self.first.run.backend)
+        start = self.folder.read_start() if self.first.run.init else {}
+        saved = checkpoint.load_all(self.folder, len(self.seeds))
+        can_split = all(each.can_be_split(self.first) for each in saved)
+        self.shares = _shares(len(self.seeds), processes if can_split else 1, saved)
+
+        def build(share: slice) -> Population:
+            with self.device:
+                population = Population(self.configs[share], self.seeds[share])
+            with ExitStack() as unless_built:
+                unless_built.callback(population.close)
+                population.use_launcher(launcher)
+                population.adapt(plays[share])
+                if start:
+                    population.learner.start_from({name: start[name][share] for name in start})
+                population.reservoir.record_into(self.run.recordings(self.folder.path.name))
+                population.task.use_cores(max(cores // len(self.shares), 1))
+                checkpoint.restore(population, share, saved)
+                unless_built.pop_all()
+            return population
+
+        for share in self.shares:
+            make = partial(Share, partial(build, share))
+            self.workers.append(Worker(make) if forked else InProcess(make))
+            cleanup.callback(self.workers[-1].close)
+        self.statuses = ask_each(self.workers, "pause")
+        if saved and self.shares != [each.agents for each in saved]:
+            # The first part of a checkpoint that was split replaces its file, and so comes last.
+            for worker, share in zip(self.workers[::-1], self.shares[::-1], strict=True):
+                path = self.folder.checkpoint(share.start)
+                ask_each([worker], "save_checkpoint", path, self.folder.owner)
+
+        if lost := sum(ask_each(self.workers, "interrupted_episodes")):
+            note(f"The task did not repeat itself, so {lost} episodes in progress begin again.")
+        has_outcome = saved and self.folder.outcome.exists()
+        known = self.folder.read_outcome().speed[0] if has_outcome else []
+        self.speed = list(known[: self._slowest()])  # at each episode that all agents have finished
+        self.curves = BatchCurves(self.run, self.index)
+        self.run.note_settings(self.index)
+        self.folder.note_environment(self.environment)
+        self.next_curves = 0.0
+        self.next_checkpoint = time.monotonic() + self.first.run.checkpoint_seconds
+
+    def total(self, name: str) -> int:
+        """Return the sum of one field of the shares' `Status`."""
+        return sum(getattr(status, name) for status in self.statuses)
+
+    def _slowest(self) -> int:
+        playing = [status.slowest for status in self.statuses if not status.finished]
+        return min(playing, default=max(status.slowest for status in self.statuses))
+
+    def begin_round(self) -> None:
+        seconds = min(ROUND_SECONDS, self.first.run.checkpoint_seconds)
+        for worker in self.workers:
+            worker.ask("run_for", seconds)
+
+    def end_round(self) -> None:
+        self._failures_before = self.total("failures")
+        self.statuses = [worker.answer() for worker in self.workers]
+
+    def record(self, rate: float, stop: StopRequest) -> None:
+        """After a round, write what is due. `rate` is the run's steps per second."""
+        self.speed += [rate] * (self._slowest() - len(self.speed))
+        self.rate = rate
+        if is_stopping := bool(stop.signal_number):
+            self.statuses = ask_each(self.workers, "pause")
+            if self.total("failures") > self._failures_before:
                 # The signal may have killed a simulator too, and that must not be saved for good.
                 raise Interrupted(stop.signal_number, saved=False)
-            if not record.active.any():
-                break
-            if (now := time.monotonic()) >= next_checkpoint or stop.signal_number:
-                with stop.saving():
-                    recorder.save_checkpoint()
-                stop.check()
-                next_checkpoint = _next_time(now, interval, CHECKPOINT_SHARE) if interval else 0
-            if (now := time.monotonic()) >= next_curves:
-                recorder.update_curves()
-                next_curves = _next_time(now, CURVE_SECONDS, CURVE_SHARE)
+        if all(status.finished for status in self.statuses):
+            with stop.saving():
+                self._finish()
+            return
+        if (now := time.monotonic()) >= self.next_checkpoint or is_stopping:
+            with stop.saving():
+                self.save_checkpoint()
+            interval = self.first.run.checkpoint_seconds
+            self.next_checkpoint = _next_time(now, interval, CHECKPOINT_SHARE) if interval else 0
+        if (now := time.monotonic()) >= self.next_curves and not is_stopping:
+            self.curves.extend(self._outcome())
+            self.next_curves = _next_time(now, CURVE_SECONDS, CURVE_SHARE)
+
+    def save_checkpoint(self) -> None:
+        """Each share has a file of its own, and none depends on another's."""
+        self.statuses = ask_each(self.workers, "pause")
+        for worker, share in zip(self.workers, self.shares, strict=True):
+            worker.ask("save_checkpoint", self.folder.checkpoint(share.start), self.folder.owner)
+        for worker in self.workers:
+            worker.answer()
+        self.folder.write_outcome(self._outcome())
+
+    def _outcome(self) -> Outcome:
+        parts = ask_each(self.workers, "outcome")
+        outcome = Outcome.blank(len(self.seeds), max(part.returns.shape[1] for part in parts))
+        for share, part in zip(self.shares, parts, strict=True):
+            outcome.put(share, part)
+        speed = np.full(outcome.returns.shape[1], self.rate, np.float32)
+        speed[: len(self.speed)] = self.speed
+        outcome.speed = np.broadcast_to(speed, outcome.returns.shape)
+        return outcome
+
+    def _finish(self) -> None:
+        """If every agent failed the batch stays unfinished, so that `resume` tries it again."""
+        self.folder.write_outcome(outcome := self._outcome())
+        if outcome.failed.all():
+            if any(ask_each(self.workers, "failed_in_the_reservoir")):
+                self.save_checkpoint()  # another try would only repeat it
+            raise UserError(f"Every agent failed. Seed {self.seeds[0]}: {outcome.failure[0]}.")
+        self.curves.finish(outcome)
+        parts = ask_each(self.workers, "policy")
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self.folder.write_policy(joined)
+        self.folder.delete_checkpoints()
+        self.finished = True
+
+
+def _shares(agents: int, processes: int, saved: list[checkpoint.Saved]) -> list[slice]:
+    """A checkpoint is split if there are more processes now. Two are never joined."""
+    cuts = {0, agents, *(end for each in saved for end in (each.agents.start, each.agents.stop))}
+    if len(cuts) - 1 < processes:
+        cuts |= {share.start for share in even_shares(agents, processes)}
+    return [slice(*ends) for ends in pairwise(sorted(cuts))]
 
 
 def _next_time(began: float, interval: float, share: float) -> float:

@@ -18,6 +18,8 @@ from rc_rl.training.toolchain import check_triton
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+DRIVER = Path("/proc/driver/nvidia/version")
+LEAST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
 
 
 def resolve_device(name: str) -> torch.device:
@@ -27,10 +29,36 @@ def resolve_device(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not gpus):
         return torch.device("cpu")
     if index >= gpus:
-        raise UserError(
-            f"device={name}, but torch finds {gpus or 'no'} CUDA GPU here; use device=auto."
-        )
+        cause = why_the_gpu_is_unseen() or "Choose another, or use device=auto."
+        raise UserError(f"device={name}, but torch finds {gpus or 'no'} CUDA GPU here. {cause}")
     return torch.device("cuda", index)
+
+
+def why_the_gpu_is_unseen() -> str | None:
+    """If this machine has an NVIDIA driver that torch cannot use, give the cause and the remedy."""
+    found = re.search(r"  (\d+)\.[\d.]+  ", DRIVER.read_text() if DRIVER.exists() else "")
+    if not found or torch.cuda.is_available():
+        return None
+    if not torch.version.cuda:
+        return "This torch is built for CPUs only; install a CUDA build."
+    if int(found[1]) >= (needed := LEAST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)):
+        return None
+    return (
+        f"This torch is built for CUDA {torch.version.cuda}, which needs NVIDIA driver {needed}, "
+        f"and yours is {found[1]}. Update the driver, or install a torch for an older CUDA."
+    )
+
+
+def check_supported(device: torch.device) -> None:
+    """Refuse a GPU that is older than any that torch was built for, as a V100 is for CUDA 13."""
+    major, minor = torch.cuda.get_device_capability(device)
+    built_for = [int(number) for number in re.findall(r"\d+", str(torch.cuda.get_arch_list()))]
+    if 10 * major + minor < min(built_for, default=0):
+        raise UserError(
+            f"This torch, for CUDA {torch.version.cuda}, has no code for the "
+            f"{torch.cuda.get_device_name(device)}. Install a torch for an older CUDA, such as "
+            "12.6, or use device=cpu."
+        )
 
 
 def usable_device(name: str, backend: str) -> torch.device:
@@ -38,6 +66,8 @@ def usable_device(name: str, backend: str) -> torch.device:
     device = resolve_device(name)
     if resolve_backend(backend, device) == "triton" and device.type == "cuda":
         check_triton()
+    if device.type == "cuda":
+        check_supported(device)
     return device
 
 

@@ -1,8 +1,9 @@
 """The step loop, for every task, reservoir and learner."""
 
+import multiprocessing
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,16 +17,41 @@ from rc_rl.envs.random_play import RandomPlay
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.kernels.record import BAD_INPUT
+from rc_rl.output import note
 from rc_rl.pipeline import Config
 from rc_rl.state import Stateful
-from rc_rl.training.machine import cores
 from rc_rl.training.record import Record
 
-USUAL_EPISODE = 100  # steps
+
+class Memory(NamedTuple):
+    """The bytes that a batch needs."""
+
+    each: int  # for an agent, on its device
+    history: int  # for an agent's finished episodes, on the host
+    workspace: int  # for a process, on its device
+    device: torch.device
+
+    def for_agents(self, agents: int, processes: int) -> int:
+        """Return the total on the device."""
+        each = self.each + self.history * (self.device.type == "cpu")
+        return agents * each + min(agents, processes) * self.workspace
 
 
-def bytes_per_agent(config: Config) -> int:
-    return config.bytes_per_agent() + Record.bytes_per_agent(config.copies, config.run)
+def memory_needed(configs: Sequence[Config], device: torch.device) -> Memory:
+    first, distinct = configs[0], {id(config): config for config in configs}.values()
+    each = max(config.bytes_per_agent() for config in distinct) + Record.ROW_BYTES * first.copies
+    return Memory(each, Record.history_bytes(first.run), first.workspace_bytes(device), device)
+
+
+def usable_cores(config: Config, cores: int) -> int:
+    """Return how many processes may play this task on so many `cores`; 1 means this one."""
+    count = config.task.settings.processes or cores
+    if count == 1 or config.on_hardware or multiprocessing.current_process().daemon:
+        return 1  # a daemon, such as a worker of the user's own pool, may start no process
+    if cause := config.task.component.why_not_in_a_fork(config.task.settings):
+        note(f"The task stays on one core, since in another process {cause[:200]}.")
+        return 1
+    return count
 
 
 def is_replayable(config: Config, device: torch.device) -> bool:
@@ -64,12 +90,6 @@ class Population(Controllers):
         """Before training, tell it how each agent's task goes when played at random."""
         self.random_plays.extend(plays)
         self.inputs.adapt(plays)
-
-    def use_cores(self) -> None:
-        """Before the first step, let the task spread over this process's cores."""
-        record = self.record
-        steps = record.limit * (1 if record.in_steps else USUAL_EPISODE)
-        self.task.use_cores(cores(), self.agents * steps)
 
     def step(
         self, task_draw: Tensor, input_draw: Tensor, learner_draw: Tensor

@@ -28,6 +28,8 @@ class Record(Stateful):
         history: Each of `HISTORY`, as [B, room]. The first `played` [B] episodes are filled.
     """
 
+    ROW_BYTES = 16 * SLOTS
+
     def __init__(self, agents: int, copies: int, run: RunSettings) -> None:
         super().__init__()
         rows, self.copies = agents * copies, copies
@@ -55,9 +57,9 @@ class Record(Stateful):
         return run.steps // USUAL_LENGTH if run.steps else run.episodes
 
     @classmethod
-    def bytes_per_agent(cls, copies: int, run: RunSettings) -> int:
-        """The buffers, the history, and the copies from which curves and outcome are made."""
-        return 16 * SLOTS * copies + (16 + 40) * cls.planned_episodes(run)
+    def history_bytes(cls, run: RunSettings) -> int:
+        """Return the size of an agent's history, with the copies for its curves and outcome."""
+        return (16 + 40) * cls.planned_episodes(run)
 
     def enter(self, now: TimeStep, inputs: Tensor, td_error: Tensor) -> None:
         self.launch(

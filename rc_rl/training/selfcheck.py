@@ -5,25 +5,53 @@ is not remembered: the checks take a fraction of a second, and their compiling i
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rc_rl.envs.stand_in import stand_in
 from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher, parameters, resolve_backend
 from rc_rl.kernels.cases import CASES
-from rc_rl.training.population import Population
+from rc_rl.kernels.random.reference import copy_seeds
+from rc_rl.pipeline import Config
+from rc_rl.training.audit import audit
+from rc_rl.training.population import Population, is_replayable
 from rc_rl.training.stepper import chunks
 
 TOLERANCE = 1e-4  # of a tensor's largest value
-TRIAL_CHUNKS = 2  # on CUDA, the second is the first to be replayed
+TRIAL_AGENTS, TRIAL_CHUNKS = 2, 2  # on CUDA, the second chunk is the first to be replayed
 REPORT = (
-    "Please report this with the output of `rc-rl doctor`. Until it is mended, backend=reference "
+    "Please report this with the output of `rc-rl doctor`. Until it is fixed, backend=reference "
     "trains without the fast path."
 )
+
+
+def checked_launcher(
+    configs: Sequence[Config], seeds: Sequence[int], device: torch.device
+) -> Launcher:
+    """Try a batch's components and its replayed step. The launcher proves any further kernels."""
+    first, launcher = configs[0], ProvingLauncher(configs[0].run.backend)
+
+    def build(places: Sequence[int]) -> Population:
+        own_seeds = [seeds[place] for place in places]
+        rows = copy_seeds(own_seeds, first.copies)
+        own = [configs[place].without_hardware() for place in places]
+        with device:
+            task = None if first.task.component.on_device else stand_in(first.spec, rows)
+            population = Population(own, own_seeds, task)
+        population.use_launcher(launcher)
+        return population
+
+    if first.has_own_components:
+        audit(build)
+    if is_replayable(first, device):
+        check_replay(partial(build, range(min(len(seeds), TRIAL_AGENTS))))
+    return launcher
 
 
 class ProvingLauncher(Launcher):
@@ -31,12 +59,13 @@ class ProvingLauncher(Launcher):
 
     def __init__(self, backend: str) -> None:
         super().__init__(backend)
-        self.proven: set[str] = set()
+        self.proven: set[tuple[str, torch.dtype]] = set()
 
     def run(self, operation: str, arguments: tuple[Any, ...]) -> None:
-        if operation not in self.proven and self.backend != "reference":
+        variant = operation, arguments[0].dtype  # each type is compiled on its own
+        if variant not in self.proven and self.backend != "reference":
             check_kernel(operation, self.backend, arguments)
-            self.proven.add(operation)
+            self.proven.add(variant)
         super().run(operation, arguments)
 
 

@@ -22,6 +22,7 @@ ARITHMETIC: dict[str, np.ufunc] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "remainder": np.remainder,
     "neg": np.negative,
     "abs": np.absolute,
     "reciprocal": np.reciprocal,
@@ -61,6 +62,8 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
             across = given.copy()  # NumPy is slow to reduce short rows
             reduce = partial(np.logical_or.reduce, across, 0, None, out)
             return _all([partial(np.copyto, across, given), reduce])
+        case "index_copy_", _, 1, index, source:
+            return partial(out.__setitem__, (slice(None), index), source)
         case "argmax", source, int(axis):
             return partial(source.argmax, axis, out)
     return None

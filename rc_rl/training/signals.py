@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
-from rc_rl.errors import Interrupted
+from rc_rl.errors import STOP_SIGNALS, Interrupted
 
-# Slurm warns of a time limit with one of the user signals.
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 ECHO_SECONDS = 0.05  # a signal to a process group may also be passed on by a parent in it
 
 
@@ -30,7 +28,7 @@ class StopRequest:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in SIGNALS:
+            for number in STOP_SIGNALS:
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                     self._previous[number] = signal.signal(number, self._note)
         return self

@@ -3,28 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numba
 import torch
 
 from rc_rl.state import default_dtype
 from rc_rl.training.host_reads import NoHostReads
-from rc_rl.training.machine import cores
 from rc_rl.training.population import Population
 from rc_rl.training.tape import Tape
-from rc_rl.training.threads import ThreadTuner
+
+CPU = torch.device("cpu")
 
 
 @contextmanager
-def computing_on(device: torch.device, agents: int) -> Iterator[None]:
+def computing_on(device: torch.device = CPU) -> Iterator[None]:
     """Build and run populations inside this.
 
-    Torch gets one thread: its operations here are small, and how it splits work among threads
-    would make bits depend on the batch size. The Numba kernels use all the cores.
+    Torch gets one thread. Each core has a process of its own, and how torch splits work among
+    threads would make an agent's bits depend on the size of its batch.
     """
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    else:
-        numba.set_num_threads(min(cores(), agents, numba.config.NUMBA_NUM_THREADS))
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -61,10 +58,6 @@ def _on_cuda(population: Population, replay: bool) -> Iterator[None]:
 def _on_cpu(population: Population, replay: bool) -> Iterator[None]:
     tape = Tape(population.step)
     run_chunk = (lambda: tape(*population.next_draws())) if replay else population.run_chunk
-    run_chunk()
-    yield
-    tuner = ThreadTuner()
     while True:
-        with tuner.timing():
-            run_chunk()
+        run_chunk()
         yield

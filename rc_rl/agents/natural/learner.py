@@ -1,4 +1,4 @@
-"""The learner: it plays a rollout with a fixed policy, and then takes one natural-gradient step."""
+"""The rule: play a rollout with a fixed policy, and then take one natural-gradient step."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,23 +10,37 @@ from torch import Tensor
 
 from rc_rl.agents.base import Experience, Learner
 from rc_rl.agents.natural.policies import policy_for
-from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled
+from rc_rl.agents.natural.regression import Factor, Regression
+from rc_rl.agents.natural.samples import Samples
+from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled, setting
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
-from rc_rl.kernels import tiles
-from rc_rl.kernels.natural import Rates, peak_bytes
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
-from rc_rl.kernels.rollout import NOTES
-from rc_rl.state import column, constant, large_zeros
+from rc_rl.state import constant, large_zeros, may_hold
+
+RECENT_SHARE = 0.3  # of the newest rollout in the recent covariance
+LEAST_VARIANCE = 1e-6  # of a feature's squared mean: below this it varies only by rounding
+SPARE_DAMPING = 1e-5  # about the most that float32 takes from an eigenvalue
+CRITIC_PASSES, CRITIC_RATE = 2, 0.5
+ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
+PROBES, RARITY_DAMPING = 16, 1e-3
+MOMENTUM = 0.5
+AVERAGING = 0.1  # the newest actor's share in the weights that are kept
+GROUP_BYTES = {"cpu": 2**25, "cuda": 2**32}  # for one `update`; on a CPU it stays in the cache
 
 
 class NaturalActorCritic(Learner):
     """Policy and value are linear in the features, so each natural gradient is a ridge regression.
 
-    `actor` explores and learns. `weights`, its running average, is the policy that is kept.
-    `rc_rl/kernels/natural/reference.py` holds the rule, and describes the buffers.
+    `update` is the rule, and a subclass may override any of its steps. It never reads a tensor on
+    the host. It sees a group of the agents, to which each tensor attribute is cut.
+
+    Attributes:
+        actor: [B, W, P]: the policy that explores and learns.
+        weights: Its running average, which is the policy that is kept.
+        critics: [B, 2, P]: the values of the reward, and of novelty.
     """
 
     Settings: ClassVar[type[Any]] = NaturalSettings
@@ -34,40 +48,192 @@ class NaturalActorCritic(Learner):
     output_name = "policy"
 
     def __init__(
-        self,
-        settings: Sequence[NaturalSettings],
-        seeds: Sequence[int],
-        features: int,
-        spec: TaskSpec,
+        self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
     ) -> None:
         super().__init__(settings, seeds, features, spec)
-        first, agents, width = settings[0], len(seeds), spec.action_space.width
-        size, copies = _padded(features, first.copies)
-        self.distribution = policy_for(spec.action_space, settings)
-        self.features = large_zeros((agents, first.rollout, copies, size), "float32")
-        self.notes = torch.zeros(agents, first.rollout, copies, NOTES + self.distribution.choices)
-        self.slot = torch.zeros(1, dtype=torch.int64)
-
-        def setting(name: str) -> Tensor:
-            return constant(column(settings, name, torch.float64))
-
-        self.gamma, self.trace_decay = setting("gamma"), setting("trace_decay")
-        self.actor_damping = setting("actor_damping")
-        self.critic_damping = setting("critic_damping")
-        self.novelty, self.novelty_until = setting("novelty"), setting("novelty_until")
-        self.kl, self.entropy = schedule(settings, "kl"), schedule(settings, "entropy")
+        self.distribution, width = policy_for(spec.action_space), spec.action_space.width
+        self.gamma, self.trace_decay = setting(settings, "gamma"), setting(settings, "trace_decay")
+        self.actor_damping = setting(settings, "actor_damping")
+        self.critic_damping = setting(settings, "critic_damping")
+        self.novelty = setting(settings, "novelty")
+        self.novelty_until = setting(settings, "novelty_until")
+        self.kl_schedule = schedule(settings, "kl")
+        self.entropy_schedule = schedule(settings, "entropy")
+        self.deviation_schedule = schedule(settings, "deviation")
         self.probe_keys = constant(stream_keys(seeds, Purpose.NOVELTY))
+        self._seeks_novelty = any(each.novelty for each in settings)
+        self._update_bytes = _update_bytes(settings[0], features, width)
 
-        def zeros(*shape: int) -> Tensor:
-            return torch.zeros(agents, *shape, dtype=torch.float64)
+        shape = len(seeds), settings[0].rollout, settings[0].copies
+        self.slot = torch.zeros(1, dtype=torch.int64)
+        self.features, self.rewards = large_zeros((*shape, features), "float32"), torch.zeros(shape)
+        self.played, self.last, self.terminated = (
+            torch.zeros(shape, dtype=torch.bool) for _ in range(3)
+        )
+        self.choices = self.distribution.no_choices.repeat(*shape, 1)
 
-        self.updates, self.overall_mean = torch.zeros(agents, dtype=torch.int64), zeros(size)
-        self.overall_covariance, self.recent_covariance = zeros(size, size), zeros(size, size)
-        self.critic, self.novelty_critic = zeros(1, size), zeros(1, size)
-        self.direction = zeros(width, size)
-        self.actor = torch.zeros(agents, width, features)
-        self.actor[..., -1] = self.distribution.ranges[0]
+        def zeros(rows: int, columns: int = features) -> Tensor:
+            return torch.zeros(len(seeds), rows, columns, dtype=torch.float64)
+
+        self.updates = torch.zeros(len(seeds), dtype=torch.int64)
+        self.overall_mean, self.spare_damping = zeros(1), zeros(1, 1)
+        self.overall_covariance = torch.zeros(len(seeds), features, features)
+        self.recent_covariance = torch.zeros_like(self.overall_covariance)
+        self.critics, self.direction = zeros(2), zeros(width)
+        self.units = self.distribution.units(self.deviation_schedule[:, :1])
+        self.actor = torch.zeros(len(seeds), width, features)
+        self.actor[..., -1] = self.distribution.first_outputs
         self.weights = self.actor.clone()
+
+    # The rollout
+
+    def draw(self, step: Tensor) -> Tensor:
+        return self.distribution.noise(self.chunk_draws(self.keys, step, self.distribution.draws))
+
+    def step(self, seen: Experience, draw: Tensor) -> Tensor:
+        outputs = self.dot(self.actor, seen.features)
+        action, choices = self.distribution.sample(outputs, draw, self.units)
+        for table, newest in (
+            (self.features, seen.features),
+            (self.rewards, seen.now.reward),
+            (self.played, seen.active),
+            (self.last, seen.now.last),
+            (self.terminated, seen.now.terminated),
+            (self.choices, choices),
+        ):
+            table.index_copy_(1, self.slot, newest.view_as(table[:, :1]))
+        self.slot.add_(1).remainder_(self.features.shape[1])
+        return action
+
+    def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
+        if steps % self.features.shape[1]:
+            return
+        self.updates += 1
+        size = max(GROUP_BYTES[active.device.type] // self._update_bytes, 1)
+        for first in range(0, len(active), size):
+            group = slice(first, first + size)
+            if may_hold(active[group]):
+                own = self.cut_to(group, len(active))
+                own.update(active[group, None, None], spent[group, None, None])
+
+    # The update
+
+    def update(self, active: Tensor, spent: Tensor) -> None:
+        """Learn from the rollout. `spent` is the share of its budget that each agent has used."""
+        played = self.played & active
+        outcomes = self.last, self.rewards, self.terminated
+        samples = Samples(self.launch, played, *outcomes, self.choices)
+        x = Regression(self.launch, self.features.flatten(1, 2), samples.played)
+        self.track_covariance(x, active)
+        advantage = self.advantage(x, samples, spent)
+        outputs = x.outputs(self.actor).float()
+        self.direction.mul_(MOMENTUM).add_(self.natural_gradient(x, samples, outputs, advantage))
+        actor = self.improved_actor(x, samples, outputs, spent)
+
+        share = (2 / (self.updates[:, None, None] + 1)).clamp(min=AVERAGING)
+        self.actor.copy_(actor.where(active, self.actor))
+        self.weights += (share * (self.actor - self.weights)).where(active, 0)
+        self.units.copy_(self.distribution.units(scheduled(self.deviation_schedule, spent)))
+
+    def track_covariance(self, x: Regression, active: Tensor) -> None:
+        """Keep the features' covariance over the last few rollouts, and over all so far."""
+        updates = self.updates[:, None, None].float()
+        share, drift = active / updates, (x.mean - self.overall_mean).float()
+        self.overall_mean += share * drift
+        with_the_drift = (((1 - share) * drift).mT * drift).add_(x.covariance)
+        self.overall_covariance.mul_(1 - share).add_(with_the_drift.mul_(share))
+        share = torch.where(updates > 1, RECENT_SHARE, updates) * active
+        self.recent_covariance.mul_(1 - share).add_(share * x.covariance)
+
+    def advantage(self, x: Regression, samples: Samples, spent: Tensor) -> Tensor:
+        """Return [B, 1, n]: the advantage for reward, and early on that for novelty as well."""
+        weight = (self.novelty * (1 - spent / self.novelty_until)).clamp(min=0)
+        rarity = torch.zeros_like(samples.reward)
+        if self._seeks_novelty and may_hold(weight > 0):
+            rarity = samples.following(self.rarity(x, samples)).where(weight > 0, 0)
+        rewards = torch.cat([samples.reward, rarity - samples.mean(rarity)], 1)
+        # No end stops novelty's discount, or the agent would shun a goal that lies in new ground.
+        goes_on = torch.cat([~samples.terminated, torch.ones_like(samples.terminated)], 1)
+        advantages = self.fit_critics(x, samples, rewards, self.gamma * goes_on)
+
+        advantages -= samples.mean(advantages)
+        least = ROUNDING * samples.mean(rewards.abs()) + 1e-300
+        advantages /= torch.maximum(samples.mean(advantages.square()).sqrt(), least)
+        return advantages[:, :1] + weight * advantages[:, 1:]
+
+    def rarity(self, x: Regression, samples: Samples) -> Tensor:
+        """Return [B, 1, n]: each sample's Mahalanobis distance from all so far, up to a factor."""
+        draws = self.actor.new_empty((1, len(self.actor), PROBES * self.actor.shape[2]))
+        self.launch("random", self.probe_keys, self.updates[:1], draws)
+        probes = (draws < 0.5).view(len(self.actor), PROBES, -1) * 2 - 1
+        factor = self.damped(x, self.overall_covariance, RARITY_DAMPING)
+        distances = x.distances(factor, self.overall_mean, probes)
+        return samples.total(distances.square_()).sqrt().double()
+
+    def fit_critics(
+        self, x: Regression, samples: Samples, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
+        """Fit both critics, and return their generalised advantages (Schulman et al., 2016)."""
+        # Each begins at the value of the mean reward, so an offset in the rewards is no news.
+        level = samples.mean(rewards) / (1 - samples.mean(discounts)).clamp(min=1e-6)
+        self.critics[..., -1:] += level.where(self.updates[:, None, None] == 1, 0)
+        factor = self.damped(x, self.recent_covariance, self.critic_damping)
+        for passes_left in range(CRITIC_PASSES, -1, -1):
+            values = x.outputs(self.critics)
+            targets = rewards + discounts * samples.following(values)
+            errors = (targets - values).where(samples.begins, 0)
+            advantages = samples.discounted_sums(errors, self.gamma * self.trace_decay)
+            if passes_left:
+                self.critics += CRITIC_RATE * x.fit(factor, advantages)
+        self.td_error.view(len(errors), 1, -1).copy_(samples.mean(errors[:, :1].abs()))
+        return advantages
+
+    def natural_gradient(
+        self, x: Regression, samples: Samples, outputs: Tensor, advantage: Tensor
+    ) -> Tensor:
+        """Return the weights whose outputs best match each sample's own policy gradient."""
+        gradient = self.distribution.gradient(samples, outputs, advantage.float())
+        factor = self.damped(x, self.recent_covariance, self.actor_damping)
+        return x.fit(factor, gradient.where(samples.begins, 0))
+
+    def improved_actor(
+        self, x: Regression, samples: Samples, outputs: Tensor, spent: Tensor
+    ) -> Tensor:
+        """Go along `direction` as far as the KL divergence allows, and keep enough entropy."""
+        change = x.outputs(self.direction).float()
+        divergence = self.distribution.divergence(samples, outputs, change)
+        length = (scheduled(self.kl_schedule, spent) / divergence).where(divergence != 0, 0).sqrt()
+        moved = outputs + length.float() * change
+        shrink = self.distribution.shrink(samples, moved, scheduled(self.entropy_schedule, spent))
+        return ((self.actor + length * self.units.mT * self.direction) * shrink).float()
+
+    def damped(self, x: Regression, covariance: Tensor, damping: Tensor | float) -> Factor:
+        """Factorise `covariance`, with `damping` times each feature's variance as the ridge.
+
+        If rounding has left it with no factor, this fit does nothing, and later ones damp more.
+        """
+        overall = self.overall_covariance.diagonal(0, 1, 2)
+        recent = self.recent_covariance.diagonal(0, 1, 2)
+        least = LEAST_VARIANCE * self.overall_mean.square() + 1e-30
+        variance = torch.maximum(overall, recent)[:, None] + least
+        factor = x.factor(covariance, (damping + self.spare_damping) * variance)
+        self.spare_damping += factor.failed * (self.spare_damping + SPARE_DAMPING)
+        return factor
+
+    # What the rest of the program asks of a learner
+
+    def greedy(self, seen: Experience) -> Tensor:
+        return self.distribution.best(self.outputs(seen.features))
+
+    def outputs(self, features: Tensor) -> Tensor:
+        return self.dot(self.weights, features)
+
+    def policy(self) -> dict[str, Tensor]:
+        return {"weights": self.weights}
+
+    def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
+        super().start_from(trained)
+        self.actor.copy_(self.weights)
 
     @classmethod
     def copies(cls, settings: NaturalSettings) -> int:
@@ -80,17 +246,18 @@ class NaturalActorCritic(Learner):
 
     @classmethod
     def bytes_per_agent(cls, settings: NaturalSettings, features: int, spec: TaskSpec) -> int:
-        (size, copies), width = _padded(features, settings.copies), spec.action_space.width
-        rollout = 4 * settings.rollout * copies * (size + NOTES + width)
-        return rollout + 16 * size * (size + width + 2) + 24 * CHUNK * settings.copies * width
+        width = spec.action_space.width
+        rollout = 4 * settings.rollout * settings.copies * (features + 2 + width)
+        draws = 24 * CHUNK * settings.copies * width
+        return rollout + draws + 8 * features * (features + 2 * width + 3)
 
     @classmethod
     def workspace_bytes(
         cls, settings: NaturalSettings, features: int, spec: TaskSpec, device: torch.device
     ) -> int:
-        size, copies = _padded(features, settings.copies)
-        each = peak_bytes(settings.rollout * copies, size, spec.action_space.width)
-        return tiles.workspace_bytes(each, device)
+        each = _update_bytes(settings, features, spec.action_space.width)
+        temporaries = each - 4 * settings.rollout * settings.copies * features
+        return temporaries * max(GROUP_BYTES[device.type] // each, 1)
 
     @classmethod
     def for_playing(cls, settings: NaturalSettings) -> NaturalSettings:
@@ -104,75 +271,8 @@ class NaturalActorCritic(Learner):
             "novelty": 0.0,
         }
 
-    def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
-        super().start_from(trained)
-        self.actor.copy_(self.weights)
 
-    def draw(self, step: Tensor) -> Tensor:
-        return self.distribution.noise(self.chunk_draws(self.keys, step, self.distribution.draws))
-
-    def step(self, seen: Experience, draw: Tensor) -> Tensor:
-        action, choices = self.distribution.sample(self.dot(self.actor, seen.features), draw)
-        self.launch(
-            "rollout",
-            features=self.features,
-            notes=self.notes,
-            slot=self.slot,
-            x=seen.features,
-            reward=seen.now.reward,
-            active=seen.active,
-            last=seen.now.last,
-            terminated=seen.now.terminated,
-            choices=choices,
-        )
-        return action
-
-    def greedy(self, seen: Experience) -> Tensor:
-        return self.distribution.best(self.outputs(seen.features))
-
-    def outputs(self, features: Tensor) -> Tensor:
-        return self.dot(self.weights, features)
-
-    def policy(self) -> dict[str, Tensor]:
-        return {"weights": self.weights}
-
-    def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        if steps % self.features.shape[1] or not active.any():
-            return
-        (due,) = torch.where(active)
-        rates = Rates(
-            gamma=self.gamma,
-            trace_decay=self.trace_decay,
-            actor_damping=self.actor_damping,
-            critic_damping=self.critic_damping,
-            novelty=self.novelty * (1 - spent / self.novelty_until),
-            kl=scheduled(self.kl, spent),
-            entropy=scheduled(self.entropy, spent),
-        )
-        self.launch(
-            "natural",
-            features=self.features,
-            notes=self.notes,
-            due=due.contiguous(),
-            rates=torch.stack(rates, 1),
-            keys=self.probe_keys,
-            counts=self.distribution.counts,
-            ranges=self.distribution.ranges,
-            units=self.distribution.deviation[:, 0],
-            updates=self.updates,
-            overall_mean=self.overall_mean,
-            overall_covariance=self.overall_covariance,
-            recent_covariance=self.recent_covariance,
-            critic=self.critic,
-            novelty_critic=self.novelty_critic,
-            direction=self.direction,
-            actor=self.actor,
-            weights=self.weights,
-            td_error=self.td_error.view(len(self.actor), -1),
-        )
-        self.distribution.anneal(due, spent)
-
-
-def _padded(features: int, copies: int) -> tuple[int, int]:
-    """Their numbers in store, with which each agent's arrays fill whole cache lines."""
-    return features + -features % tiles.ALIGNMENT, copies + -copies % (tiles.ALIGNMENT // 2)
+def _update_bytes(settings: NaturalSettings, features: int, width: int) -> int:
+    """Return what one agent's update works on, at its peak."""
+    per_sample = 4 * features + 40 * width + 4 * PROBES + 200
+    return settings.rollout * settings.copies * per_sample + 20 * features * (features + 2 * width)

@@ -2,110 +2,157 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled
+from rc_rl.agents.natural.samples import Samples
 from rc_rl.envs.actions import ActionSpace, Continuous, Discrete, MultiDiscrete
 from rc_rl.kernels.random.reference import standard_normal
 from rc_rl.state import Stateful, constant
 
+LOGIT_COST = 0.01  # of a logit's squared change, in the KL: it is bounded even where π is certain
+MAX_SHRINK = 0.1  # of the logits, in one update
+MARGIN = 1.6  # in half ranges from the middle: a mean beyond this is pulled back
+
 
 class Policy(Stateful, ABC):
-    """Outputs are [rows, W].
+    """In a step the W outputs are [rows, W]. In an update they are [B, W, n], in float32.
 
     Attributes:
         draws: Uniform numbers for one step of one row.
-        choices: The numbers that `sample` notes of each action, for the update.
-        counts, ranges: As the kernel `natural` takes them. `ranges[0]` are the first outputs.
-        deviation: [B, 1, W]: that kernel's `units`.
+        no_choices: [1, K]: what `sample` notes of an action, with its type.
+        first_outputs: [W]: those of an untrained actor.
     """
 
     draws: int
-    choices: int
-    counts: Tensor
-    ranges: Tensor
-    deviation: Tensor
+    no_choices: Tensor
+    first_outputs: Tensor
+
+    @abstractmethod
+    def units(self, deviation: Tensor) -> Tensor:
+        """Return [B, 1, W]: the units of each output's change, for a setting [B, 1, 1]."""
 
     @abstractmethod
     def noise(self, draws: Tensor) -> Tensor:
-        """[..., W] for `sample`, from uniform [..., draws]."""
+        """Turn uniform numbers [..., draws] into the noise [..., W] for `sample`."""
 
     @abstractmethod
-    def sample(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The actions, and what to note of them [rows, choices]."""
+    def sample(self, outputs: Tensor, noise: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+        """Return random actions, and what the update needs to know of them [rows, K]."""
 
     @abstractmethod
     def best(self, outputs: Tensor) -> Tensor:
-        """The likeliest actions."""
+        """Return the likeliest actions."""
 
-    def anneal(self, agents: Tensor, spent: Tensor) -> None:
-        """After some `agents`' update. `spent` [B] is the share of the budget that is used."""
+    @abstractmethod
+    def gradient(self, samples: Samples, outputs: Tensor, advantage: Tensor) -> Tensor:
+        """Return advantage · ∂ ln π(action) / ∂ outputs."""
+
+    @abstractmethod
+    def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
+        """Return [B, 1, 1]: the KL divergence that a `change` makes, to second order."""
+
+    def shrink(self, samples: Samples, outputs: Tensor, least_entropy: Tensor) -> Tensor:
+        """Return [B, 1, 1]: the factor for the weights that keeps the policy random enough."""
+        return torch.ones_like(least_entropy)
 
 
-def policy_for(space: ActionSpace, settings: Sequence[NaturalSettings]) -> Policy:
+def policy_for(space: ActionSpace) -> Policy:
     if isinstance(space, Continuous):
-        return Gaussian(space, settings)
+        return Gaussian(space)
     assert isinstance(space, Discrete | MultiDiscrete)
-    return Softmax(space, len(settings))
+    return Softmax(space)
 
 
 class Softmax(Policy):
     """An independent softmax over the logits of each entry of the action."""
 
-    def __init__(self, space: Discrete | MultiDiscrete, agents: int) -> None:
+    def __init__(self, space: Discrete | MultiDiscrete) -> None:
         super().__init__()
-        counts = [space.count] if isinstance(space, Discrete) else list(space.counts)
-        self.draws, self.choices, self.most = space.width, len(counts), max(counts)
+        self.counts = [space.count] if isinstance(space, Discrete) else list(space.counts)
+        self.draws, self.most = space.width, max(self.counts)
         self.action_shape = (-1, *space.idle(1).shape[1:])
-        self.counts = constant(torch.tensor(counts))
-        self.ranges = constant(torch.zeros(3, space.width))
-        self.deviation = constant(torch.ones(agents, 1, space.width))
+        self.no_choices = constant(torch.zeros(1, len(self.counts), dtype=torch.int64))
+        self.first_outputs = constant(torch.zeros(space.width))
+        self.entry_of = constant(
+            torch.tensor([k for k, n in enumerate(self.counts) for _ in range(n)])
+        )
+        self.choice_of = constant(torch.tensor([[c] for n in self.counts for c in range(n)]))
         # The logits go into a table with a row for each entry, filled up with −∞.
-        exists = (torch.arange(self.most) < self.counts[:, None]).flatten()
+        exists = (torch.arange(self.most) < torch.tensor(self.counts)[:, None]).flatten()
         self.into_table = constant((exists.cumsum(0) - 1) * exists)
         self.absent = constant(torch.where(exists, 0, -math.inf))
 
+    def units(self, deviation: Tensor) -> Tensor:
+        return torch.ones_like(deviation * self.first_outputs, dtype=torch.float32)
+
     def noise(self, draws: Tensor) -> Tensor:
-        """Gumbel's: the argmax of the logits plus this is a draw from their softmax."""
+        """Return Gumbel's noise. The argmax of logits plus this is a draw from their softmax."""
         return draws.log_().neg_().log_().neg_()
 
-    def sample(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def sample(self, outputs: Tensor, noise: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
         action = self.best(outputs + noise)
         return action, action.view(len(action), -1)
 
     def best(self, outputs: Tensor) -> Tensor:
         if outputs.shape[1] < len(self.into_table):
             outputs = outputs.index_select(1, self.into_table) + self.absent
-        return outputs.view(-1, self.choices, self.most).argmax(2).view(self.action_shape)
+        return outputs.view(-1, len(self.counts), self.most).argmax(2).view(self.action_shape)
+
+    def gradient(self, samples: Samples, outputs: Tensor, advantage: Tensor) -> Tensor:
+        is_chosen = samples.choices.index_select(1, self.entry_of) == self.choice_of
+        return advantage * (is_chosen.float() - self._chances(outputs))
+
+    def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
+        fisher = self._variances(samples, self._chances(outputs), change)
+        return samples.mean_total(fisher + LOGIT_COST * change.square()) / 2
+
+    def shrink(self, samples: Samples, outputs: Tensor, least_entropy: Tensor) -> Tensor:
+        """Take one Newton step towards the least entropy: ∂ entropy / ∂ factor = −Var(logit)."""
+        chances = self._chances(outputs)
+        entropy = -samples.mean_total(chances * chances.clamp(min=1e-30).log())
+        slope = samples.mean_total(self._variances(samples, chances, outputs))
+        lacking = least_entropy * sum(map(math.log, self.counts)) - entropy
+        return 1 - (lacking / (slope + 1e-9)).clamp(0, MAX_SHRINK)
+
+    def _chances(self, outputs: Tensor) -> Tensor:
+        return torch.cat([entry.softmax(1) for entry in outputs.split(self.counts, 1)], 1)
+
+    def _variances(self, samples: Samples, chances: Tensor, values: Tensor) -> Tensor:
+        """Return each choice's part of the variance of the chosen value."""
+        means = [samples.total(entry) for entry in (chances * values).split(self.counts, 1)]
+        return chances * (values - torch.cat(means, 1).index_select(1, self.entry_of)).square()
 
 
 class Gaussian(Policy):
     """The outputs are the mean, in the task's units. Actions are clipped to their bounds."""
 
-    def __init__(self, space: Continuous, settings: Sequence[NaturalSettings]) -> None:
+    def __init__(self, space: Continuous) -> None:
         super().__init__()
-        self.draws, self.choices = 2 * space.width, space.width
+        self.draws, self.no_choices = 2 * space.width, constant(torch.zeros(1, space.width))
         self.low, self.high = constant(torch.tensor(space.low)), constant(torch.tensor(space.high))
-        middle, half_range = space.code()
-        bounded = self.high - self.low < 4 * half_range
-        self.counts = constant(torch.zeros(0, dtype=torch.int64))
-        self.ranges = constant(torch.stack([middle, half_range, bounded]))
-        self.shares = schedule(settings, "deviation")
-        self.deviation = self.shares[:, :1, None].float() * half_range
+        self.first_outputs, self.half_range = map(constant, space.code())
+        self.is_bounded = constant(self.high - self.low < 4 * self.half_range)
+
+    def units(self, deviation: Tensor) -> Tensor:
+        return deviation.float() * self.half_range
 
     def noise(self, draws: Tensor) -> Tensor:
         return standard_normal(*draws.chunk(2, -1))
 
-    def sample(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        spread = noise.view(len(self.deviation), -1, self.choices) * self.deviation
-        return self.best(outputs + spread.view_as(outputs)), noise.contiguous()
+    def sample(self, outputs: Tensor, noise: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+        spread = noise.view(len(units), -1, units.shape[2]) * units
+        return self.best(outputs + spread.view_as(outputs)), noise
 
     def best(self, outputs: Tensor) -> Tensor:
         return outputs.nan_to_num().clamp(self.low, self.high)  # a diverged agent plays on
 
-    def anneal(self, agents: Tensor, spent: Tensor) -> None:
-        share = scheduled(self.shares, spent)[agents].float()
-        self.deviation[agents] = share[:, None, None] * self.ranges[1]
+    def gradient(self, samples: Samples, outputs: Tensor, advantage: Tensor) -> Tensor:
+        """Far beyond a bound all samples are clipped alike, and no reward would lead back."""
+        place = (outputs - self.first_outputs[:, None]) / self.half_range[:, None]
+        excess = (place - place.clamp(-MARGIN, MARGIN)) * self.is_bounded[:, None]
+        return advantage * samples.choices - excess
+
+    def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
+        return samples.mean_total(change.square()) / 2

@@ -62,13 +62,18 @@ class NaturalSettings(LearnerSettings):
     deviation_final: float = per_agent(0.1, "The same at the end of the budget.", within=(1e-6, 10))
 
 
+def setting(settings: Sequence[NaturalSettings], name: str) -> Tensor:
+    """Return one setting of every agent, as a constant [B, 1, 1] in float64."""
+    return constant(column(settings, name, torch.float64)[:, None, None])
+
+
 def schedule(settings: Sequence[NaturalSettings], name: str) -> Tensor:
-    """[B, 2]: each agent's first and final value."""
-    ends = [column(settings, f"{name}_{end}", torch.float64) for end in ("start", "final")]
-    return constant(torch.stack(ends, 1))
+    """Return [B, 2, 1]: each agent's first and final value."""
+    ends = [setting(settings, f"{name}_{end}") for end in ("start", "final")]
+    return constant(torch.cat(ends, 1))
 
 
 def scheduled(ends: Tensor, spent: Tensor) -> Tensor:
-    """[B], from a `schedule` and the shares [B] of the budget that are spent."""
-    start, final = ends.unbind(1)
+    """Return a `schedule`'s value, for the shares [B, 1, 1] of the budget that are spent."""
+    start, final = ends.split(1, 1)
     return start * ((final / start).log() * spent).exp()  # `pow` would round by place in the batch

@@ -1,29 +1,27 @@
 """A population's Gymnasium environments, as one task."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, pairwise
+from functools import partial
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from rc_rl.config.run import CHUNK
 from rc_rl.envs.base import Environment, Interface, TaskSpec, TimeStep
+from rc_rl.envs.gym.fork_trial import why_not_in_a_fork
 from rc_rl.envs.gym.inspection import Inspection, inspect
 from rc_rl.envs.gym.making import GymnasiumSettings
-from rc_rl.envs.gym.players import TRIAL_STEPS, Players, Rules, trial
-from rc_rl.envs.gym.remote import RemotePlayers
+from rc_rl.envs.gym.players import Players
 from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys, uniform
+from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.kernels.taped import as_one_operation
-from rc_rl.output import note
+from rc_rl.processes import Worker, even_shares
 
-# A process takes seconds to start, and tens of microseconds to ask. Each must get this much work:
-LEAST_SECONDS, LEAST_SECONDS_PER_STEP = 8, 2e-4
-PROCESS_BYTES = 2**30  # of free memory for each; it takes about a third of that
+LEAST_SECONDS = 1e-4  # of work in each step for a process, which takes tens of microseconds to ask
 
 
 class GymnasiumTask(Environment):
@@ -40,12 +38,9 @@ class GymnasiumTask(Environment):
         self.facts: Inspection = inspect(settings[0])
         self._settings = list(settings)
         self._keys = stream_keys(seeds, Purpose.ENVIRONMENT).tolist()
-        rules = Rules(
-            self.facts.spec.max_steps, self.facts.dtype, self.facts.uses_global_generators
-        )
         options = {"render_mode": "rgb_array"} if render else {}
-        self.players = Players(settings, rules, self._keys, **options)  # the first rows
-        self._remote: list[tuple[RemotePlayers, slice]] = []
+        self.players = Players(settings, self.facts.rules, self._keys, **options)  # the first rows
+        self._remote: list[tuple[Worker, slice]] = []
         self.failures = [""] * len(seeds)
         self.observation = torch.zeros(len(seeds), len(self.facts.spec.names), dtype=torch.float64)
         self._interrupted = [False] * len(seeds)
@@ -63,42 +58,26 @@ class GymnasiumTask(Environment):
         return 2**17 + 16 * cls.describe(settings).max_steps  # the first is a guess at its objects
 
     @classmethod
-    def for_evaluation(
-        cls, settings: Sequence[Any], seeds: Sequence[int], render: bool
-    ) -> Environment:
-        return cls(settings, seeds, render)
+    def with_pictures(cls, settings: Sequence[Any], seeds: Sequence[int]) -> Environment:
+        return cls(settings, seeds, render=True)
 
     @classmethod
     def interface(cls, settings: GymnasiumSettings) -> Interface:
         return inspect(settings).interface
 
-    def use_cores(self, cores: int, steps: float) -> None:
-        """Move rows to other processes, if those show in a trial that they have the same task."""
-        rows, seconds = len(self._keys), self.facts.step_seconds
-        worth_it = min(steps / LEAST_SECONDS, rows / LEAST_SECONDS_PER_STEP) * seconds
-        room = 1 + psutil.virtual_memory().available // PROCESS_BYTES
-        count = min(self._settings[0].processes or min(cores, int(worth_it), room), rows)
-        if count < 2:
-            return
-        shares = [slice(*ends) for ends in pairwise(n * rows // count for n in range(count + 1))]
-        space, rules = self.facts.spec.action_space, self.players.rules
-        with torch.device("cpu"):
-            draws = uniform(torch.tensor(0), torch.arange(TRIAL_STEPS * space.width))
-            actions = space.at_random(draws.view(TRIAL_STEPS, -1)).tolist()
-        try:
-            for share in shares[1:]:
-                self._remote.append((remote := RemotePlayers(), share))
-                remote.begin(self._settings[share], rules, self._keys[share], actions)
-            own = trial(self._settings[0], rules, actions)
-            answers = {remote.answer() for remote, _ in self._remote} - {own}
-        except Exception as error:  # such as a class that cannot be pickled
-            answers = {str(error)}
-        if not answers:
-            self.players.close(shares[0].stop)
-            return
-        cause = next((each for each in answers if isinstance(each, str)), "it plays otherwise")
-        note(f"The task stays on one core. In a new process: {cause[:200]}.")
-        self._close_remote()
+    @classmethod
+    def why_not_in_a_fork(cls, settings: GymnasiumSettings) -> str | None:
+        return why_not_in_a_fork(settings, inspect(settings))
+
+    def use_cores(self, cores: int) -> None:
+        rows = len(self._keys)
+        is_stated = self._settings[0].processes is not None
+        worth_it = rows if is_stated else rows * self.facts.step_seconds / LEAST_SECONDS
+        own, *others = even_shares(rows, max(min(cores, rows, int(worth_it)), 1))
+        self.players.close(own.stop)
+        for share in others:
+            build = partial(Players, self._settings[share], self.players.rules, self._keys[share])
+            self._remote.append((Worker(build), share))
 
     def _of_each_share(self, method: str, *columns: Any) -> list[Any]:
         """The results of a method of `Players`, in the order of the rows."""
@@ -155,10 +134,7 @@ class GymnasiumTask(Environment):
     def picture(self) -> tuple[np.ndarray, float] | None:
         return self.players.picture()
 
-    def _close_remote(self) -> None:
-        while self._remote:
-            self._remote.pop()[0].close()
-
     def close(self) -> None:
         self.players.close()
-        self._close_remote()
+        while self._remote:
+            self._remote.pop()[0].close()

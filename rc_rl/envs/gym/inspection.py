@@ -17,6 +17,7 @@ from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.envs.actions import UNBOUNDED
 from rc_rl.envs.base import Criterion, Interface, TaskSpec
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
+from rc_rl.envs.gym.players import Rules
 from rc_rl.envs.gym.spaces import Observations, action_converter, as_number, our_actions
 from rc_rl.errors import UserError, one_line
 from rc_rl.output import note
@@ -32,8 +33,7 @@ class Inspection(NamedTuple):
     spec: TaskSpec
     interface: Interface
     identity: str
-    dtype: torch.dtype  # torch's default in the user's program
-    uses_global_generators: bool
+    rules: Rules
     step_seconds: float
 
 
@@ -72,8 +72,8 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
         used_in_play = global_generators.states() != untouched
         name, flatten = type(env.unwrapped).__name__, Observations(env.observation_space).flatten
         interface = Interface(flatten, action_converter(env.action_space))
-    uses_generators = used_in_making or used_in_play
-    return Inspection(spec, interface, name, torch.get_default_dtype(), uses_generators, seconds)
+    rules = Rules(spec.max_steps, torch.get_default_dtype(), used_in_making or used_in_play)
+    return Inspection(spec, interface, name, rules, seconds)
 
 
 def _step_seconds(env: gymnasium.Env) -> float:

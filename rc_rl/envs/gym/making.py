@@ -32,11 +32,6 @@ class GymnasiumSettings(EnvConfig):
         "Time limit if none is registered; null lets the task end its own episodes.",
         within=(1, MAX_EPISODE_STEPS),
     )
-    processes: int | None = structural(
-        None,
-        "That step the environments; null is one per core if the run is long.",
-        within=(1, 1024),
-    )
     solved_return: float | None = per_agent(
         None,
         "The mean return that counts as solved; null is the registered one, if that still holds.",

@@ -6,7 +6,7 @@ holds the actions of the episode in progress, which are played again.
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +17,12 @@ from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, action_converter, as_number
 from rc_rl.errors import one_line
 
-TRIAL_STEPS = 200
-
 
 class Rules(NamedTuple):
     """What `inspect` has found that playing needs."""
 
     max_steps: int
-    dtype: torch.dtype
+    dtype: torch.dtype  # torch's default in the user's program
     uses_global_generators: bool
 
 
@@ -159,14 +157,3 @@ class Players:
         for player in self.each[first:]:
             close(player.env)
         del self.each[first:]
-
-
-def trial(settings: GymnasiumSettings, rules: Rules, actions: Sequence[Any]) -> bytes:
-    """All that a new environment answers to `actions`, to tell whether two are the same."""
-    answers, last = [], True
-    with closing(Players([settings], rules, [0])) as players:
-        for action in actions:
-            moves = players.step([action], [True], [last])
-            answers += [part.tobytes() for part in moves[:4]]
-            last = bool(moves.last[0])
-    return b"".join(answers)

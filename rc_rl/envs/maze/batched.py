@@ -63,6 +63,7 @@ class Maze(Task, ids=[MAZE_ID]):
     Settings: ClassVar[type[Any]] = MazeSettings
     spec = TaskSpec(tuple(VIEW), (0.5,) * 5, (0.5,) * 5, len(MOVES), MAX_STEPS, dtype=torch.float32)
     state_size, state_dtype = 1, torch.int64
+    state_is_per_agent = False
     twin_of = "rc_rl.envs.maze.single:MazeEnv"
 
     def __init__(self, settings: Sequence[MazeSettings], seeds: Sequence[int]) -> None:

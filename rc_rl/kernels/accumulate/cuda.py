@@ -1,5 +1,9 @@
-"""On a GPU the reference is the fast path: its work is in cuBLAS."""
+"""The sums in Triton."""
 
-from rc_rl.kernels.accumulate.reference import run
+from torch import Tensor
 
-__all__ = ["run"]
+from rc_rl.kernels.matmul import multiply
+
+
+def run(rows: Tensor, factors: Tensor, sums: Tensor) -> None:
+    multiply(factors, rows, sums)

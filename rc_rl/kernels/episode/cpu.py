@@ -1,13 +1,12 @@
 """An episode's course in Numba."""
 
 import numpy as np
-from numba import njit
 
-from rc_rl.kernels.simd import FUSED, on_tensors
+from rc_rl.kernels.simd import kernel
 
 
-@njit(**FUSED)
-def _population(
+@kernel
+def run(
     earned: np.ndarray,
     ended: np.ndarray,
     time: np.ndarray,
@@ -23,6 +22,3 @@ def _population(
         reward[b] = earned[b] if continuing[b] else 0
         terminated[b] = ended[b] and continuing[b]
         last[b] = terminated[b] or time[b] >= max_steps
-
-
-run = on_tensors(_population)

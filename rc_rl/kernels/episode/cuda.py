@@ -5,12 +5,14 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from rc_rl.kernels.programs import launch
+
 BLOCK = 128
 
 
 def run(*arguments: Any) -> None:
     agents = len(arguments[0])
-    episode_kernel[(triton.cdiv(agents, BLOCK),)](*arguments, agents, BLOCK=BLOCK, num_warps=4)
+    launch(episode_kernel, triton.cdiv(agents, BLOCK), *arguments, agents, BLOCK, warps=4)
 
 
 @triton.jit(do_not_specialize=["max_steps", "agents"])

@@ -1,13 +1,12 @@
 """The ε-greedy choice in Numba."""
 
 import numpy as np
-from numba import njit
 
-from rc_rl.kernels.simd import FUSED, f32, on_tensors
+from rc_rl.kernels.simd import f32, kernel
 
 
-@njit(**FUSED)
-def _population(
+@kernel
+def run(
     values: np.ndarray,
     episode: np.ndarray,
     schedule: np.ndarray,
@@ -29,6 +28,3 @@ def _population(
                 candidates[count] = a
                 count += 1
         action[b] = candidates[int(draws[b, 1] * f32(count))]
-
-
-run = on_tensors(_population)

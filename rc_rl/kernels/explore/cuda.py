@@ -4,14 +4,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from rc_rl.kernels.programs import launch
+
 BLOCK = 128
 
 
-def run(values: Tensor, *tensors: Tensor) -> None:
-    agents, actions = values.shape
-    explore_kernel[(triton.cdiv(agents, BLOCK),)](
-        values, *tensors, agents, ACTIONS=actions, BLOCK=BLOCK, num_warps=4
-    )
+def run(*tensors: Tensor) -> None:
+    agents, actions = tensors[0].shape
+    launch(explore_kernel, triton.cdiv(agents, BLOCK), *tensors, agents, actions, BLOCK, warps=4)
 
 
 @triton.jit(do_not_specialize=["agents"], do_not_specialize_on_alignment=["draws"])

@@ -1,5 +1,9 @@
-"""On a GPU the reference is the fast path: its work is in cuBLAS."""
+"""The products in Triton."""
 
-from rc_rl.kernels.project.reference import run
+from torch import Tensor
 
-__all__ = ["run"]
+from rc_rl.kernels.matmul import multiply
+
+
+def run(rows: Tensor, weights: Tensor, outputs: Tensor) -> None:
+    multiply(weights, rows.mT, outputs)

@@ -9,6 +9,8 @@ from enum import IntEnum
 GOLDEN = 0x9E3779B97F4A7C15
 MIX_1 = 0xBF58476D1CE4E5B9
 MIX_2 = 0x94D049BB133111EB
+# A pair of normal numbers takes 32 bits. These give its angle, and the rest a radius of up to 5.4.
+ANGLE_BITS = 12
 
 
 class Purpose(IntEnum):

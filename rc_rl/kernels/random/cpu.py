@@ -4,15 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from rc_rl.kernels.random import GOLDEN, MIX_1, MIX_2
-from rc_rl.kernels.simd import FUSED, f32, logarithm, on_tensors, sine
+from rc_rl.kernels.random import ANGLE_BITS, GOLDEN, MIX_1, MIX_2
+from rc_rl.kernels.simd import f32, helper, inlined, kernel, logarithm, sine_and_cosine
 
 u64 = np.uint64
+HALF_TURN = 2 ** (ANGLE_BITS - 1)
 
 
-@njit(inline="always")
+@inlined
 def bits(key: int, counter: int) -> Any:
     value = u64(key) + u64(counter) * u64(GOLDEN)
     value = (value ^ (value >> u64(30))) * u64(MIX_1)
@@ -20,28 +20,37 @@ def bits(key: int, counter: int) -> Any:
     return value ^ (value >> u64(31))
 
 
-@njit(inline="always")
+@inlined
 def below(key: int, counter: int, limit: int) -> Any:
     return np.int64(((bits(key, counter) >> u64(32)) * u64(limit)) >> u64(32))
 
 
-@njit(inline="always")
-def normal_pair(key: int, counter: int) -> tuple[Any, Any]:
-    value = bits(key, counter)
-    level = (f32(np.int32(value >> u64(40))) + f32(1)) * f32(2.0**-24)
-    radius = np.sqrt(f32(-2) * logarithm(level))
-    angle = f32(np.int32(value & u64(0xFFFFFF))) * f32(2 * math.pi * 2.0**-24)
-    return radius * sine(angle + f32(math.pi / 2)), radius * sine(angle)
+@helper
+def normal_pairs(
+    key: int, first: int, deviation: Any, ones: np.ndarray, others: np.ndarray, hashes: np.ndarray
+) -> None:
+    """Fill `ones` and `others` with the pairs from `first` on. `hashes` is uint64 scratch.
+
+    Three short passes are twice as fast as one, whose long chain of operations would stall.
+    """
+    for i in range(len(ones) // 2 + 1):
+        hashes[i] = bits(key, first // 2 + i)
+    words = hashes.view(np.uint32)[first % 2 :]
+    for i in range(len(ones)):
+        level = (f32(np.int32(words[i] >> ANGLE_BITS)) + f32(0.5)) * f32(2.0 ** (ANGLE_BITS - 32))
+        ones[i] = np.sqrt(f32(-2) * logarithm(level))
+    for i in range(len(ones)):
+        angle = f32(np.int32(words[i] & (HALF_TURN - 1))) * f32(math.pi / HALF_TURN)
+        sine, cosine = sine_and_cosine(angle - f32(math.pi / 2))
+        radius = ones[i] * (-deviation if words[i] & HALF_TURN else deviation)
+        ones[i], others[i] = radius * cosine, radius * sine
 
 
-@njit(**FUSED)
-def _chunk(keys: np.ndarray, step: np.ndarray, draws: np.ndarray) -> None:
+@kernel
+def run(keys: np.ndarray, step: np.ndarray, draws: np.ndarray) -> None:
     steps, agents, width = draws.shape
     for t in range(steps):
         for k in range(width):
             counter = (step[0] + t) * width + k
             for b in range(agents):
                 draws[t, b, k] = f32(np.int32(bits(keys[b], counter) >> u64(40))) * f32(2.0**-24)
-
-
-run = on_tensors(_chunk)

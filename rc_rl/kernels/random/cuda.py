@@ -5,10 +5,12 @@ import triton.language as tl
 from torch import Tensor
 
 from rc_rl.kernels import random
+from rc_rl.kernels.programs import launch
 
 GOLDEN = tl.constexpr(random.GOLDEN)
 MIX_1 = tl.constexpr(random.MIX_1)
 MIX_2 = tl.constexpr(random.MIX_2)
+ANGLE_BITS, ANGLES = tl.constexpr(random.ANGLE_BITS), tl.constexpr(2**random.ANGLE_BITS)
 
 
 @triton.jit
@@ -26,16 +28,17 @@ def below(key: tl.tensor, counter: tl.tensor, limit: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def normal_pair(key: tl.tensor, counter: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    value = bits(key, counter)
-    radius = tl.sqrt(-2.0 * tl.log(((value >> 40).to(tl.float32) + 1.0) * 2.0**-24))
-    angle = (value & 0xFFFFFF).to(tl.float32) * (6.283185307179586 * 2.0**-24)
+    word = (bits(key, counter >> 1) >> (32 * (counter & 1)).to(tl.uint64)).to(tl.uint32)
+    level = ((word >> ANGLE_BITS).to(tl.float32) + 0.5) * (ANGLES / 2.0**32)
+    radius = tl.sqrt(-2.0 * tl.log(level))
+    angle = ((word % ANGLES).to(tl.float32) * (1 / ANGLES) - 0.25) * 6.283185307179586
     return radius * tl.cos(angle), radius * tl.sin(angle)
 
 
 def run(keys: Tensor, step: Tensor, draws: Tensor) -> None:
     steps, agents, width = draws.shape
-    grid = (triton.cdiv(agents * width, 256), steps)
-    draw_kernel[grid](keys, step, draws, agents * width, WIDTH=width, BLOCK=256, num_warps=2)
+    programs = steps * triton.cdiv(agents * width, 256)
+    launch(draw_kernel, programs, keys, step, draws, agents * width, steps, width, 256, warps=2)
 
 
 @triton.jit(do_not_specialize=["per_step"])
@@ -44,12 +47,13 @@ def draw_kernel(
     step: tl.tensor,
     draws: tl.tensor,
     per_step: tl.tensor,
+    STEPS: tl.constexpr,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    t, place = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    t = tl.program_id(0).to(tl.int64) % STEPS
+    place = tl.program_id(0) // STEPS * BLOCK + tl.arange(0, BLOCK)
     key = tl.load(keys + place // WIDTH, place < per_step, 0)
     value = bits(key, (tl.load(step) + t) * WIDTH + place % WIDTH)
-    tl.store(
-        draws + t * per_step + place, (value >> 40).to(tl.float32) * 2.0**-24, place < per_step
-    )
+    uniform = (value >> 40).to(tl.float32) * 2.0**-24
+    tl.store(draws + t * per_step + place, uniform, place < per_step)

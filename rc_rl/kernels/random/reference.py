@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rc_rl.kernels.random import GOLDEN, MIX_1, MIX_2, Purpose
+from rc_rl.kernels.random import ANGLE_BITS, GOLDEN, MIX_1, MIX_2, Purpose
 
 
 def _high(value: Tensor, shift: int) -> Tensor:
@@ -52,9 +52,9 @@ def below(keys: Tensor, counters: Tensor, limit: Tensor) -> Tensor:
 
 def normal_pair(keys: Tensor, counters: Tensor) -> tuple[Tensor, Tensor]:
     """Two independent standard normals, by the Box–Muller transform."""
-    value = bits(keys, counters)
-    radius = (-2 * ((_high(value, 40) + 1) * 2.0**-24).log()).sqrt()
-    angle = (value & 0xFFFFFF) * (2 * math.pi * 2.0**-24)
+    word = (bits(keys, counters // 2) >> 32 * (counters % 2)) & (2**32 - 1)
+    radius = (-2 * (((word >> ANGLE_BITS) + 0.5) * 2.0 ** (ANGLE_BITS - 32)).log()).sqrt()
+    angle = (word % 2**ANGLE_BITS / 2**ANGLE_BITS - 0.25) * math.tau
     return radius * angle.cos(), radius * angle.sin()
 
 

@@ -4,14 +4,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from rc_rl.kernels.programs import launch
+
 
 def run(weights: Tensor, features: Tensor, values: Tensor) -> None:
     agents, actions, nodes = weights.shape
-    block = min(triton.next_power_of_2(nodes), 1024)
-    copies = len(features) // agents
-    readout_kernel[(len(features), actions)](
-        weights, features, values, copies, actions, nodes, BLOCK=block, num_warps=1
-    )
+    sizes = len(features) // agents, actions, nodes, min(triton.next_power_of_2(nodes), 1024)
+    launch(readout_kernel, values.numel(), weights, features, values, *sizes)
 
 
 @triton.jit
@@ -24,9 +23,9 @@ def readout_kernel(
     NODES: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    row, action = tl.program_id(0).to(tl.int64), tl.program_id(1)
+    row, action = tl.program_id(0).to(tl.int64) // ACTIONS, tl.program_id(0) % ACTIONS
     own_weights = weights + (row // COPIES * ACTIONS + action) * NODES
-    products = tl.zeros((BLOCK,), tl.float32)
+    products = tl.zeros((BLOCK,), values.dtype.element_ty)
     for start in range(0, NODES, BLOCK):
         node = start + tl.arange(0, BLOCK)
         weight = tl.load(own_weights + node, node < NODES, 0.0)

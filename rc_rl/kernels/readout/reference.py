@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def run(
-    weights: Tensor,  # [B, A, N]
+    weights: Tensor,  # [B, A, N], in float32 or float64 like the next two
     features: Tensor,  # [B · C, N]: C rows in turn for each agent
     values: Tensor,  # [B · C, A], written
 ) -> None:

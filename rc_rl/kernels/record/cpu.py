@@ -1,14 +1,13 @@
 """The record's book-keeping in Numba."""
 
 import numpy as np
-from numba import njit
 
 from rc_rl.kernels.record import BAD_INPUT, BAD_REWARD
-from rc_rl.kernels.simd import FUSED, on_tensors
+from rc_rl.kernels.simd import kernel
 
 
-@njit(**FUSED)
-def _population(
+@kernel
+def run(
     inputs: np.ndarray,
     reward: np.ndarray,
     td_error: np.ndarray,
@@ -45,6 +44,3 @@ def _population(
         steps[b] += time[b] > 0
         episode[b] += last[b]
         active[b] = episode[b] < budget[b, 0] and steps[b] < budget[b, 1]
-
-
-run = on_tensors(_population)

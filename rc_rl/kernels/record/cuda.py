@@ -5,6 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from rc_rl.kernels import record
+from rc_rl.kernels.programs import launch
 
 BAD_INPUT = tl.constexpr(record.BAD_INPUT)
 BAD_REWARD = tl.constexpr(record.BAD_REWARD)
@@ -13,10 +14,8 @@ BLOCK = 128
 
 def run(*tensors: Tensor) -> None:
     inputs, _, _, _, _, _, returns, *_ = tensors
-    rows, slots = returns.shape
-    record_kernel[(triton.cdiv(rows, BLOCK),)](
-        *tensors, rows, SLOTS=slots, INPUTS=inputs.shape[1], BLOCK=BLOCK, num_warps=4
-    )
+    sizes = {"rows": len(returns), "SLOTS": returns.shape[1], "INPUTS": inputs.shape[1]}
+    launch(record_kernel, triton.cdiv(len(returns), BLOCK), *tensors, **sizes, BLOCK=BLOCK, warps=4)
 
 
 @triton.jit

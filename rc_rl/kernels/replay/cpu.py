@@ -1,19 +1,18 @@
 """The replay update in Numba. The weights stay in the L1 cache while the rows stream past."""
 
 import numpy as np
-from numba import njit, prange
 
 from rc_rl.kernels.half import widen
 from rc_rl.kernels.lanes import WIDTH, add_up, load, multiply_add, prefetch, splat, store
 from rc_rl.kernels.random.cpu import below, u64
 from rc_rl.kernels.replay import TINY
-from rc_rl.kernels.simd import REORDERED, f32, on_tensors
+from rc_rl.kernels.simd import f32, inlined, summing_kernel
 
 AHEAD = 2  # samples
 
 
-@njit(parallel=True, **REORDERED)
-def _population(
+@summing_kernel
+def run(
     features: np.ndarray,
     transitions: np.ndarray,
     oldest: np.ndarray,
@@ -28,14 +27,14 @@ def _population(
     td_error: np.ndarray,
     batch_size: int,
 ) -> None:
-    for b in prange(len(features)):
+    for b in range(len(features)):
         td_error[b] = 0
         if active[b] and continuing[b] and not paused[b]:
             samples = _sample(transitions[b], oldest[b], total[b], keys[b], batch_size)
             td_error[b] = _learn(features[b], samples, alpha[b], normalized[b], weights[b])
 
 
-@njit(**REORDERED)
+@inlined
 def _sample(transitions: np.ndarray, oldest: int, total: int, key: int, size: int) -> np.ndarray:
     samples = np.empty((size, 4), f32)
     for k in range(size):
@@ -45,7 +44,7 @@ def _sample(transitions: np.ndarray, oldest: int, total: int, key: int, size: in
     return samples
 
 
-@njit(**REORDERED)
+@inlined
 def _learn(
     features: np.ndarray, samples: np.ndarray, alpha: float, normalized: bool, weights: np.ndarray
 ) -> float:
@@ -88,6 +87,3 @@ def _learn(
             weights[action, i] += step * widen(features[row, i])
         error_sum += abs(delta)
     return error_sum / len(samples)
-
-
-run = on_tensors(_population)

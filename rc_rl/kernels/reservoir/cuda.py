@@ -1,4 +1,4 @@
-"""The reservoir step in Triton: one warp per agent, and an associative scan for the filters."""
+"""The reservoir step in Triton: one warp per row, a lane per node, and a scan for the filters."""
 
 from typing import Any
 
@@ -6,50 +6,46 @@ import triton
 import triton.language as tl
 
 from rc_rl.kernels import reservoir
+from rc_rl.kernels.programs import launch
 from rc_rl.kernels.random.cuda import normal_pair
 
+COLUMN, FILTERS = tl.constexpr(reservoir.COLUMN), tl.constexpr(reservoir.FILTERS)
 FINEST, FINEST_BITS = tl.constexpr(reservoir.FINEST), tl.constexpr(reservoir.FINEST_BITS)
 SEGMENT_SHIFT = tl.constexpr(reservoir.SEGMENT_SHIFT)
-SEPARATION, OWN_NOISE_KEY = (
-    tl.constexpr(reservoir.SEPARATION),
-    tl.constexpr(reservoir.OWN_NOISE_KEY),
-)
+PAIR_SPACING = tl.constexpr(reservoir.PAIR_SPACING)
+PASS_COST = 16  # the fixed cost of one pass, counted in lanes
 
 
 def run(*arguments: Any) -> None:
-    *tensors, delay = arguments
-    *_, mask, coefficients, tables, _, _, _, _, history, _, _ = tensors
-    agents, rows, nodes = mask.shape
-    period_kernel[(len(history),)](
-        *tensors,
-        history.shape[1],
-        COPIES=len(history) // agents,
-        COLUMNS=coefficients.shape[1],
-        TABLE_ROWS=tables.shape[1],
-        INPUTS=rows - 1,
-        NODES=nodes,
-        DELAY=delay,
-        BLOCK=128,
-        num_warps=1,
-    )
+    *tensors, first_column = arguments
+    *_, mask, coefficients, tables, _, _, matrices, _, _, history, _, states = tensors
+    (agents, columns, nodes), (rows, most_points, delay) = mask.shape, history.shape
+    # A pass takes at most one delay, and its idle lanes cost as much as the others.
+    block = min((128, 64, 32), key=lambda n: triton.cdiv(nodes, min(n, delay)) * (n + PASS_COST))
+    scratch = history.new_empty((rows, matrices.shape[2], block))
+    sizes = first_column, states.shape[1], most_points, nodes, delay
+    constants = rows // agents, coefficients.shape[1], tables.shape[1], columns - 1, block
+    launch(period_kernel, rows, *tensors, scratch, *sizes, *constants)
 
 
 @triton.jit
 def _compose(
     rate_a: tl.tensor, push_a: tl.tensor, rate_b: tl.tensor, push_b: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Two steps z ← z − rate z + push as one. Storing 1 − rate would round a tiny rate away."""
+    """Join two steps z ← z − rate z + push. Storing 1 − rate would round a tiny rate away."""
     return rate_a + rate_b - rate_a * rate_b, push_a - rate_b * push_a + push_b
 
 
 @triton.jit
 def _low_pass(
     first: tl.tensor, rate: tl.tensor, push: tl.tensor, valid: tl.tensor, last: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    """The filter after each sub-step of a block, and in float64 after the last."""
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Return a filter before and after each interval of a pass, and in float64 after the last."""
     rates, pushes = tl.associative_scan((tl.where(valid, rate, 0.0), push), 0, _compose)
     change = pushes - rates * first.to(tl.float32)
-    return first.to(tl.float32) + change, first + tl.sum(tl.where(last, change, 0.0))
+    ends, lane = first.to(tl.float32) + change, tl.arange(0, push.shape[0])
+    starts = tl.where(lane > 0, tl.gather(ends, tl.maximum(lane - 1, 0), 0), first.to(tl.float32))
+    return starts, ends, first + tl.sum(tl.where(last, change, 0.0))
 
 
 @triton.jit
@@ -61,32 +57,32 @@ def quantize(signal: tl.tensor, step: tl.tensor, limit: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _node(
-    shift: tl.tensor,
-    two_phi: tl.tensor,
-    gain: tl.tensor,
-    table: tl.tensor,
-    TABLE_ROWS: tl.constexpr,
-) -> tl.tensor:
-    """gain · G(shift)."""
+def _node(shift: tl.tensor, c: tl.tensor, table: tl.tensor, TABLE_ROWS: tl.constexpr) -> tl.tensor:
+    """Return gain · G(shift). `c` points to the coefficients."""
     if TABLE_ROWS == 1:
-        value = -gain * tl.sin(two_phi + shift) * tl.sin(shift)  # Eq. 7
+        slope, bend = tl.load(c + COLUMN.value.slope), tl.load(c + COLUMN.value.bend)
+        value = tl.sin(shift) * (slope * tl.cos(shift) + bend * tl.sin(shift))  # Eq. 7
     else:
         pattern = (tl.abs(shift) + FINEST).to(tl.int32, bitcast=True) & 0x7FFF_FFFF  # even a NaN's
         segment = tl.minimum((pattern - FINEST_BITS) >> SEGMENT_SHIFT, TABLE_ROWS // 2 - 1)
         line = table + 4 * segment + tl.where(shift < 0, 2, 0)
-        value = gain * (tl.load(line) + tl.load(line + 1) * shift)
-    return value
+        value = tl.load(line) + tl.load(line + 1) * shift
+    return tl.load(c + COLUMN.value.gain) * value
 
 
 @triton.jit
-def _normals(key: tl.tensor, now: tl.tensor) -> tl.tensor:
-    even, odd = normal_pair(key, now // 2)
-    return tl.where(now % 2 == 0, even, odd)
+def _weighted_sum(
+    weights: tl.tensor, sources: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr
+) -> tl.tensor:
+    total = tl.zeros((BLOCK,), tl.float32)
+    for k in range(count):
+        total += tl.load(weights + k) * tl.load(sources + k * BLOCK)
+    return total
 
 
-# The ring's width depends on the other agents, so it must not select different code.
-@triton.jit(do_not_specialize=["history_width"])
+# `most_points` depends on the other agents, so it must not select different code. Nor do the
+# other sizes, so that a small self-check proves the code that then trains.
+@triton.jit(do_not_specialize=["first_column", "state_columns", "most_points", "nodes", "delay"])
 def period_kernel(
     inputs: tl.tensor,
     active: tl.tensor,
@@ -97,88 +93,89 @@ def period_kernel(
     coefficients: tl.tensor,
     tables: tl.tensor,
     table_of: tl.tensor,
-    substeps: tl.tensor,
+    points: tl.tensor,
+    matrices: tl.tensor,
     keys: tl.tensor,
     elapsed: tl.tensor,
     history: tl.tensor,
     filters: tl.tensor,
     states: tl.tensor,
-    history_width: tl.tensor,
+    scratch: tl.tensor,
+    first_column: tl.tensor,
+    state_columns: tl.tensor,
+    most_points: tl.tensor,
+    nodes: tl.tensor,
+    delay: tl.tensor,
     COPIES: tl.constexpr,
     COLUMNS: tl.constexpr,
     TABLE_ROWS: tl.constexpr,
     INPUTS: tl.constexpr,
-    NODES: tl.constexpr,
-    DELAY: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    b = tl.program_id(0).to(tl.int64)
-    c = coefficients + b * COLUMNS
-    mu, bias, dac_step, dac_range = tl.load(c), tl.load(c + 1), tl.load(c + 2), tl.load(c + 3)
-    kappa, two_phi, gain = tl.load(c + 4), tl.load(c + 5), tl.load(c + 6)
-    low_rate, low_slope = tl.load(c + 7), tl.load(c + 8)
-    high_rate, high_slope = tl.load(c + 9), tl.load(c + 10)
-    low_noise, shared_noise, high_noise = tl.load(c + 11), tl.load(c + 12), tl.load(c + 13)
-    drive_gain, phase_shift, level = tl.load(c + 14), tl.load(c + 15), tl.load(c + 16)
-    table = tables + tl.load(table_of + b) * TABLE_ROWS * 2
-    per_node = tl.load(substeps + b).to(tl.int32)
+    b, lane = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    c, width = coefficients + b * COLUMNS, 2 * (FILTERS + most_points)
+    mu, bias = tl.load(c + COLUMN.value.mu), tl.load(c + COLUMN.value.bias)
+    dac_step, dac_range = tl.load(c + COLUMN.value.dac_step), tl.load(c + COLUMN.value.dac_range)
+    drive_gain, kappa = tl.load(c + COLUMN.value.drive_gain), tl.load(c + COLUMN.value.kappa)
+    low_rate, high_rate = tl.load(c + COLUMN.value.low_rate), tl.load(c + COLUMN.value.high_rate)
+    level, noise = tl.load(c + COLUMN.value.level), tl.load(c + COLUMN.value.noise)
+    phase_shift = tl.load(c + COLUMN.value.phase_shift)
+    table, p = tables + tl.load(table_of + b) * TABLE_ROWS * 2, tl.load(points + b).to(tl.int32)
+    matrix = matrices + b // COPIES * (FILTERS + most_points) * width
+    own_mask, ring = mask + b // COPIES * (INPUTS + 1) * nodes, history + b * most_points * delay
+    own_states = states + b * state_columns + first_column
+    sources = scratch + b * width * BLOCK + lane
     key, now = tl.load(keys + b), tl.load(elapsed + b)
     low, high = tl.load(filters + 2 * b), tl.load(filters + 2 * b + 1)
-    ring, length = history + b * history_width, DELAY * per_node + 1
-    own_mask = mask + b // COPIES * (INPUTS + 1) * NODES
-    lane = tl.arange(0, BLOCK)
+    normals = tl.load(c + COLUMN.value.normals).to(tl.int32)
+    pairs, used = (normals + 1) // 2, p + normals
 
     playing, beginning = tl.load(active + b), tl.load(continuing + b) == 0
+    for start in range(0, tl.where(playing, 0, nodes), BLOCK):
+        tl.store(own_states + start + lane, 0.0, start + lane < nodes)
     if playing & beginning & tl.load(resets + b):
-        idle = _node(phase_shift, two_phi, gain, table, TABLE_ROWS) + level
+        idle = _node(phase_shift, c, table, TABLE_ROWS) + level
         low = tl.where(high_rate > 0, idle, 0.0).to(tl.float64)
         high = low
-        start = tl.zeros((), tl.int32)
-        while start < history_width:
-            tl.store(ring + start + lane, 0.0, start + lane < history_width)
-            start += BLOCK
+        for start in range(0, most_points * delay, BLOCK):
+            tl.store(ring + start + lane, 0.0, start + lane < most_points * delay)
     tl.debug_barrier()  # other lanes will read these zeros, and overwrite what was loaded above
 
     low, high = low - level, high - level
-    periods = tl.where(playing, 1 + tl.where(beginning, tl.load(washout + b), 0), 0)
-    stop = now + periods * NODES * per_node
-    head, done = (now % length).to(tl.int32), tl.zeros((), tl.int32)
+    stop = now + nodes * tl.where(playing, 1 + tl.where(beginning, tl.load(washout + b), 0), 0)
+    head, done = (now % delay).to(tl.int32), tl.zeros((), tl.int32)
     while now < stop:
-        count = tl.minimum(tl.minimum(NODES * per_node - done, length - 1), BLOCK)
-        valid, last = lane < count, lane == count - 1
-        node = (done + lane) // per_node
-        u = bias * tl.load(own_mask + INPUTS * NODES + node, valid, 0.0)
+        count = tl.minimum(tl.minimum(nodes - done, delay), BLOCK)
+        valid, last, node = lane < count, lane == count - 1, done + lane
+        slot = tl.where(head + lane < delay, head + lane, head + lane - delay)
+        u = bias * tl.load(own_mask + INPUTS * nodes + node, valid, 0.0)
         for k in tl.range(INPUTS, loop_unroll_factor=4):
-            row = tl.load(own_mask + k * NODES + node, valid, 0.0)
+            row = tl.load(own_mask + k * nodes + node, valid, 0.0)
             u += tl.load(inputs + b * INPUTS + k) * row  # Eq. 1
         phase = drive_gain * quantize(mu * u, dac_step, dac_range) + phase_shift
 
-        slot = tl.where(head + lane < length, head + lane, head + lane - length)
-        following = tl.where(slot + 1 < length, slot + 1, 0)
-        shift = tl.where(valid, kappa * tl.load(ring + following, valid) + phase, 0.0)
-        end = _node(shift, two_phi, gain, table, TABLE_ROWS)
-        low_push, high_push = low_rate * end, high_rate * end
-        if low_slope != 0:
-            shift = tl.where(valid, kappa * tl.load(ring + slot, valid) + phase, 0.0)
-            fall = _node(shift, two_phi, gain, table, TABLE_ROWS) - end
-            low_push += low_slope * fall
-            high_push += high_slope * fall
-        if low_noise > 0:
-            shared = _normals(key, now + lane)
-            low_push += low_noise * shared
-            high_push += shared_noise * shared
-            if high_rate * SEPARATION > low_rate:
-                high_push += high_noise * _normals(key ^ OWN_NOISE_KEY, now + lane)
+        for k in range(p):
+            shift = tl.where(valid, kappa * tl.load(ring + k * delay + slot, valid) + phase, 0.0)
+            tl.store(sources + k * BLOCK, _node(shift, c, table, TABLE_ROWS))
+        for pair in range(pairs):
+            one, other = normal_pair(key, tl.cast(pair, tl.int64) * PAIR_SPACING + now + lane)
+            tl.store(sources + (p + 2 * pair) * BLOCK, noise * one)
+            tl.store(sources + (p + 2 * pair + 1) * BLOCK, noise * other)
+        tl.debug_barrier()  # the compiler may give a node to another lane for what follows
 
-        lows, low = _low_pass(low, low_rate, low_push, valid, last)
-        highs, high = _low_pass(high, high_rate, high_push, valid, last)
-        tl.debug_barrier()  # a lane overwrites the slot that its neighbour has just read
-        tl.store(ring + slot, lows - highs, valid)
-        node_ends = valid & (done + lane + 1 == (node + 1) * per_node)
-        tl.store(states + b * NODES + node, lows - highs, node_ends)
-        tl.debug_barrier()  # the next block may read these slots
+        push = _weighted_sum(matrix + FILTERS, sources, used, BLOCK)
+        low_starts, low_ends, low = _low_pass(low, low_rate, push, valid, last)
+        push = _weighted_sum(matrix + width + FILTERS, sources, used, BLOCK)
+        high_starts, high_ends, high = _low_pass(high, high_rate, push, valid, last)
+        tl.store(own_states + node, low_ends - high_ends, valid)
+        for j in range(p):
+            weights = matrix + (FILTERS + j) * width
+            x = tl.load(weights) * low_starts + tl.load(weights + 1) * high_starts
+            x += _weighted_sum(weights + FILTERS, sources, used, BLOCK)
+            tl.store(ring + j * delay + slot, x, valid)
+        tl.debug_barrier()  # the next pass may read these slots
         now += count
-        head, done = (head + count) % length, (done + count) % (NODES * per_node)
+        head, done = (head + count) % delay, (done + count) % nodes
 
     tl.store(elapsed + b, now)
     tl.store(filters + 2 * b, low + level, playing)

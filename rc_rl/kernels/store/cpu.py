@@ -1,14 +1,13 @@
 """The replay memory's write in Numba."""
 
 import numpy as np
-from numba import njit
 
 from rc_rl.kernels.half import narrow
-from rc_rl.kernels.simd import FUSED, on_tensors
+from rc_rl.kernels.simd import kernel
 
 
-@njit(**FUSED)
-def _population(
+@kernel
+def run(
     features: np.ndarray,
     transitions: np.ndarray,
     written: np.ndarray,
@@ -38,6 +37,3 @@ def _population(
             entry[0], entry[1], entry[2] = (row - 1) % ring, action[b], reward[b]
             entry[3] = 0 if terminated[b] else gamma[b]
             total[b] += 1
-
-
-run = on_tensors(_population)

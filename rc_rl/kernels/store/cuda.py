@@ -4,11 +4,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from rc_rl.kernels.programs import launch
+
 
 def run(features: Tensor, *tensors: Tensor) -> None:
     agents, ring, nodes = features.shape
     block = min(triton.next_power_of_2(nodes), 1024)
-    store_kernel[(agents,)](features, *tensors, RING=ring, NODES=nodes, BLOCK=block, num_warps=1)
+    launch(store_kernel, agents, features, *tensors, ring, nodes, block)
 
 
 @triton.jit

@@ -1,14 +1,17 @@
-"""The error model: how many sub-steps per node keep the node states within 0.5%."""
+"""The error model: how many points per node keep the node states within 0.5%.
+
+Its factors are an envelope of measured errors, which `benchmarks/accuracy.py` checks.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from rc_rl.reservoirs.delay.integrator import SETTLED
 from rc_rl.reservoirs.delay.settings import DelaySettings
 
 ERROR_BUDGET = 0.004  # the promise is 0.5%
-SETTLED = 8  # over a sub-step longer than this many τ_L, f is a plateau and not a ramp
 USUAL_INPUTS = 4  # a node is judged over the range that so many inputs of ±1 would reach
 STEEP = 4  # no stable loop has more gain for long, however steep its node is in places
 
@@ -21,29 +24,20 @@ class Gains(NamedTuple):
     curvature: float  # `Node.curvature`
 
 
-def substeps_needed(loop: DelaySettings, gains: Gains) -> int:
+def points_needed(loop: DelaySettings) -> int:
+    gains, width = worst_gains(loop), loop.theta / loop.tau_low
     if gains.greatest == 0:
-        return 1  # f is constant over each node, so one step is exact
-    width, error = loop.theta / loop.tau_low, _plateau_error(loop, gains)
-    if loop.noise == 0 and width > SETTLED and error < ERROR_BUDGET:
+        return 1  # f is constant over each node, so one point is exact
+    if loop.noise == 0 and width > SETTLED and _plateau_error(loop, gains) < ERROR_BUDGET:
         return 1
-    # Interpolating f adds h²/6 to the τ_L² by which each trip round the loop spreads an edge.
-    # Noise must also meet the low-pass on each trip, or the loop would amplify it too much.
-    longest = min(math.sqrt(ERROR_BUDGET / (0.12 * error + 1e-12)), 2 if loop.noise > 0 else 4)
-    if not loop.tau_high:
-        # Only echoes are left in `error`, and they are larger in the middle of the last sub-step.
-        # The 2 is for sharply bent nodes, such as Mackey–Glass with a high exponent.
-        error *= 2 * math.exp(max(1 - gains.typical, 0) * min(longest, width) / 2)
-        longest = min(math.sqrt(ERROR_BUDGET / (0.12 * error + 1e-12)), longest)
-    return math.ceil(width / longest)
+    # An edge comes back after each trip, about τ_L later, and a strong high-pass tilts it further.
+    droop = loop.theta / (loop.tau_high or math.inf)
+    per_root = 0.9 + 0.7 * min(gains.typical, STEEP) + 0.35 * math.sqrt(droop)
+    return math.ceil(1.5 + per_root * math.sqrt(width))
 
 
 def _plateau_error(loop: DelaySettings, gains: Gains) -> float:
-    """A bound on the relative error of treating f as flat over each node.
-
-    The terms are derived; their factors are an envelope of measured errors, which
-    `benchmarks/accuracy.py` checks on random parameters.
-    """
+    """A bound on the relative error of treating f as flat over each node."""
     # A Poisson(θ/τ_L) number of trips fits in a node; longer echoes are still on their way.
     width, margin = loop.theta / loop.tau_low, max(1 - gains.typical, 0)
     error = 1.5 * math.exp(-width * margin)

@@ -6,16 +6,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.polynomial.legendre import legfit, legval
 from torch import Tensor
 
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import copy_seeds, stream_keys
-from rc_rl.kernels.reservoir import reference
+from rc_rl.kernels.reservoir import FILTERS, reference
 from rc_rl.reservoirs.base import BenchSheet, Reservoir
 from rc_rl.reservoirs.delay import scheme
 from rc_rl.reservoirs.delay.drift import Drift
+from rc_rl.reservoirs.delay.integrator import stacked_matrices
 from rc_rl.reservoirs.delay.settings import DelaySettings
+from rc_rl.reservoirs.delay.substeps import upgrade_state_dict
 from rc_rl.reservoirs.drive import converter_step, make_masks
 from rc_rl.state import column, constant
 
@@ -30,34 +33,36 @@ class DelayLoop(Reservoir):
 
     @classmethod
     def check(cls, settings: Any, input_names: Sequence[str]) -> None:
-        scheme.substeps(settings)
+        scheme.integrator(settings)
         settings.check_mask(input_names)
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
-        own = 4 * (2 * settings.nodes + settings.delay * scheme.substeps(settings))
+        own = 4 * (2 * settings.nodes + settings.delay * scheme.integrator(settings).points)
         return cls.shared_bytes(settings, inputs) + own + (800 if settings.drift_rate else 200)
 
     @classmethod
     def shared_bytes(cls, settings: Any, inputs: int) -> int:
-        return 4 * settings.nodes * (inputs + 1) + settings.node(settings.phi).table.nbytes
+        mask = settings.nodes * (inputs + 1)
+        matrix = 2 * (FILTERS + scheme.integrator(settings).points) ** 2
+        return 4 * (mask + matrix) + settings.node(settings.phi).table.nbytes
 
     def build(self, settings: Sequence[DelaySettings], seeds: Sequence[int]) -> None:
         self._settings, self.delay = settings, settings[0].delay
-        schemes = {
-            s: (scheme.substeps(s), scheme.coefficients(s, self.inputs)) for s in {*settings}
-        }
-        substeps, coefficients = zip(*(schemes[each] for each in settings), strict=True)
-        self.substeps = constant(torch.tensor(substeps))
+        solvers = {each: scheme.integrator(each) for each in set(settings)}
+        rows = {each: scheme.coefficients(each, solvers[each], self.inputs) for each in solvers}
+        self.integrators, coefficients = [solvers[s] for s in settings], [rows[s] for s in settings]
+        self.points = constant(torch.tensor([each.points for each in self.integrators]))
         self.coefficients = constant(torch.tensor(coefficients, dtype=torch.float32))
         self.tables, self.table_of = map(constant, _tables(settings))
         agents = slice(None, None, self.copies)
+        self.matrices = constant(stacked_matrices(self.integrators[agents]))
         self.mask_rows = constant(make_masks(settings[agents], seeds[agents], self.input_names))
         noise_seeds = copy_seeds(seeds[agents], self.copies)
         self.noise_keys = constant(stream_keys(noise_seeds, Purpose.LOOP_NOISE))
         self.washout = constant(column(settings, "washout", torch.int64))
         self.resets = constant(column(settings, "reset", torch.bool))
-        drifts = any(each.drift_rate for each in schemes)
+        drifts = any(each.drift_rate for each in solvers)
         self.drifting = Drift(settings, seeds, self.copies) if drifts else None
 
         self.detection_noise = constant(column(settings, "detection_noise")[:, None])
@@ -66,18 +71,22 @@ class DelayLoop(Reservoir):
         self.adc_range = constant(column(settings, "adc_limit")[:, None])
         self.adc_step = constant(torch.tensor(steps)[:, None])
 
-        self.elapsed = torch.zeros(self.agents, dtype=torch.int64)  # sub-steps so far
-        self.history = torch.zeros(self.agents, self.delay * max(substeps) + 1)
+        self.elapsed = torch.zeros(self.agents, dtype=torch.int64)  # node intervals so far
+        self.history = torch.zeros(self.agents, int(self.points.max()), self.delay)
         self.filters = torch.zeros(self.agents, 2, dtype=torch.float64)
-        self.states = torch.zeros(self.agents, self.nodes)
         self.after_loading()
 
-    def after_loading(self) -> None:
-        if self.history.shape[1] != self.delay * int(self.substeps.max()) + 1:
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        if f"{prefix}substeps" in state:
+            upgrade_state_dict(state, prefix, self)
+        if state.get(f"{prefix}history", self.history).shape != self.history.shape:
             raise UserError(
-                "That state is of a reservoir with other delay_nodes or substeps. Make this one "
-                "with the same settings."
+                "That state is of a reservoir with other delay_nodes, points or substeps. Make "
+                "this one with the same settings."
             )
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def after_loading(self) -> None:
         self._has_detector = bool(self.detection_noise.any() or self.adc_step.any())
         self._is_tabulated = self.tables.shape[1] > 1
 
@@ -90,6 +99,13 @@ class DelayLoop(Reservoir):
         return self.drifting.applied_to(self.coefficients) if self.drifting else self.coefficients
 
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
+        states = inputs.new_empty((self.agents, self.nodes))
+        DelayLoop.step_into(self, states, 0, inputs, active, continuing)  # a subclass's calls this
+        return states
+
+    def step_into(
+        self, features: Tensor, first: int, inputs: Tensor, active: Tensor, continuing: Tensor
+    ) -> None:
         self.launch(
             "reservoir",
             inputs=inputs,
@@ -101,32 +117,22 @@ class DelayLoop(Reservoir):
             coefficients=self._present_coefficients(),
             tables=self.tables,
             table_of=self.table_of,
-            substeps=self.substeps,
+            points=self.points,
+            matrices=self.matrices,
             keys=self.noise_keys,
             elapsed=self.elapsed,
             history=self.history,
             filters=self.filters,
-            states=self.states,
-            delay=self.delay,
+            states=features,
+            first_column=first,
         )
         if self.drifting:
             self.drifting.advance()
         if self._is_tabulated:  # the step in which an agent fails must not spoil its weights
-            self.states.nan_to_num_(0)
-        if not self._has_detector:
-            return self.states
-        samples = torch.empty_like(self.states)
-        self.launch(
-            "detector",
-            states=self.states,
-            deviation=self.detection_noise,
-            adc_step=self.adc_step,
-            adc_range=self.adc_range,
-            keys=self.detection_keys,
-            first_draw=self.elapsed,
-            samples=samples,
-        )
-        return samples
+            features[:, first : first + self.nodes].nan_to_num_(0)
+        if self._has_detector:
+            detector = self.detection_noise, self.adc_step, self.adc_range, self.detection_keys
+            self.launch("detector", features, *detector, self.elapsed, first, self.nodes)
 
     def reset(self) -> None:
         self.history.zero_()
@@ -143,15 +149,22 @@ class DelayLoop(Reservoir):
         """[B, inputs] → [B, nodes]: the level of u(t) during each node, Eqs. 1–2."""
         return reference.drive(inputs, self.mask_rows, self.coefficients)
 
-    def waveform(self, agent: int) -> Tensor:
-        """One reservoir's x(t) over the last delay, at every sub-step, oldest first."""
-        ring = self.history[agent, : self.delay * int(self.substeps[agent]) + 1]
-        return ring.roll(-int(self.elapsed[agent]) % len(ring))
+    def waveform(self, agent: int, per_node: int) -> np.ndarray:
+        """Return one loop's x(t) over the last delay, at `per_node` even times in each interval."""
+        known, ring = self.integrators[agent].times, self.history[agent].cpu().numpy()
+        at_points = np.roll(ring[: len(known)], -int(self.elapsed[agent]), 1)
+        series = legfit(2 * known - 1, at_points, len(known) - 1)
+        return legval(np.linspace(-1, 1, per_node + 1)[1:], series).ravel()
+
+    @property
+    def substeps(self) -> Tensor:
+        """[B]: the steps into which each node is cut, which is the number of its Gauss points."""
+        return self.points - self.points.new_tensor([s.is_uniform for s in self.integrators])
 
     def policy(self) -> dict[str, Tensor]:
         return {"mask": self.mask}
 
-    def bench_sheets(self, inputs: Tensor) -> dict[str, BenchSheet]:
+    def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         loop = self._settings[0]
         usual = ("beta", "kappa", "drive_gain", "mu", "bias", "noise", "detection_noise")
         parameters = [
@@ -170,10 +183,12 @@ class DelayLoop(Reservoir):
             ("adc_range", loop.adc_limit, ""),
             ("reset", int(loop.reset), ""),
             ("washout", loop.washout, "mask periods"),
-            ("substeps", int(self.substeps[0]), "per node"),
+            ("substeps", scheme.uniform_substeps(loop), "per node"),
         ]
         mask, levels = self.mask[0].numpy(), self.drive(inputs)[0].numpy()
-        return {"": BenchSheet(parameters, self.input_names, mask, levels)}
+        size = FILTERS + self.integrators[0].points
+        matrix = self.matrices[0, :size, :size].numpy()
+        return {"": BenchSheet(parameters, self.input_names, mask, levels, matrix)}
 
 
 def _tables(settings: Sequence[DelaySettings]) -> tuple[Tensor, Tensor]:

@@ -6,10 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rc_rl.kernels.reservoir import FINEST, LAST_SEGMENT, PER_OCTAVE
+from rc_rl.kernels.reservoir import KNOTS
 
-_OCTAVE, _PLACE = np.divmod(np.arange(LAST_SEGMENT + 1), PER_OCTAVE)
-KNOTS = FINEST * (2.0**_OCTAVE * (1 + _PLACE / PER_OCTAVE) - 1)  # the segments' ends, as |d|
 TOLERANCE, SPAN = 2e-3, 8  # a table ends where F strays so far from so many segments in a row
 SAMPLES = 4001
 

@@ -8,7 +8,7 @@ from rc_rl.reservoirs.delay.nodes import Node
 from rc_rl.reservoirs.drive import DriveSettings, hardware
 
 SECONDS = (1e-15, 1e3)
-MAX_SUBSTEPS = 4096
+MAX_POINTS, MAX_SUBSTEPS = 256, 4096
 _DRIFTS = Need("reservoir.drift_rate", lambda loop: loop.drift_rate != 0)
 
 
@@ -16,12 +16,10 @@ class DelaySettings(DriveSettings):
     """A subclass gives the node, and says what β, κ, φ, g and τ_H are.
 
     Attributes:
-        gain_keys: The settings that make the loop's gain, for messages.
         node_keys: Those that choose the node, for `rc-rl export`.
         fitted: What `rc-rl calibrate` fits besides the filters, and where it begins to look.
     """
 
-    gain_keys: ClassVar[str]
     node_keys: ClassVar[tuple[str, ...]] = ()
     fitted: ClassVar[dict[str, tuple[float, float]]]
 
@@ -47,8 +45,14 @@ class DelaySettings(DriveSettings):
         within=(0, 10),
         quantity=Quantity("Loop noise", "σ_ξ"),
     )
+    points: int | None = hardware(
+        None,
+        "Gauss points per node; null chooses for 0.5% error.",
+        within=(1, MAX_POINTS),
+        needs=Need("reservoir.substeps=null", lambda loop: loop.substeps is None),
+    )
     substeps: int | None = hardware(
-        None, "Integration steps per node; null chooses for 0.5% error.", within=(1, MAX_SUBSTEPS)
+        None, "Equal steps per node, in the place of Gauss points.", within=(1, MAX_SUBSTEPS)
     )
     detection_noise: float = hardware(
         0.0,
@@ -124,7 +128,6 @@ class DelaySettings(DriveSettings):
 class ModulatorSettings(DelaySettings):
     """Of a loop with Eq. 7's β F(κ x + g u + φ). The defaults are the paper's."""
 
-    gain_keys = "reservoir.kappa × reservoir.beta"
     fitted: ClassVar[dict[str, tuple[float, float]]] = {
         "kappa": (-1, 1),
         "phi": (-math.pi / 2, math.pi / 2),

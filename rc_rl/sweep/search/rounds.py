@@ -25,12 +25,12 @@ from rc_rl.sweep.search.space import Space
 from rc_rl.sweep.search.study import Study, opened
 
 
-def begin(folder: Path, placement: Placement, plan: dict[str, Any]) -> None:
-    """`plan` is what `Command.search_plan` gives."""
+def begin(folder: Path, placement: Placement, plan: dict[str, Any]) -> Results:
+    """`plan` is what `Request.search_plan` gives."""
     experiment = Experiment(folder, list(Space(plan["ranges"]).ranges), placement)
     experiment.run.check_unused()
     experiment.run.plan.search = plan
-    _Search(experiment).complete()
+    return _Search(experiment).complete()
 
 
 def go_on(run: RunFolder, changes: Mapping[str, Any], here: bool) -> None:
@@ -49,14 +49,14 @@ class _Search:
         self.composer = Composer.from_stored(self.plan["composer"])
         self.folder = self.run.path / "search"
 
-    def complete(self) -> None:
+    def complete(self) -> Results:
         file = self.folder / "study.db"
         if self.run.plan.batches and not (self.sweeper["storage"] or file.exists()):
             raise UserError(f"{file} is missing, so the search cannot go on. Restore it.")
         try:
             with locked(self.folder), opened(file, self.sweeper, self.run.plan.id) as study:
                 best = self._rounds(study)
-                self._finish(self._job(best.params), best)
+                return self._finish(self._job(best.params), best)
         except KeyboardInterrupt as stop:
             if self.run.plan.batches:
                 stop.__notes__ = [f"Stopped. Continue with `rc-rl resume {self.run.name}`."]
@@ -109,7 +109,7 @@ class _Search:
         columns |= {key: [each.params[key] for each in every] for key in self.space.ranges}
         write_csv(self.folder / "trials.csv", columns | {"mean_return": [t.value for t in every]})
 
-    def _finish(self, job: Job, best: Any) -> None:
+    def _finish(self, job: Job, best: Any) -> Results:
         run = self.run
         self.plan["best"] = point = self.experiment.number_of(job.point)
         run.save_plan([])
@@ -126,3 +126,4 @@ class _Search:
             again.train([fresh]).checked(every_agent=False)
         print_table(results)
         print("", *search_lines(results, groups(results)), sep="\n")
+        return results

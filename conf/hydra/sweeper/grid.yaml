@@ -1,2 +1,0 @@
-_target_: hydra_plugins.rc_rl_plugin.plugins.GridSweeper
-params: null

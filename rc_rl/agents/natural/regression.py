@@ -1,0 +1,84 @@
+"""Ridge regression on a rollout's features.
+
+Node states are so correlated that a plain gradient learns only their few largest directions.
+Multiplying it by the inverse covariance makes it natural: all directions learn alike.
+"""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from rc_rl.agents.natural.samples import dot
+from rc_rl.kernels import Launcher
+from rc_rl.kernels.cholesky import factorise
+
+
+class Factor(NamedTuple):
+    """The Cholesky factor U of a damped covariance UᵀU."""
+
+    upper: Tensor  # [B, P, P]
+    failed: Tensor  # [B, 1, 1] bool: rounding has left it with none, so its fits are 0
+
+
+class Regression:
+    """Making one centres `features` [B, n, P] in place. Only the `played` [B, 1, n] count.
+
+    Weights are in float64, and act on the uncentred features, of which the last is a constant 1.
+
+    Attributes:
+        mean: [B, 1, P].
+        covariance: [B, P, P]: its lower triangle.
+    """
+
+    def __init__(self, launch: Launcher, features: Tensor, played: Tensor) -> None:
+        self.launch, self.centred, (agents, _, size) = launch, features, features.shape
+        self._count = played.sum(2, True).clamp(min=1)
+        self._shares = played.double() / self._count
+        mean = self._mean_products(played)
+        features.sub_(mean)
+        products = features.new_empty((agents, size, size))
+        launch("gram", features, played[:, 0], products)
+        self.mean, self.covariance = mean.double(), products.div_(self._count)
+
+    def factor(self, covariance: Tensor, ridge: Tensor) -> Factor:
+        """Factorise covariance + diag(ridge), for a `ridge` [B, 1, P]."""
+        matrix = covariance.clone()
+        matrix.diagonal(0, 1, 2).add_(ridge[:, 0])
+        return Factor(matrix, factorise(matrix)[:, None, None])
+
+    def fit(self, factor: Factor, targets: Tensor) -> Tensor:
+        """Return the weights whose outputs best match `targets`, which are 0 if not played."""
+        weights = self._mean_products(targets)
+        for transposed in 1, 0:
+            self.launch("substitute", factor.upper, weights, transposed)
+        weights = weights.masked_fill_(factor.failed, 0).double()
+        level = dot(self.launch, targets.double(), self._shares)
+        weights[..., -1:] += level - dot(self.launch, weights, self.mean)
+        return weights
+
+    def outputs(self, weights: Tensor) -> Tensor:
+        """Return [B, K, n] in float64. The level is added apart, so a large one costs no digits."""
+        level = dot(self.launch, weights.to(self.mean, copy=True), self.mean)
+        return self._centred_outputs(weights) + level
+
+    def distances(self, factor: Factor, centre: Tensor, probes: Tensor) -> Tensor:
+        """Return [B, K, n]: each sample less `centre`, whitened and projected on each of `probes`.
+
+        For probes [B, K, P] of random signs, its mean square is the squared Mahalanobis distance.
+        """
+        directions = probes.to(self.centred, copy=True)
+        self.launch("substitute", factor.upper, directions, 0)
+        directions.masked_fill_(factor.failed, 0)
+        level = dot(self.launch, directions, (self.mean - centre).float())
+        return self._centred_outputs(directions).add_(level)
+
+    def _centred_outputs(self, weights: Tensor) -> Tensor:
+        outputs = self.centred.new_empty((*weights.shape[:2], self.centred.shape[1]))
+        self.launch("project", self.centred, weights.float(), outputs)
+        return outputs
+
+    def _mean_products(self, values: Tensor) -> Tensor:
+        """Return [B, K, P]: the mean of value × features."""
+        sums = self.centred.new_empty((*values.shape[:2], self.centred.shape[2]))
+        self.launch("accumulate", self.centred, values.float().contiguous(), sums)
+        return sums.div_(self._count)

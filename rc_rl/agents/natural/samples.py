@@ -1,0 +1,68 @@
+"""A rollout's samples as transitions, and sums over them."""
+
+from torch import Tensor
+
+from rc_rl.kernels import Launcher
+
+
+class Samples:
+    """The n samples are ordered by step and then by copy. The arguments are [B, steps, copies].
+
+    Sums go through kernels, since torch's would round by the size of the batch.
+
+    Attributes:
+        played: [B, 1, n] bool. It is false once a copy has finished.
+        begins: [B, 1, n] bool: the sample begins a transition, whose end is in this rollout too.
+        reward, terminated: [B, 1, n]: what the sample's action led to.
+        choices: [B, K, n]: what the policy noted of that action.
+    """
+
+    def __init__(
+        self,
+        launch: Launcher,
+        played: Tensor,
+        last: Tensor,
+        reward: Tensor,
+        terminated: Tensor,
+        choices: Tensor,  # [B, steps, copies, K]
+    ) -> None:
+        self.launch, (agents, self.steps, self.copies) = launch, played.shape
+        self.played = played.view(agents, 1, -1)
+        self.begins = self.following(self.played) & ~last.view_as(self.played)
+        self.begins[..., -self.copies :] = False  # what follows the latest step is not yet known
+        self.reward = self.following(reward.view_as(self.played)).double().where(self.begins, 0)
+        self.terminated = self.following(terminated.view_as(self.played))
+        self.choices = choices.flatten(1, 2).mT
+        self._shares = self.begins.double() / self.begins.sum(2, True).clamp(min=1)
+
+    def following(self, values: Tensor) -> Tensor:
+        """Return each sample's value one step later."""
+        return values.roll(-self.copies, 2)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Return [B, K, 1]: the mean over the samples that begin a transition."""
+        return dot(self.launch, values.double(), self._shares)
+
+    def mean_total(self, values: Tensor) -> Tensor:
+        """Return [B, 1, 1]: the mean of the sum of the K values."""
+        return self.mean(self.total(values))
+
+    def total(self, values: Tensor) -> Tensor:
+        """Return [B, 1, n]: the sum of each sample's K values, which are in float32."""
+        agents, count, size = values.shape
+        sums = values.new_empty((agents, 1, size))
+        self.launch("accumulate", values.contiguous(), values.new_ones((agents, 1, count)), sums)
+        return sums
+
+    def discounted_sums(self, errors: Tensor, decay: Tensor) -> Tensor:
+        """Return A_t = δ_t + decay · A_t+1 within each episode."""
+        sums, in_time = errors.clone(), (self.steps, self.copies)
+        self.launch("scan", sums.unflatten(2, in_time), (decay * self.begins).unflatten(2, in_time))
+        return sums
+
+
+def dot(launch: Launcher, rows: Tensor, vector: Tensor) -> Tensor:
+    """Return [B, K, 1], from `rows` [B, K, N] and `vector` [B, 1, N]."""
+    products = rows.new_empty(rows.shape[:2])
+    launch("readout", rows.contiguous(), vector[:, 0], products)
+    return products[..., None]

@@ -1,0 +1,1 @@
+"""XᵀX of many rows of features. On a CPU this takes half the time of `torch.mm`."""

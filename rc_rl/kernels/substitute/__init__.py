@@ -1,0 +1,1 @@
+"""Solve triangular systems. Two such solves with a Cholesky factor invert its matrix."""

@@ -1,0 +1,46 @@
+"""What format 3 stored, in today's terms. The names here are frozen, whatever the code becomes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rc_rl.config.keys import prefixed, under
+from rc_rl.controllers import Controllers
+from rc_rl.reservoirs.delay.loop import DelayLoop
+from rc_rl.reservoirs.delay.substeps import from_uniform_substeps
+
+
+def upgrade_checkpoint(old: dict[str, Any], agents: Controllers) -> dict[str, Any]:
+    """`agents` are those that will load it, and give the sizes."""
+    state = dict(old)
+    for path, loop in agents.reservoir.named_modules():
+        if isinstance(loop, DelayLoop):
+            # A name had its path only if another loop had the same.
+            found = under("reservoir.", old) | under(f"reservoir.{path}.", old)
+            new = from_uniform_substeps(found, loop)
+            if new.pop("matrices", None) is not None:  # format 1, whose constants tell of an edit
+                stored, own = new["coefficients"], loop.coefficients.cpu()
+                new["coefficients"] = own.where(stored.isclose(own, atol=1e-6), stored)
+            state |= prefixed(f"reservoir.{path}." if path else "reservoir.", new)
+    if "learner.novelty_critic" in old:
+        state |= prefixed("learner.", _natural_actor_critic(under("learner.", old), agents))
+    return state
+
+
+def _natural_actor_critic(old: dict[str, Tensor], agents: Controllers) -> dict[str, Tensor]:
+    """Its features and copies were padded, and one table held all else of the rollout."""
+    size, notes = agents.features, old["notes"][:, :, : agents.copies]
+    return {
+        "features": old["features"][:, :, : agents.copies, :size],
+        **dict(zip(("rewards", "played", "last", "terminated"), notes.unbind(3), strict=False)),
+        "choices": notes[..., 4:],
+        "updates": old["updates"].max().expand(agents.agents),
+        "overall_mean": old["overall_mean"][:, None, :size],
+        "overall_covariance": old["overall_covariance"][:, :size, :size],
+        "recent_covariance": old["recent_covariance"][:, :size, :size],
+        "spare_damping": torch.zeros(agents.agents, 1, 1),
+        "critics": torch.cat([old["critic"], old["novelty_critic"]], 1)[..., :size],
+        "direction": old["direction"][..., :size],
+        "units": old.get("deviation", torch.ones_like(old["actor"][:, None, :, 0])),
+    }
