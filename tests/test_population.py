@@ -120,7 +120,7 @@ def test_the_kernels_get_contiguous_inputs():
     assert inputs.is_contiguous()
 
 
-def test_the_tape_replays_what_it_has_no_short_cut_for():
+def test_the_tape_has_the_eager_bits_with_or_without_a_short_cut():
     def step(state, draw):
         values, places = (draw**2).max(0)
         state[0] = 1 - values.flip(0)[0] / places.sum().clamp(min=1)
@@ -128,6 +128,9 @@ def test_the_tape_replays_what_it_has_no_short_cut_for():
         state[2] += torch.nn.functional.relu(draw * 2, inplace=True).sum()
         state[1:] += torch.where(draw[0, :2] > 0, 0.5, -0.5)
         state[1:] += torch.tensor([1.0, 2.0]) * (places[:2] / 2) + draw.float()[0, 0]
+        state += torch.where(draw[0] > 0, draw[1].double(), draw[2]).sqrt().nan_to_num()
+        state += torch.where(draw[1] > 0, state, places).copysign(draw[3])
+        state += torch.cat([places[:1], draw[0, :2]], 0) + torch.cat([draw[1, :1], state[1:]], 0)
 
     eager, taped = torch.zeros(3), torch.zeros(3)
     tape = Tape(lambda draw: step(taped, draw))

@@ -162,7 +162,7 @@ def _compressed(z: Tensor) -> Tensor:
     if z.is_cuda:
         return (z * 2).asinh() / 2
     size = z.double().abs() * 2
-    return (size + (size * size + 1).sqrt()).log() * (z.sign() * 0.5)
+    return ((size + (size * size + 1).sqrt()).log() * 0.5).float().copysign(z.float())
 
 
 def _standardised(settings: InputSettings, spec: TaskSpec, play: RandomPlay) -> TaskSpec:

@@ -1,7 +1,8 @@
 """Quick ways to repeat a recorded torch operation into the tensor that it gave before.
 
 On tiny tensors a NumPy call costs a third of a torch call. It is used where IEEE 754 fixes the
-result, so the bits stay torch's; functions such as sin and exp are left to torch.
+result, so the bits stay torch's; sin, exp and even sqrt are left to torch, which rounds them
+in its own way.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ ARITHMETIC: dict[str, np.ufunc] = {
     "remainder": np.remainder,
     "neg": np.negative,
     "abs": np.absolute,
+    "copysign": np.copysign,
     "reciprocal": np.reciprocal,
     "lt": np.less,
     "gt": np.greater,
@@ -43,7 +45,7 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
     """For a call of `name` with no keywords, on the same memory."""
     if function := ARITHMETIC.get(name.strip("_")):  # in place or not, it fills `result`
         return _arithmetic(function, args, result)
-    out = result.numpy()
+    out, is_small = result.numpy(), result.numel() <= SMALL
     call: list[Any] = [name, *(each.numpy() if isinstance(each, Tensor) else each for each in args)]
     match call:
         case "stack", _, 1 if out.ndim == 2 and out.shape[1] <= NARROW:
@@ -62,8 +64,14 @@ def in_numpy(name: str, args: Sequence[Any], result: Tensor) -> Call | None:
             across = given.copy()  # NumPy is slow to reduce short rows
             reduce = partial(np.logical_or.reduce, across, 0, None, out)
             return _all([partial(np.copyto, across, given), reduce])
-        case "index_copy_", _, 1, index, source:
-            return partial(out.__setitem__, (slice(None), index), source)
+        case "index_copy_", _, 1, index, source if len(index) == 1:
+            slots, newest = out.swapaxes(0, 1), source[:, 0]
+            return lambda: slots.__setitem__(index[0], newest)
+        case "where", np.ndarray() as flags, np.ndarray() as a, np.ndarray() as b if is_small:
+            if flags.dtype == bool and a.dtype == b.dtype:  # or the two would promote differently
+                return lambda: np.copyto(out, np.where(flags, a, b))
+        case "cat", _, int(axis) if is_small and all(t.dtype == result.dtype for t in args[0]):
+            return partial(np.concatenate, [each.numpy() for each in args[0]], axis, out)
         case "argmax", source, int(axis):
             return partial(source.argmax, axis, out)
     return None
@@ -81,7 +89,7 @@ def _arithmetic(function: np.ufunc, args: Sequence[Any], result: Tensor) -> Call
     if len(args) != function.nin or result.numel() > SMALL:
         return None
     kind = torch.result_type(args[0], args[-1])  # by torch's rules of promotion, not NumPy's
-    if function in (np.divide, np.reciprocal) and not kind.is_floating_point:
+    if function in (np.divide, np.reciprocal, np.copysign) and not kind.is_floating_point:
         return None
     dtype = torch.empty(0, dtype=kind).numpy().dtype
     arrays = [each.numpy() if isinstance(each, Tensor) else np.array(each, dtype) for each in args]
