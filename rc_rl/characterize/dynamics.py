@@ -109,8 +109,5 @@ def waveform(part: Part[Any], seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
     reservoir.run(inputs)
     samples = min(config.nodes, config.delay) * fine
     u = reservoir.drive(inputs[:, -1])[0].repeat_interleave(fine)[-samples:].numpy()
-    return (
-        np.arange(1, samples + 1) * config.theta / fine,
-        u,
-        reservoir.waveform(0, fine)[-samples:],
-    )
+    times = np.arange(1, samples + 1) * config.theta / fine
+    return times, u, reservoir.waveform(0, fine)[-samples:]

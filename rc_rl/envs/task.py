@@ -93,10 +93,8 @@ class Task(Environment):
         common = {key: own.pop(key) for key in EnvConfig().values()}
         import_for(f"The original of env.id={settings.id}", cls.twin_of.partition(":")[0])
         longest = cls.describe(settings).max_steps
-        original = GymnasiumTask.Settings(
-            **common, kwargs=FrozenDict(own), default_max_steps=longest
-        )
-        return Part(GymnasiumTask, original)
+        common |= {"kwargs": FrozenDict(own), "default_max_steps": longest}
+        return Part(GymnasiumTask, GymnasiumTask.Settings(**common))
 
     @abstractmethod
     def start(self, draws: Tensor) -> Tensor:
