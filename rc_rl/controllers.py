@@ -46,15 +46,40 @@ class Controllers(Stateful):
         self.reservoir.step_into(self.feature_rows, 0, inputs, active, now.continuing)
         return inputs, self.feature_rows
 
-    def policy(self) -> dict[str, Tensor]:
-        """Views of the buffers, each [B, ...], that fix the trained behaviour."""
-        policy = self.learner.policy()
+    def _policy_buffers(self) -> dict[str, Tensor]:
+        """Each has a row for every agent, or for every copy."""
+        buffers = dict(self.learner.policy())
         for title, part in ("inputs", self.inputs), ("reservoir", self.reservoir):
             for name, value in part.policy().items():
-                one_each = value[:: self.copies] if len(value) == len(self.action) else value
-                policy = policy | {f"{title}.{name}" if name in policy else name: one_each}
-        return policy
+                buffers[f"{title}.{name}" if name in buffers else name] = value
+        return buffers
+
+    def policy(self) -> dict[str, Tensor]:
+        """Return views of the buffers, each [B, ...], that fix the trained behaviour."""
+        return {
+            name: value[:: self.copies] if len(value) == len(self.action) else value
+            for name, value in self._policy_buffers().items()
+        }
 
     def load_policy(self, saved: Mapping[str, np.ndarray]) -> None:
-        for name, buffer in self.policy().items():
-            buffer.copy_(torch.from_numpy(saved[name]))
+        """Load each array of `policy` that `saved` has, into all of an agent's copies."""
+        for name, buffer in self._policy_buffers().items():
+            if name in saved:
+                values = torch.from_numpy(saved[name]).to(buffer.device)
+                buffer.copy_(values.repeat_interleave(len(buffer) // self.agents, 0))
+
+    def misfit(self, saved: Mapping[str, np.ndarray]) -> str | None:
+        """Say why the first agent cannot take the first row of a `saved` policy, if it cannot."""
+        learned, fixed = self.learner.policy(), self.reservoir.policy()
+        for name, tensor in (learned | fixed).items():
+            found, wanted = saved.get(name), tensor[0].numpy()
+            if found is None or found.shape[1:] != wanted.shape:
+                held = "none" if found is None else f"the shape {found.shape[1:]}"
+                return f"this agent needs `{name}` of the shape {wanted.shape}, and it has {held}"
+            if name not in learned and not np.allclose(found[0], wanted, atol=1e-6):
+                return f"its weights were trained with another `{name}`"
+        return None
+
+
+def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}

@@ -15,8 +15,9 @@ from rc_rl.agents.inputs import Inputs, RawInputs
 from rc_rl.catalogue import shipped
 from rc_rl.config import RunSettings, Settings
 from rc_rl.config.fields import Declaration
+from rc_rl.config.keys import is_in_a_loop
 from rc_rl.config.settings import Part
-from rc_rl.envs import Environment, TaskSpec, task_part
+from rc_rl.envs import Criterion, Environment, TaskSpec, task_part
 from rc_rl.errors import UserError
 from rc_rl.reservoirs import Reservoir
 from rc_rl.reservoirs.direct import Direct
@@ -44,16 +45,21 @@ class Config:
         return cls(RunSettings.read(values), task_part(values), inputs, reservoir, learner)
 
     def changed(self, values: Mapping[str, Any]) -> Self:
-        return self.read({**self.values, **values}) if values else self
+        """Return it with other `values`. A change to a reservoir reaches each of its loops."""
+        in_each_loop = {each: values[key] for key in values for each in self.reached_by(key)}
+        return self.read({**self.values, **in_each_loop, **values}) if values else self
+
+    def without_learning(self) -> Self:
+        """Return it with a learner that holds only what greedy play needs."""
+        learner = self.learner.component
+        return replace(self, learner=Part(learner, learner.for_playing(self.learner.settings)))
 
     def for_playing(self, changes: Mapping[str, Any]) -> Self:
-        """For a trained agent on the CPU. A change to a reservoir reaches each of its loops."""
-        in_each_loop = {each: changes[key] for key in changes for each in self.reached_by(key)}
-        here = {"device": "cpu", "backend": "auto", "steps": None}
-        config = self.changed(here | in_each_loop | {**changes})
+        """Return it for a trained agent in one copy of its task, on the CPU."""
+        here = {"device": "cpu", "backend": "auto", "steps": None, "agent.copies": 1}
+        config = self.changed(here | {**changes})
         config.check()
-        learner = config.learner.component
-        return replace(config, learner=Part(learner, learner.for_playing(config.learner.settings)))
+        return config.without_learning()
 
     def without_seeds(self) -> Self:
         """With the default `seed` and `num_seeds`, so that equal points compare equal."""
@@ -97,9 +103,7 @@ class Config:
 
     def reached_by(self, key: str) -> list[str]:
         """The keys that `key` stands for here: itself, or a reservoir's setting in each loop."""
-        section, _, name = key.partition(".")
-        inner = [k for k in self.values if k.startswith(f"{section}.") and k.endswith(f".{name}")]
-        return inner if section == "reservoir" and inner else [key]
+        return [each for each in self.values if is_in_a_loop(each, key)] or [key]
 
     def files(self) -> list[str]:
         """The user's files that its settings name."""
@@ -118,6 +122,11 @@ class Config:
     @cached_property
     def spec(self) -> TaskSpec:
         return self.task.component.describe(self.task.settings)
+
+    @property
+    def criterion(self) -> Criterion | None:
+        typed = self.task.settings.solved_return
+        return self.spec.criterion if typed is None else Criterion(typed)
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
@@ -149,6 +158,13 @@ class Config:
             )
         self.learner.component.check(self.learner.settings, self.spec)
         self.reservoir.component.check(self.reservoir.settings, self.input_names)
+
+    def check_budget(self) -> None:
+        """Raise a UserError if no agent could learn anything in it."""
+        least, run = self.learner.component.least_steps(self.learner.settings), self.run
+        if run.learning and (run.steps or run.episodes * self.spec.max_steps) < least:
+            budget = f"steps={run.steps}" if run.steps else f"episodes={run.episodes}"
+            raise UserError(f"{budget} is too little for one update. Give steps={least} or more.")
 
     def structure(self) -> tuple[object, ...]:
         """Equal for two configs exactly if their agents can share a batch."""

@@ -1,10 +1,11 @@
 """The report's figures, each on axes of your own. See docs/figures.md.
 
-Each function takes a run's `Results`, or for a comparison a list of them, and returns the axes.
-With no `ax` it makes a pyplot figure. `where` keeps the points with those settings, as in
+Each function takes a run's `Results` or its folder, or for a comparison a list of them, and returns
+the axes. With no `ax` it makes a pyplot figure. `where` keeps the points with those settings, as in
 `where={"reservoir.kappa": 0.9}`.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from rc_rl.figures import curves as curve_charts
 from rc_rl.figures import maze, parameters
 from rc_rl.figures.chart import Chart
 from rc_rl.figures.style import save
-from rc_rl.results import Results
+from rc_rl.results import Results, load
 
 __all__ = ["clocks", "curves", "heat_map", "path", "save", "solved", "sweep"]
 
@@ -59,12 +60,29 @@ def heat_map(
 
 def path(results: Results, ax: Axes | None = None, *, row: int | None = None) -> Axes:
     """One agent's way through the maze; by default the best one's."""
-    return _on(ax, maze.path(results, results.best_row() if row is None else row))
+    return _on(ax, maze.path(*_walker(results, row)))
 
 
 def clocks(results: Results, ax: Axes | None = None, *, row: int | None = None) -> Axes:
     """The clocks λ(t) of one maze agent; by default the best one's."""
-    return _on(ax, maze.clocks(results, results.best_row() if row is None else row))
+    return _on(ax, maze.clocks(*_walker(results, row, clocks=True)))
+
+
+def _loaded(run: Any) -> Results:
+    if not isinstance(run, Results | str | os.PathLike):
+        raise UserError(f"A plot takes a run's Results or its folder, and not {run!r:.60}.")
+    return run if isinstance(run, Results) else load(run)
+
+
+def _walker(run: Results, row: int | None, clocks: bool = False) -> tuple[Results, int]:
+    results = _loaded(run)
+    row = results.best_row() if row is None else row
+    settings = results.points[results.point[row]].settings
+    if "env.layout" not in settings:
+        raise UserError(f"This plot is of a maze, and the run has env.id={settings['env.id']}.")
+    if clocks and not settings.get("agent.clocks"):
+        raise UserError("This agent has no clocks. Train it with experiment=maze.")
+    return results, row
 
 
 def _over(count: int, every: list[Group], x: str | None, measure: str, ax: Axes | None) -> Axes:
@@ -82,7 +100,8 @@ def _over(count: int, every: list[Group], x: str | None, measure: str, ax: Axes 
 
 
 def _groups(results: Runs, where: Where) -> list[Group]:
-    every = comparable_groups([results] if isinstance(results, Results) else results)
+    runs = [results] if isinstance(results, Results | str | os.PathLike) else results
+    every = comparable_groups(list(map(_loaded, runs)))
     for key, value in (where or {}).items():
         there = dict.fromkeys(group.point.settings.get(key) for group in every)
         if not (every := [group for group in every if group.point.settings.get(key) == value]):

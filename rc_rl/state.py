@@ -140,6 +140,11 @@ class Stateful(nn.Module):
         """What changes, by name."""
         return {name: tensor for name, tensor, fixed in self._named_tensors() if not fixed}
 
+    def changing_paths(self) -> list[str]:
+        """Return the path of each tensor that is not constant, as `get_buffer` takes it."""
+        pairs = zip(self.state_dict(), self._named_tensors(), strict=True)
+        return [path for path, (_, _, fixed) in pairs if not fixed]
+
     def restore(self, saved: Mapping[str, Any]) -> None:
         """Load a `checkpoint`. Any constants that it holds must be the present ones."""
         paths = self.state_dict()

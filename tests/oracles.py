@@ -60,7 +60,8 @@ def natural_update(old, settings, spent, probes, action_space):
         return weights
 
     def advantages(critic, reward, discount):
-        critic[-1] += (number == 1) * reward[begins].mean() / (1 - discount[begins].mean())
+        errors = reward + discount * following(x @ critic) - x @ critic
+        critic[-1] += errors[begins].mean() / (1 - discount[begins].mean())
         for is_fitted in True, True, False:
             sums = begins * (reward + discount * following(x @ critic) - x @ critic)
             for n in np.flatnonzero(begins)[::-1]:

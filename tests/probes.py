@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from rc_rl import ElectroOpticReservoir, MackeyGlassReservoir
 from rc_rl.agents import Learner
-from rc_rl.config import per_agent
+from rc_rl.config import per_agent, structural
 from rc_rl.envs import Continuous, MultiDiscrete, Task, TaskSpec
 from rc_rl.state import column, constant
 
@@ -347,3 +347,24 @@ class ResettingBench(Bench):
     def reset(self):
         if self.loop:
             self.loop.reset()
+
+
+class Lottery(Task, ids=["Lottery-v0"]):
+    """An episode is short or long by a fair coin, and each step pays 1, whatever is played."""
+
+    class Settings(Task.Settings):
+        short: int = structural(10, "Steps.")
+        long: int = structural(190, "Steps.")
+
+    spec = TaskSpec(names=("left",), offset=(0,), scale=(100,), actions=2, max_steps=200)
+    state_size = 1
+
+    def __init__(self, settings, seeds):
+        super().__init__(settings, seeds)
+        self.short, self.long = settings[0].short, settings[0].long
+
+    def start(self, draws):
+        return self.short + (self.long - self.short) * (draws < 0.5).double()
+
+    def move(self, state, action):
+        return state - 1, 1.0, state[:, 0] <= 1

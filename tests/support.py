@@ -43,7 +43,7 @@ def trained(configs, seeds, device="cpu"):
         with device:
             population = Population(configs, seeds)
         if configs[0].values.get("env.scaling") == "random_play":
-            population.adapt(random_play([config.task for config in configs], "auto"))
+            population.inputs.adapt(random_play([config.task for config in configs], "auto"))
         for _ in chunks(population):
             pass
     return population
@@ -55,8 +55,10 @@ def step_once(population):
 
 def fingerprint(population, agent):
     """Every bit of one agent's record and policy."""
-    record, played = population.record, population.record.played[agent]
-    parts = [record.episodes(name)[agent, :played] for name in ("returns", "lengths")]
+    episodes = population.record.episodes()
+    parts = [
+        episodes[name][agent, episodes["lengths"][agent] > 0] for name in ("returns", "lengths")
+    ]
     parts += [part[agent].cpu().numpy() for part in population.policy().values()]
     return b"".join(part.tobytes() for part in parts)
 
@@ -65,6 +67,7 @@ def assert_same_run(one, other):
     np.testing.assert_array_equal(one.seed, other.seed)
     np.testing.assert_array_equal(one.returns, other.returns)
     np.testing.assert_array_equal(one.lengths, other.lengths)
+    np.testing.assert_array_equal(one.final_return, other.final_return)
     np.testing.assert_array_equal(one.outcome.td_error, other.outcome.td_error)
     for row in {0, len(one) // 2, len(one) - 1}:
         np.testing.assert_equal(one.policy(row), other.policy(row))

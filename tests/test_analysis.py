@@ -117,7 +117,7 @@ def test_a_least_squares_export_has_its_constant(command):
             {"heatmap", "heatmap-mean", "sweep", "sweep-mean"},
         ),
         (["experiment=maze", "agent.clocks=2"], {"path", "clocks"}),
-        (["experiment=maze,cartpole"], {"sweep", "sweep-mean", "path", "clocks"}),
+        (["experiment=maze,cartpole"], {"path", "clocks"}),
     ],
 )
 def test_a_report_is_one_page_with_its_figures(command, sweep, figures):
@@ -151,6 +151,11 @@ def test_an_unfinished_run_is_labelled(command, refusal):
     stop_after(3, "train", *SMALL_ARGS, "episodes=50", "num_seeds=2", "hydra.run.dir=run")
     assert "unfinished" in command("report", "run")
     assert "Unfinished: 2 of the 2 agents" in page_text("run/report/report.html")
+    assert "2 agents have not finished training, and play" in command(
+        "evaluate", "run", "episodes=1"
+    )
+    for file in Path("run/batches/0000").glob("checkpoint*"):
+        file.unlink()
     assert "rc-rl resume" in refusal("evaluate", "run")
     assert "rc-rl resume" in refusal("export", "run")
 

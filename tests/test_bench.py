@@ -1,5 +1,6 @@
 """Training on a bench, its recording, and the twin that is fitted to that."""
 
+import re
 import sys
 import threading
 from pathlib import Path
@@ -9,12 +10,14 @@ import probes
 import pytest
 import torch
 import yaml
-from support import ROOT, SMALL_ARGS, read_csv, stop_after
+from support import ROOT, SMALL_ARGS, stop_after
 
 import rc_rl
 from rc_rl.reservoirs import BenchReservoir
+from rc_rl.reservoirs.bench.checks import is_forgetful
 
 BENCH = ["reservoir.kind=bench", "reservoir.bench=probes:ResettingBench"]
+PROBE = [3, 3, 3, 3, 6, 6]  # the periods in each of its calls
 EPISODIC = {"nodes": 16, "reset": True, "washout": 2}
 
 
@@ -40,9 +43,10 @@ def recorded(folder, name):
 @pytest.mark.parametrize(
     ("bench", "settings", "lengths"),
     [
-        (probes.ResettingBench, {}, [3, 1, 1, 3]),
-        (probes.Bench, {"fade_periods": 400}, [403, 1, 1, 403]),
+        (probes.ResettingBench, {}, [*PROBE, 3, 1, 1, 3]),
+        (probes.Bench, {"fade_periods": 400}, [*PROBE, 403, 1, 1, 403]),
         (probes.Bench, {"forgets": True, "bench_kwargs": {"forgets": True}}, [3, 4, 5, 3]),
+        (probes.Bench, {"bench_kwargs": {"forgets": True}}, [*PROBE, 3, 4, 5, 3]),
     ],
 )
 def test_each_sort_of_bench_gives_the_states_of_its_loop(bench, settings, lengths, log):
@@ -68,7 +72,7 @@ def test_a_loop_that_forgets_gets_only_the_recent_periods_again(log):
 def test_levels_never_leave_their_range(settings, log):
     BenchReservoir([0], 1, bench=probes.Bench, nodes=30, **settings)(torch.full((1, 1), 1e6))
     limit = settings.get("dac_range", 1.6)
-    assert limit - 1e-6 < np.abs(calls(log)[0]).max() <= limit
+    assert limit - 1e-6 < np.abs(np.concatenate(calls(log))).max() <= limit
 
 
 def test_agents_take_turns_and_everything_is_recorded(command, log):
@@ -76,10 +80,9 @@ def test_agents_take_turns_and_everything_is_recorded(command, log):
     assert sittings(log) == ["open", "close"] * 2
     levels = [recorded(f"run/recordings/000{batch}", "levels") for batch in (0, 1)]
     np.testing.assert_array_equal(np.concatenate(levels), np.concatenate(calls(log)))
-    assert len(levels[0]) == rc_rl.load("run").lengths[0].sum() + 3  # each episode's first input
-    np.testing.assert_array_equal(
-        recorded("run/recordings/0000", "samples"), probes.Bench().play(levels[0])
-    )
+    assert len(levels[0]) == sum(PROBE) + (rc_rl.load("run").lengths[0, :3] + 1).sum()
+    samples = recorded("run/recordings/0000", "samples")[sum(PROBE) :]
+    np.testing.assert_allclose(samples, probes.Bench().play(levels[0][sum(PROBE) :]), atol=1e-6)
 
     log.clear()
     command("evaluate", "run", "episodes=1")
@@ -88,8 +91,8 @@ def test_agents_take_turns_and_everything_is_recorded(command, log):
     agent.close()
     command("report", "run", "--formats", "svg")
     assert sittings(log) == ["open", "close"] * 3
-    assert len(recorded("run/recordings/evaluation", "time")) == len(calls(log)) - 1
-    assert len(recorded("run/recordings/agent", "time")) == 1
+    assert recorded("run/recordings/evaluation", "begins_call").sum() == len(calls(log)) - 7
+    assert len(recorded("run/recordings/agent", "time")) == sum(PROBE) + 1
 
 
 def unplugged(levels):
@@ -105,6 +108,7 @@ def unplugged(levels):
         (lambda levels: levels.T, "the shape (24, 1)"),
         (lambda levels: None, "the shape ()"),
         (lambda levels: levels * np.inf, "not finite"),
+        (lambda levels: levels * 0 + 9.9e37, "code for an overload"),
     ],
 )
 def test_a_failing_bench_stops_the_run_at_a_checkpoint(fault, cause, refusal, command, log):
@@ -114,13 +118,31 @@ def test_a_failing_bench_stops_the_run_at_a_checkpoint(fault, cause, refusal, co
     assert cause in message
     assert "rc-rl resume run" in message
     assert sittings(log) == ["open", "close"]  # the second agent did not begin
-    assert len(recorded("run/recordings/0000", "levels")) == 70
+    assert recorded("run/recordings/0000", "begins_call").sum() == 70
     assert torch.load("run/batches/0000/checkpoint.pt", weights_only=True)["state"]["steps"] == 50
     if fault is unplugged:
         command("resume", "run")
         command("train", *words, "num_seeds=2", "hydra.run.dir=whole")
         np.testing.assert_array_equal(rc_rl.load("run").returns, rc_rl.load("whole").returns)
         assert len(list(Path("run/recordings/0000").iterdir())) == 2
+
+
+def test_a_scope_that_repeats_its_last_trace_stops_the_run(refusal):
+    probes.Bench.fault |= dict.fromkeys(range(60, 999), lambda levels: np.full(levels.shape, 0.25))
+    message = refusal("train", *SMALL_ARGS, *BENCH, "hydra.run.dir=my run")
+    assert "the same samples 5 times, while the levels changed" in message
+    assert "`rc-rl resume 'my run'`" in message
+    assert np.abs(rc_rl.load("my run").policy(0)["weights"]).max() > 0
+
+
+@pytest.mark.parametrize("forgets", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_probe_tells_whether_a_noisy_loop_forgets(forgets, seed):
+    rng = np.random.default_rng(seed)
+    loop = {"kappa": rng.uniform(0.2, 0.95), "delay_nodes": int(rng.integers(5, 60))}
+    bench = probes.Bench(forgets=forgets, **loop)
+    levels = rng.uniform(-1, 1, (3, 3, 30))
+    assert is_forgetful(lambda u: bench.play(u) + rng.normal(0, 0.005, u.shape), levels) == forgets
 
 
 def test_a_signal_closes_the_bench(log):
@@ -165,6 +187,29 @@ def test_calibration_finds_the_loop_that_made_a_file(command):
     assert "poor" not in printed
 
 
+@pytest.mark.parametrize(("level", "sample"), [(127, 32_000), (1e-3, 1e-6)])
+def test_calibration_takes_any_units_and_leaves_out_an_overload(level, sample, command):
+    record(probes.Bench(kappa=0.6, tau_low=3e-8), periods=180)
+    levels, samples = np.load("recording.npz").values()
+    samples[90, 3] = 9.9e37 / sample
+    np.savez("recording.npz", levels=level * levels, samples=sample * samples)
+    words = "reservoir.delay_nodes=19", "--out", "out", "--formats", "svg"
+    printed = command("calibrate", "recording.npz", *words)
+    found = {"kappa": 0.6 / sample, "beta": sample, "drive_gain": np.pi / 4 / level}
+    assert {name: twin("out")[name] for name in found} == pytest.approx(found, rel=0.02)
+    assert "The first is period 90" in printed
+    assert re.search(r"reservoir.tau_low / θ +0\.(6|59)", printed)
+    command("train", "--config-dir", "out", "experiment=twin", "episodes=1")
+
+
+def test_calibration_asks_which_bench_of_a_sweep(command, refusal):
+    sweep = "reservoir.bench_kwargs.kappa=0.4,0.7", "steps=200", "hydra.sweep.dir=run"
+    command("train", "-m", *SMALL_ARGS, *BENCH, *sweep)
+    assert "--point 0 (bench_kwargs.kappa=0.4), 1" in refusal("calibrate", "run")
+    command("calibrate", "run", "--point", "1", "reservoir.delay_nodes=23", "--formats", "svg")
+    assert twin("run/calibration")["kappa"] == pytest.approx(0.7, rel=0.02)
+
+
 def test_calibration_keeps_what_is_known_and_says_when_the_model_is_wrong(command):
     record(probes.Bench(eta=0.6, exponent=6, tau_low=3e-8, delay_nodes=7))
     words = ["calibrate", "recording.npz", "reservoir.kind=mackey_glass", "--formats", "svg"]
@@ -205,7 +250,7 @@ def test_from_the_mock_instrument_to_its_twin_and_back(command, monkeypatch):
     }
     assert {n: twin("first/calibration")[n] for n in true} == pytest.approx(true, rel=0.05)
 
-    preset = ["train", "--config-dir", "first/calibration", "experiment=twin"]
+    preset = ["train", "--config-dir", "first/calibration", "experiment=twin", "num_seeds=3"]
     command(*preset, "episodes=40", "hydra.run.dir=twin")
     command(*preset, *bench, "init=twin", "learning=false", "episodes=2", "hydra.run.dir=back")
-    assert float(read_csv("back/summary.csv")[0]["mean_return"]) > 150
+    assert np.median(rc_rl.load("back").final_return) > 150

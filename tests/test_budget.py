@@ -18,10 +18,10 @@ def test_an_agent_takes_exactly_its_steps(experiment, steps, device):
     """Every episode has two steps, so many end in each chunk."""
     changes = BRIEF | {"env.id": "probes:Chain-v0", "steps": steps, "agent.memory_size": 9}
     record = trained(preset(experiment, changes), [0, 1], device).record
-    assert record.by_agent(record.steps).sum(1).tolist() == [steps, steps]
-    assert (record.episodes("lengths") == 2).all()
-    assert steps - record.copies <= 2 * record.played[0] <= steps
-    assert np.isin(record.episodes("returns"), [-1, 1]).all()
+    assert record.used().tolist() == [steps, steps]
+    assert (record.episodes()["lengths"] == 2).all()
+    assert record.episodes()["lengths"].shape == (2, steps // 2)
+    assert np.isin(record.episodes()["returns"], [-1, 1]).all()
 
 
 def test_typed_settings_outrank_what_the_preset_has_in_their_place():
@@ -60,13 +60,6 @@ def test_every_output_is_against_steps(command):
     assert "after 600 steps" in page_text("run/report/report.html")
 
 
-def test_a_budget_too_small_for_one_episode_says_so(command):
-    closing = command("train", *BRIEF_ARGS, "env.id=Pendulum-v1", "steps=100", "hydra.run.dir=run")
-    assert "1 ended no episode" in closing
-    assert rc_rl.load("run").returns.shape == (1, 0)
-    command("evaluate", "run", "episodes=1")
-
-
 def test_random_play_has_the_statistics_of_uniform_actions():
     (play,) = random_play([preset("general", {"env.id": "probes:Switches-v0"}).task], "auto")
     assert play.returns.mean() == pytest.approx(5 / 12, abs=0.04)
@@ -81,7 +74,7 @@ def test_random_play_has_the_statistics_of_uniform_actions():
 
 
 def test_a_run_near_random_play_says_so_and_names_a_preset(command):
-    chance = "agent.epsilon_final=1", "episodes=60", "env.id=probes:Chain-v0"
+    chance = "agent.alpha=0", "episodes=60", "env.id=probes:Chain-v0"
     closing = command("train", *SMALL_ARGS, *chance, "hydra.run.dir=run")
     command("report", "run")
     for text in closing, page_text("run/report/report.html"):
@@ -94,5 +87,6 @@ def test_a_run_near_random_play_says_so_and_names_a_preset(command):
 
 def test_no_verdict_if_the_steps_leave_too_few_episodes_for_one():
     short = {"env.max_steps": 5, "reservoir.nodes": 8}  # every episode has full marks
-    results = rc_rl.train(**short, sweep={"steps": [400, 600]})
-    assert results.status.tolist() == ["finished", "solved"]
+    results = rc_rl.train(**short, sweep={"final_steps": [0, None], "steps": [400, 600]})
+    assert results.status.tolist() == ["finished", "solved", "solved", "solved"]
+    assert results.solved_at.tolist() == [0, 1, 81, 1]  # the third only by its final play

@@ -231,6 +231,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "env.wrappers": [[{"class": "gymnasium.wrappers:FrameStackObservation", "stack_size": 2}]],
     "env.default_max_steps": [5],
     "env.solved_return": [1],
+    "env.order": [["angle", "angular_velocity", "position", "velocity"]],
     "env.use_twin": [False, {"env.id": "CartPole-v1", "env.solved_return": 7}],
     "env.scaling": ["random_play"],
     "env.compress": [True],
@@ -252,10 +253,11 @@ PREFIXES |= {  # the loops share the code of their other settings
     "measured": ("reservoir.curve", "reservoir.tau_high"),
 }
 IN_OTHER_FILES = ("bench", "forgets", "fade_periods", "timeout", "processes")
+IN_OTHER_FILES += ("curve_columns", "action_origin")
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
-    "gymnasium": ["env.hide", "env.last_action"],
+    "gymnasium": ["env.hide", "env.last_action", "env.order"],
     "actor_critic": ["env.id", "agent.learner"],
     "least_squares": ["agent.learner"],
     "natural_actor_critic": ["agent.learner"],
@@ -282,7 +284,7 @@ PAIRS = [(name, key) for name in PREFIXES for key in CHANGES if has(name, key)]
 def outcome(config):
     population = trained(config, [0])
     weights = [part for name, part in population.policy().items() if "weights" in name]
-    return config.spec.criterion, b"".join(part.numpy().tobytes() for part in weights)
+    return config.criterion, b"".join(part.numpy().tobytes() for part in weights)
 
 
 def test_every_setting_has_a_case():
@@ -332,7 +334,7 @@ STATE = {  # format 4. Changing a name needs a migration, or stopped runs would 
         "task": "time last observation begun actions failures",
         "inputs": "offset scale",
         "record": "returns td_sums lengths recent_returns recent_td_sums recent_lengths "
-        "largest_reward steps episode fault active",
+        "largest_reward steps episode fault active in_budget turns next_turns",
     },
 }
 

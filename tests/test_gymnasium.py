@@ -40,15 +40,15 @@ def registered(limit=20, **changes):
 @pytest.mark.parametrize("learner", ["q_learning", "least_squares"])
 def test_a_users_environment_is_learned(learner):
     record = trained(preset(changes=MATCHING | {"agent.learner": learner}), [0, 1]).record
-    assert (record.episodes("lengths") == 20).all()
-    assert record.episodes("returns")[:, :3].mean() < 12
-    assert record.episodes("returns")[:, 50:60].mean() > 18
+    assert (record.episodes()["lengths"] == 20).all()
+    assert record.episodes()["returns"][:, :3].mean() < 12
+    assert record.episodes()["returns"][:, 50:60].mean() > 18
 
 
 def test_frozen_lake_is_learned():
     """A random walk reaches the goal 1.4% of the time, and the best policy 74%."""
     config = preset(changes={"env.id": "FrozenLake-v1", "episodes": 300})
-    assert trained(config, [10, 11, 12]).record.episodes("returns")[:, 200:300].mean() > 0.3
+    assert trained(config, [10, 11, 12]).record.episodes()["returns"][:, 200:300].mean() > 0.3
 
 
 @pytest.mark.filterwarnings("ignore:.*unversioned")
@@ -72,7 +72,7 @@ def test_inputs_are_scaled_by_the_values_that_occur(bound, offset, size):
     )
     assert (
         trained(preset(changes=LEARN | {"env.id": name}), [0])
-        .record.episodes("returns")[0, -10:]
+        .record.episodes()["returns"][0, -10:]
         .mean()
         > 19
     )
@@ -85,7 +85,7 @@ def test_inputs_are_scaled_by_the_values_that_occur(bound, offset, size):
 def test_a_task_keeps_its_own_time_limit(settings, length):
     own = {"env.id": "probes:Endurance-v0", "env.kwargs.length": 1500, "episodes": 1}
     assert (
-        trained(preset(changes=SMALL | own | settings), [0]).record.episodes("lengths").item()
+        trained(preset(changes=SMALL | own | settings), [0]).record.episodes()["lengths"].item()
         == length
     )
 
@@ -261,7 +261,7 @@ class Unflattenable(spaces.Space):
         ({"observation_space": spaces.Discrete(2), "show": lambda env: -1}, "not in its space"),
         ({"pay": lambda env, action: 1 / 0}, "ZeroDivisionError"),
         ({"__init__": lambda env, size: None}, "env.kwargs"),
-        ({"observation_space": spaces.Dict(a=Unflattenable())}, "in a wrapper"),
+        ({"observation_space": spaces.Dict(a=Unflattenable())}, "a is not made of numbers"),
         ({"action_space": spaces.Tuple([spaces.Discrete(2)])}, "in a wrapper"),
     ],
 )

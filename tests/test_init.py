@@ -54,7 +54,9 @@ def test_the_actor_critic_explores_from_its_trained_policy():
 
 def test_the_scaling_comes_with_the_weights_and_other_changes_are_mentioned(command):
     command("train", *SMALL_ARGS, "env.scale=3", "reservoir.kappa=0.5", "hydra.run.dir=first")
-    printed = command("train", *SMALL_ARGS, "init=first", "hydra.run.dir=second")
+    printed = command(
+        "train", *SMALL_ARGS, "init=first", "reservoir.kappa=0.6", "hydra.run.dir=second"
+    )
     assert rc_rl.load("second").policy(0)["scale"].tolist() == [3] * 4
     assert "another reservoir.kappa (it was 0.5)" in printed
 
@@ -82,6 +84,7 @@ def test_each_point_of_a_sweep_goes_on_from_its_own():
 def test_what_does_not_fit_is_refused_before_training(refusal, tmp_path):
     rc_rl.train(folder="first", num_seeds=2, **SMALL)
     stop_after(1, "train", *SMALL_ARGS, "hydra.run.dir=stopped")
+    (tmp_path / "stopped/batches/0000/checkpoint.pt").unlink()
     for words, message in {
         "init=nowhere": "init=nowhere is not a folder",
         "init=stopped": "rc-rl resume stopped",
@@ -90,6 +93,7 @@ def test_what_does_not_fit_is_refused_before_training(refusal, tmp_path):
         "init=first reservoir.mask=binary": "another `mask`",
         "init=first agent.learner=least_squares": "agent.learner (it was q_learning)",
         "init=first env.id=MountainCar-v0": "env.id (it was CartPole-v0)",
+        "init=first env.hide=[angle]": "its observation lacks angle",
         "learning=false": "Give init=DIR",
     }.items():
         assert message in refusal("train", *SMALL_ARGS, *words.split(), "hydra.run.dir=new")

@@ -8,7 +8,6 @@ import torch
 from scipy import linalg, stats
 
 from rc_rl import ElectroOpticReservoir
-from rc_rl.config import RunSettings
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.cholesky import factorise
 from rc_rl.kernels.random import Purpose
@@ -340,10 +339,10 @@ def test_exploring_has_the_chance_epsilon_and_ties_are_broken_evenly():
 @pytest.mark.parametrize(("agents", "inputs"), [(1, 1), (131, 5)])
 def test_record(fast, agents, inputs):
     torch.manual_seed(agents)
-    budget, *state = Record(agents, 1, RunSettings()).buffers()
+    budget, *state = Record([300] * agents, False, 1).buffers()
     state = [torch.randint(1, 7, budget.shape), *state]
-    state[-3] += torch.randint(2, (agents,)) * 31  # so that some go round the ring
-    state[0][:, 0] += state[-3]
+    state[-4] += torch.randint(2, (agents,)) * 31  # so that some go round the ring
+    state[0][:, 0] += state[-4]
     for _ in range(8):
         news = [torch.randn(agents, inputs), torch.randn(agents), torch.rand(agents)]
         news[0][torch.rand(agents, inputs) < 0.02] = NAN

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
-from support import SMALL, SMALL_ARGS, page_text, preset, read_board, stop_after, trained
+from support import SMALL, SMALL_ARGS, page_text, preset, read_board, read_csv, stop_after, trained
 
 import rc_rl
 from rc_rl import plot
@@ -17,6 +17,7 @@ from rc_rl.analysis.tables import cells
 from rc_rl.config import EnvConfig
 from rc_rl.envs import Criterion, describe
 from rc_rl.figures.curves import learning_curves
+from rc_rl.figures.style import Look
 from rc_rl.results.measures import solved_at
 
 QUICK = {"env.max_steps": 5, "reservoir.nodes": 8, "agent.memory_size": 20}  # every agent solves it
@@ -90,15 +91,31 @@ def test_runs_are_compared_after_the_same_episodes_and_shared_seeds_are_paired()
         "+0",
         "0.50",
         "–",
-        "after 6 episodes, paired by 3 shared seeds",
+        "training after 6 episodes, paired by 3 shared seeds",
     ]
     others = rc_rl.train(folder="others", seed=2, num_seeds=4, **SMALL | {"agent.alpha": 0})
-    assert compared(short, others)[-1] == "after 6 episodes, 3 against 3 other seeds"
+    assert compared(short, others)[-1] == "training after 6 episodes, 3 against 3 other seeds"
 
 
-def test_other_mazes_are_not_compared():
-    runs = [rc_rl.train("maze", folder=n, episodes=2, env={"layout": n}) for n in ("easy", "room")]
-    assert compared(*runs) == ["–", "–", "–", "not compared: the task differs in env.layout"]
+def test_points_are_compared_within_their_task_and_each_task_has_its_axes(command):
+    sweep = {"env.id": ["CartPole-v0", "MountainCar-v0"], "reservoir.kappa": [0.2, 0.8]}
+    results = rc_rl.train(folder="run", sweep=sweep, num_seeds=3, **SMALL | {"episodes": 2})
+    command("report", "run", "--formats", "svg")
+    text = page_text("run/report/report.html")
+    assert text.count("Comparison with") == text.count("final play after 2 episodes") == 2
+    assert "not compared" not in text
+    for file, rows in ("sweep", slice(0, 3)), ("sweep-2", slice(6, 9)):
+        first, _ = read_csv(f"run/report/{file}.csv")
+        seeds = [float(first[f"seed_{seed}"]) for seed in range(3)]
+        np.testing.assert_allclose(seeds, results.final_return[rows])
+    figure, _ = learning_curves(groups(results), 85).figure(Look())
+    limits = [axes.get_ylim() for axes in figure.axes]
+    assert limits[1][1] < 0 < limits[0][1]
+
+
+def test_a_title_names_a_typed_value_that_the_preset_has_only_for_a_baseline():
+    results = rc_rl.train("general", steps=160, reservoir={"nodes": 256})
+    assert "N = 256" in rc_rl.plot.curves(results, Figure().subplots()).get_title()
 
 
 def test_a_barely_started_run_does_not_cut_the_curve_of_a_finished_one(command):

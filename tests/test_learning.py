@@ -83,8 +83,6 @@ def test_least_squares_sums_several_rewards_on_a_wrapped_ring(steps):
     population = trained(preset(changes=changes | {"agent.ridge": 1e-6, "agent.damping": 0}), [0])
     memory = population.learner.memory
     assert memory.written[0] > 2 * 23
-    with torch.inference_mode():
-        population.learner.between_chunks(10**6, torch.tensor([True]), torch.zeros(1))
     values, rewards = q_values(population, np.eye(5, dtype=np.float32)[:4]), np.arange(1, 5)
     rows = []
     for n in range(memory.oldest[0], memory.total[0]):
@@ -205,7 +203,7 @@ def test_updates_pause_only_while_the_memory_is_all_full_marks():
     changes = SMALL | {"env.id": "probes:Endless-v0", "agent.memory_size": 20, "episodes": 40}
     never = {"agent.pause_at_full_marks": False}
     population = trained([preset(changes=changes), preset(changes=changes | never)], [0, 0])
-    assert (population.record.episodes("td_sums")[:, -1] > 0).tolist() == [False, True]
+    assert (population.record.episodes()["td_sums"][:, -1] > 0).tolist() == [False, True]
     agent = population.learner
     with torch.inference_mode():
         for reward, discount, rows, paused in [
@@ -222,7 +220,7 @@ def test_updates_pause_only_while_the_memory_is_all_full_marks():
 
 def test_cartpole_is_solved_and_stays_solved(device):
     population = trained(preset(), range(500, 508), device)
-    returns, lengths = map(population.record.episodes, ("returns", "lengths"))
+    returns, lengths = map(population.record.episodes().get, ("returns", "lengths"))
     at = solved_at(returns, lengths, preset().spec.criterion)
     assert np.count_nonzero(at) >= 7
     assert np.sort((lengths[:, 60:] < 200).sum(1))[-2] <= 2
@@ -232,6 +230,6 @@ def test_hidden_velocities_need_the_loop():
     configs = [
         preset("cartpole_no_velocity", {"episodes": 80, "reservoir.kappa": k}) for k in (0.9, 0)
     ]
-    with_loop, without = trained(configs, [500, 500]).record.episodes("returns")[:, 60:80].mean(1)
+    with_loop, without = trained(configs, [500, 500]).record.episodes()["returns"][:, 60:80].mean(1)
     assert with_loop > 150
     assert without < 60

@@ -229,7 +229,7 @@ def test_a_readout_learner_does_not_bootstrap_through_step_50():
     }
     population = trained(preset("maze", changes), [0])
     assert population.learner.alpha == 0.02  # and not the clocks' α
-    assert population.record.episodes("lengths")[0, 0] == 50
+    assert population.record.episodes()["lengths"][0, 0] == 50
     discounts = population.learner.memory.transitions[0, :50, 3]
     assert discounts.tolist() == pytest.approx([0.995] * 49 + [0])
 
@@ -256,7 +256,7 @@ def test_the_shortest_path_is_found_only_with_clocks(device):
     for clocks, expected in (24, 6), (0, 0):
         config = preset("maze", {"agent.clocks": clocks, "episodes": 1500})
         population = trained(config, range(500, 506), device)
-        record = map(population.record.episodes, ("returns", "lengths"))
+        record = map(population.record.episodes().get, ("returns", "lengths"))
         assert abs(np.count_nonzero(solved_at(*record, config.spec.criterion)) - expected) <= 1
 
 

@@ -29,7 +29,8 @@ def samples_with(last, choices=None):
 
 
 def final_returns(population, count=200):
-    returns, played = population.record.episodes("returns"), population.record.played
+    episodes = population.record.episodes()
+    returns, played = episodes["returns"], np.count_nonzero(episodes["lengths"], axis=1)
     return np.array([own[n - count : n].mean() for own, n in zip(returns, played, strict=True)])
 
 

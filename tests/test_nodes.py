@@ -224,13 +224,13 @@ def test_a_curve_reads_as_people_save_it(text):
     [
         (lines("{z},{f}\n", POINTS[:5]), "too short"),
         (lines("{z},{f}\n", POINTS[6:]), "too narrow: it covers z = -1 to 4"),
-        (lines("{z},{f},{f}\n"), "two columns"),
-        (lines("{z},{f}\n") + "5,inf\n", "finite"),
+        (lines("{z},{f},{f}\n"), "'reservoir.curve_columns=[2,3]'"),
+        (lines("{z},{f}\n") + "5,inf\n", "line 18: 'inf'"),
         (lines("{z},{f}\n") + "5,overload\n", "line 18: 'overload'"),
         ("z,F\n-5,N/A\n" + lines("{z},{f}\n"), "line 2: 'N/A'"),
         ("z,F\n(5),-1\n" + lines("{z},{f}\n"), "line 2: '(5)'"),
-        (lines("{f},{z}\n", [(z, math.cos(z)) for z in Z]), "put z first"),
-        ("", "two columns"),
+        (lines("{f},{z}\n", [(z, math.cos(z)) for z in Z]), "curve_columns=[2,1]"),
+        ("", "no numbers"),
     ],
 )
 def test_a_bad_curve_is_refused_by_name_before_training(text, message, refusal):

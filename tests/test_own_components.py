@@ -204,7 +204,7 @@ def test_a_move_sees_only_valid_states():
         return torch.where(ending[:, None], 7.0, -state), state[:, 0].abs().log() + 1, ending
 
     config = preset(changes=SMALL | {"env.id": task_with(move), "backend": "reference"})
-    assert (trained(config, [0, 1]).record.episodes("returns") == 2).all()
+    assert (trained(config, [0, 1]).record.episodes()["returns"] == 2).all()
 
 
 def test_a_tasks_value_that_is_not_finite_fails_that_agent():

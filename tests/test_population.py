@@ -38,7 +38,7 @@ def test_a_diverging_agent_finishes_and_harms_no_other(experiment, wild, device)
     calm = preset(experiment, CASES[experiment])
     population = trained([preset(experiment, CASES[experiment] | wild), calm], [0, 1], device)
     assert population.diverged().tolist() == [True, False]
-    assert np.isfinite(population.record.episodes("returns")).all()
+    assert np.isfinite(population.record.episodes()["returns"]).all()
     assert fingerprint(population, 1) == fingerprint(trained(calm, [1], device), 0)
 
 

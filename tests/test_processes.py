@@ -101,7 +101,7 @@ def test_the_agents_are_shared_among_the_cores(processes, others):
 
 def test_one_agent_spreads_a_slow_task_over_the_cores():
     name = register(lambda: (note_the_process(), time.sleep(2e-4)), "Slow-v0")
-    small = BRIEF | {"steps": 200, "agent.copies": 4}
+    small = BRIEF | {"steps": 200, "agent.copies": 4, "final_steps": 0}
     spread = rc_rl.train("general", env={"id": name}, **small)
     assert len(processes_that_played()) == 4 + 1  # and the trial
     assert_same_run(spread, rc_rl.train("general", env={"id": name, "processes": 1}, **small))

@@ -199,8 +199,8 @@ def test_a_npy_mask_serves_every_seed():
         (b"1,3\nnan,4\n5,6\n", "line 2: 'nan' is not a number"),
         (b"1,3\n400,4\n5,6\n", "real number"),
         (b"x,bias\n1,N/A\n3,4\n5,6\n", "line 2: 'N/A'"),
-        (b"x,bias\n", "needs 3 rows"),
-        (b"", "needs 3 rows"),
+        (b"x,bias\n", "no numbers"),
+        (b"", "no numbers"),
         ("1,2".encode("utf-16"), "UTF-8"),
     ],
 )

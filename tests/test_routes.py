@@ -215,5 +215,5 @@ def test_an_edited_plan_is_refused_by_name(old, new, message, refusal):
 def test_an_edited_copy_of_an_input_is_refused(refusal):
     Path("maze.txt").write_text("S...G")
     stop_after(1, "train", "experiment=maze", "env.layout_file=maze.txt", "hydra.run.dir=run")
-    next(Path("run/inputs").iterdir()).write_text("S.G")
+    next(Path("run/inputs").glob("*/*")).write_text("S.G")
     assert "copy of maze.txt" in refusal("resume", "run")

@@ -92,9 +92,12 @@ def test_finished_agents_play_as_well_as_they_did(name, command):
     unpack("trained")
     command("evaluate", name, "episodes=40")
     found = mean_returns(f"{name}/evaluation/evaluation.csv")
-    np.testing.assert_allclose(
-        found, mean_returns(f"{name}.evaluation.csv")[: len(found)], rtol=0.02
-    )
+    expected = mean_returns(f"{name}.evaluation.csv")[: len(found)]
+    np.testing.assert_allclose(found[:2], expected[:2], rtol=0.02)
+    # The others were stopped, and play from their checkpoints.
+    assert (
+        found[2:] > rc_rl.load(name).recent_return[2 : len(found)] - 0.3 * abs(expected[2:])
+    ).all()
 
 
 @pytest.mark.parametrize("name", TRAINED)
@@ -105,10 +108,9 @@ def test_stopped_agents_go_on_scoring(name, command):
     command("resume", name)
     results = rc_rl.load(name)
     for row in 2, 3:
-        following = slice(played[row], played[row] + 1)
-        np.testing.assert_allclose(
-            results.returns[row, following], expected[row, following], rtol=0.02
-        )
+        copies = results.points[-1].settings.get("agent.copies", 1)  # whose order has changed
+        following = results.returns[row, played[row] : played[row] + copies]
+        assert np.isclose(following, expected[row, played[row]], rtol=0.02).any()
     found, earlier = (
         np.nanmean(returns[2:, played.min() :]) for returns in (results.returns, expected)
     )

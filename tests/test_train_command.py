@@ -33,7 +33,7 @@ def test_a_run_writes_its_folder(command):
     assert arrays["returns"].shape == (6, 8)
     np.testing.assert_array_equal(arrays["returns"], arrays["lengths"])
     np.testing.assert_allclose(
-        [float(row["final_return"]) for row in rows], arrays["returns"].mean(1)
+        [float(row["mean_return"]) for row in rows], arrays["returns"].mean(1)
     )
     assert {(row["status"], row["solved_at"]) for row in rows} == {("finished", "")}
     assert yaml.safe_load(Path("run/config.yaml").read_text())["reservoir"]["nodes"] == 24

@@ -27,7 +27,7 @@ def twin(name, agents=1):
 def pair(name):
     ours, theirs = twin(name), gymnasium.make(name, disable_env_checker=True)
     theirs.action_space.seed(0)
-    assert ours.spec.action_space == our_actions(theirs.action_space)
+    assert ours.spec.action_space == our_actions(theirs.action_space, np.zeros(1))
     return ours, theirs
 
 

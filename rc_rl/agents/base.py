@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rc_rl import config
+from rc_rl.config.run import CHUNK
 from rc_rl.envs import Discrete, TaskSpec, TimeStep
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
@@ -25,7 +26,7 @@ class Experience(NamedTuple):
     action: Tensor  # the one that led here; it means nothing where `now.continuing` is false
     now: TimeStep
     episode: Tensor  # [B] int64: episodes finished
-    active: Tensor  # [B] bool: false once an agent has finished or failed
+    active: Tensor  # [B] bool: false once an agent has spent its budget, or failed
 
 
 class LearnerSettings(config.Settings):
@@ -40,6 +41,8 @@ class Learner(Stateful, ABC):
         needs_constant: A 1 follows the node states.
         draws_per_step: How many uniform numbers on [0, 1) `step` gets for each agent.
         output_name: What `export` calls the results of `outputs`.
+        update_interval: Calls of `step` between updates. After the budget's end there is one more
+            call of `between_chunks` at a multiple of this.
         td_error: [B], for `step` to fill with its mean |δ|, which TensorBoard shows.
     """
 
@@ -48,6 +51,10 @@ class Learner(Stateful, ABC):
     needs_constant: ClassVar[bool] = False
     draws_per_step: ClassVar[int] = 0
     output_name: ClassVar[str] = "q"
+
+    @property
+    def update_interval(self) -> int:
+        return CHUNK
 
     def __init__(
         self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
@@ -60,6 +67,11 @@ class Learner(Stateful, ABC):
     @classmethod
     def copies(cls, settings: Any) -> int:
         """How many copies of the task each agent plays at once."""
+        return 1
+
+    @classmethod
+    def least_steps(cls, settings: Any) -> int:
+        """Return the smallest budget from which it can learn anything."""
         return 1
 
     @classmethod
@@ -98,10 +110,13 @@ class Learner(Stateful, ABC):
         """The settings with which a new run goes on from agents that have played `episodes`."""
         return {}
 
+    @classmethod
+    def stopped_at(cls, settings: Any, spent: float) -> Any:
+        """Return the settings for `left_off`, if only this share of the budget was spent."""
+        return settings
+
     def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
-        """Before training, take over the `policy` of earlier agents."""
-        for name, buffer in self.policy().items():
-            buffer.copy_(torch.from_numpy(trained[name]))
+        """Under `init`, set up whatever follows from the `policy`, which has just been loaded."""
 
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""

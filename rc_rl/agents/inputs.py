@@ -64,6 +64,9 @@ class InputSettings(config.Settings):
     """These keys are under `env.`. A list has an entry for each observation, hidden or not."""
 
     hide: tuple[str, ...] = structural((), "Observations to hide, by name.")
+    order: tuple[str, ...] | None = structural(
+        None, "All observations' names, in the order that the agent takes them; null is the task's."
+    )
     scaling: str = structural(
         "task",
         "Where offset and scale come from if null: the task's own range, or random play's.",
@@ -95,7 +98,7 @@ class Inputs(RawInputs):
     ) -> None:
         super().__init__(settings, seeds, specs)
         first, spec = settings[0], specs[0]
-        self.hides, self.appends_action = bool(first.hide), first.last_action
+        self.selects, self.appends_action = bool(first.hide or first.order), first.last_action
         self.compresses = first.compress
         self.kept = constant(torch.tensor(_kept(first, spec)))
         rows = [_rows(*each) for each in zip(settings, specs, strict=True)]
@@ -140,7 +143,7 @@ class Inputs(RawInputs):
         return standard_normal(*self.chunk_draws(self.keys, step, 2 * len(self.kept)).chunk(2, 2))
 
     def visible(self, observation: Tensor) -> Tensor:
-        return observation.index_select(1, self.kept) if self.hides else observation
+        return observation.index_select(1, self.kept) if self.selects else observation
 
     def step(self, now: TimeStep, action: Tensor, draw: Tensor) -> Tensor:
         centred = self.visible(now.observation) - self.offset
@@ -185,28 +188,41 @@ def _standardised(settings: InputSettings, spec: TaskSpec, play: RandomPlay) -> 
 
 
 def _kept(settings: InputSettings, spec: TaskSpec) -> list[int]:
-    """The indices of the observations that `env.hide` leaves."""
-    kept = [index for index, name in enumerate(spec.names) if name not in settings.hide]
+    """Return the task's indices of the observations that `env.hide` leaves, in `env.order`."""
+    places = {name: index for index, name in enumerate(spec.names)}
+    if settings.order and sorted(settings.order) != sorted(spec.names):
+        raise UserError(f"env.order must name each of {_listing(spec)} once.")
+    indices = map(places.__getitem__, settings.order) if settings.order else range(len(spec.names))
+    kept = [index for index in indices if spec.names[index] not in settings.hide]
     if set(settings.hide) - set(spec.names) or not kept:
         hidden = ",".join(settings.hide)
         raise UserError(f"env.hide=[{hidden}] must name some, but not all, of {_listing(spec)}.")
+    if shown := [name for name in spec.unreadable if name not in settings.hide]:
+        raise UserError(
+            f"The observation {shown[0]} is not made of numbers. Hide it with "
+            f"'env.hide=[{','.join([*settings.hide, *shown])}]', or convert it in env.wrappers."
+        )
     return kept
 
 
 def _rows(settings: InputSettings, spec: TaskSpec) -> list[list[float]]:
-    """The offset, the scale and the noise of each observation that is kept."""
+    """Return the offset, the scale and the noise of each observation that is kept."""
     kept, rows = _kept(settings, spec), []
-    for key, values in {
-        "offset": settings.offset or spec.offset,
-        "scale": settings.scale or spec.scale,
-        "observation_noise": settings.observation_noise,
-    }.items():
+    in_order = {name: place for place, name in enumerate(settings.order or ())}
+    places = [in_order.get(spec.names[index], index) for index in kept]
+    for key, of_the_task in (
+        ("offset", spec.offset),
+        ("scale", spec.scale),
+        ("observation_noise", ()),
+    ):
+        given = getattr(settings, key)
+        values, indices = (given, places) if given else (of_the_task, kept)
         if len(values) not in (1, len(spec.names)):
             raise UserError(
                 f"env.{key} has {len(values)} values; give one, or one for each of "
                 f"{_listing(spec)}."
             )
-        rows.append([values[index % len(values)] for index in kept])
+        rows.append([values[index % len(values)] for index in indices])
     return rows
 
 

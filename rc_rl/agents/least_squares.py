@@ -100,9 +100,15 @@ class LeastSquares(ReadoutLearner):
         self.score.mul_(seen.now.continuing).add_(seen.now.reward)
         torch.where(seen.now.last, self.score, self.last_score, out=self.last_score)
 
+    @property
+    def update_interval(self) -> int:
+        return self.settings.fit_interval
+
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        if steps % self.settings.fit_interval:
+        if steps % self.update_interval:
             return
+        if steps == self.update_interval:  # an agent that has already stopped gets its one fit
+            active = active | (self.memory.total > 0) & (spent == 1)
         is_due = active & ~(self.last_score >= self.target_return)
         is_ready = self.products.grams_for == steps
         _, actions, size = self.weights.shape

@@ -11,7 +11,7 @@ from scipy import stats
 from rc_rl.analysis.groups import Group, groups, pooled
 from rc_rl.errors import UserError
 from rc_rl.results import Results
-from rc_rl.results.measures import final_count, iqm, recent_mean
+from rc_rl.results.measures import iqm, recent_count, recent_mean
 
 HEADINGS = ["point", "difference in IQM", "chance of improvement", "p", "terms"]
 
@@ -51,13 +51,18 @@ def comparable_groups(runs: Sequence[Results]) -> list[Group]:
 
 
 def compare(group: Group, baseline: Group) -> list[str]:
-    """Its row under `HEADINGS`: final returns after as many episodes or steps as both have had."""
-    ours, theirs = group.task, baseline.task
-    if keys := sorted(key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)):
-        return [group.label, "–", "–", "–", f"not compared: the task differs in {', '.join(keys)}"]
-    in_steps = bool(group.point.steps or baseline.point.steps)
-    reach = min(each.reach(in_steps) for each in (group, baseline))
-    new, old = (_final_returns(each, reach, in_steps) for each in (group, baseline))
+    """Return its row under `HEADINGS`, for two groups of one task.
+
+    Unless both had the same budget and a final play, it goes by the last episodes of training
+    after as many episodes or steps as both have had.
+    """
+    in_steps, both = bool(group.point.steps or baseline.point.steps), (group, baseline)
+    reach = min(each.reach(in_steps) for each in both)
+    budgets = {(each.point.steps, each.point.budget) for each in both}
+    if is_final := len(budgets) == 1 and all(each.has_final_play for each in both):
+        new, old = (pd.Series(g.of_counted("final_return"), g.of_counted("seed")) for g in both)
+    else:
+        new, old = (_recent_returns(each, reach, in_steps) for each in both)
     if new.empty or old.empty:
         return [group.label, "–", "–", "–", f"not compared: no episode ends in {reach:,} steps"]
     shared = new.index.intersection(old.index)
@@ -72,18 +77,19 @@ def compare(group: Group, baseline: Group) -> list[str]:
         terms = f"{len(new)} against {len(old)} other seeds"
         wins, p_value = stats.mannwhitneyu(new, old)
         chance = wins / (len(new) * len(old))
+    unit = "steps" if in_steps else "episodes"
     return [
         group.label,
         f"{iqm(new.to_numpy()) - iqm(old.to_numpy()):+.3g}",
         f"{chance:.2f}",
         "–" if np.isnan(p_value) else f"{p_value:.2g}",
-        f"after {reach:,} {'steps' if in_steps else 'episodes'}, {terms}",
+        f"{'final play' if is_final else 'training'} after {reach:,} {unit}, {terms}",
     ]
 
 
-def _final_returns(group: Group, reach: int, in_steps: bool) -> pd.Series:
+def _recent_returns(group: Group, reach: int, in_steps: bool) -> pd.Series:
     returns, lengths = group.returns[group.counted], group.lengths[group.counted]
     used = (lengths if in_steps else lengths > 0).cumsum(1)
     played = ((lengths > 0) & (used <= reach)).sum(1)
-    finals = recent_mean(returns, played, final_count(played, in_steps))
+    finals = recent_mean(returns, played, recent_count(played, in_steps))
     return pd.Series(finals, index=group.of_counted("seed")).dropna()

@@ -1,6 +1,5 @@
 """Greedy roll-outs of a run's trained agents, in the task's own environment."""
 
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -12,12 +11,14 @@ import numpy as np
 
 from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import unknown_key
+from rc_rl.controllers import Controllers
 from rc_rl.errors import UserError
 from rc_rl.output import note
 from rc_rl.pipeline import Config
 from rc_rl.processes import in_processes
 from rc_rl.results import Results
 from rc_rl.results.table import COMPLETE
+from rc_rl.results.trained import on_the_cpu
 from rc_rl.training import machine
 from rc_rl.training.population import Population, usable_cores
 from rc_rl.training.stepper import chunks, computing_on
@@ -31,7 +32,7 @@ EVALUATION_SEEDS = 2**62 + 2**61  # added to a seed, this gives episodes that no
 class Evaluation:
     results: Results
     changes: Mapping[str, Any]
-    rows: np.ndarray  # the agents that had finished training, and played every episode here
+    rows: np.ndarray  # the agents that played every episode
     returns: np.ndarray  # [len(rows), episodes]
     lengths: np.ndarray
     random_return: np.ndarray  # [len(rows)]: as in training, and NaN if the task has been changed
@@ -50,13 +51,21 @@ def evaluate(results: Results, changes: Mapping[str, Any]) -> Evaluation:
 
 def evaluate_each(results: Results, choices: Sequence[Mapping[str, Any]]) -> list[Evaluation]:
     """The same for each choice of changes. All are checked before any is played."""
-    rows = np.flatnonzero(np.isin(results.status, COMPLETE))
-    if not len(rows):
-        raise UserError(f"No agent has finished training. Run `rc-rl resume {results.run.name}`.")
+    if not len(rows := playable_rows(results)):
+        results.check_saved(0)
     choices, points = [{"episodes": EPISODES, **c} for c in choices], np.unique(results.point[rows])
     trained = [results.run.config(point) for point in points]
     _check_may_differ(trained, choices[0])
-    configs = [[_config(results, point, changes) for point in points] for changes in choices]
+    checked = [_checked(results, rows, changes) for changes in choices]
+    refusals = [each for each in checked if isinstance(each, UserError)]
+    if len(refusals) == len(choices):
+        raise refusals[0]
+    listed = [key for key in choices[0] if any(c[key] != choices[0][key] for c in choices)]
+    for changes, refusal in zip(choices, checked, strict=True):
+        if isinstance(refusal, UserError):
+            note(f"{' '.join(f'{key}={changes[key]}' for key in listed)} is left out: {refusal}")
+    configs = [each for each in checked if isinstance(each, list)]
+    choices = [c for c, each in zip(choices, checked, strict=True) if isinstance(each, list)]
     for key in choices[0]:
         reasons = [_why_unused(key, played) for played in zip(*configs, strict=True)]
         if all(reasons):
@@ -77,8 +86,34 @@ def evaluate_each(results: Results, choices: Sequence[Mapping[str, Any]]) -> lis
     return plays
 
 
+def playable_rows(results: Results) -> np.ndarray:
+    """Return each point's agents that have finished; or if none has, those with a checkpoint."""
+    complete = np.isin(results.status, COMPLETE)
+    return np.flatnonzero(
+        complete | results.is_saved & ~np.isin(results.point, results.point[complete])
+    )
+
+
+def _checked(
+    results: Results, rows: np.ndarray, changes: Mapping[str, Any]
+) -> list[Config] | UserError:
+    """Return the config of each point, or why the agents cannot play with these `changes`."""
+    configs = []
+    try:
+        for row in rows[np.unique(results.point[rows], return_index=True)[1]]:
+            configs.append(_config(results, results.point[row], changes))
+            if "reservoir.kind" in changes:
+                with on_the_cpu():
+                    agent = Controllers(configs[-1:], [int(results.seed[row])])
+                if problem := agent.misfit(results.policy(np.array([row]))):
+                    raise UserError(f"That reservoir.kind does not fit: {problem}.")
+    except UserError as error:
+        return error
+    return configs
+
+
 def _task_of(config: Config) -> object:
-    return replace(config.task.settings, processes=None)
+    return replace(config.task.settings, processes=None, solved_return=None)
 
 
 def _play(
@@ -108,13 +143,14 @@ def _play(
 def _scores(results: Results, changes: Mapping[str, Any], cores: int, rows: np.ndarray) -> Any:
     """Return each row's returns, lengths and failure."""
     parts = []
-    for some in np.array_split(rows, -(-len(rows) // AT_ONCE)):
+    at_once = 1 if _config(results, results.point[rows[0]], changes).on_hardware else AT_ONCE
+    for some in np.array_split(rows, -(-len(rows) // at_once)):
         with trained_agents(results, some, changes) as population:
             population.task.use_cores(cores)
             for _ in chunks(population):
                 pass
-            episodes = map(population.record.episodes, ("returns", "lengths"))
-            parts.append([*episodes, np.array(population.failures(), object)])
+            episodes, failures = population.record.episodes(), population.failures()
+            parts.append([episodes["returns"], episodes["lengths"], np.array(failures, object)])
     return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -122,10 +158,11 @@ def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> 
     """The hardware and the task's length may differ from training, but not the readout's shape."""
     declared = {key: each for config in configs for key, each in config.declarations.items()}
     allowed = [key for key, each in declared.items() if each.in_evaluation]
-    listing = ", ".join(dict.fromkeys(re.sub(r"\..*\.", ".", key) for key in allowed))
+    names = dict.fromkeys(key.rpartition(".")[2] for key in allowed)
+    listing = ", ".join(names)
     reached = [each for typed in changes for config in configs for each in config.reached_by(typed)]
     for key in dict.fromkeys(reached):
-        if key not in declared and key not in shipped_keys():
+        if key not in declared and key not in shipped_keys() and "_kwargs." not in key:
             raise unknown_key(key, declared)
         if key in declared and key not in allowed:
             raise UserError(f"{key} cannot differ from training. These can: {listing}.")
@@ -158,7 +195,7 @@ def trained_agents(
         task = make([each.settings for each in tasks], (seeds + EVALUATION_SEEDS).tolist())
         with closing(task):
             population = Population(configs, seeds.tolist(), task, learning=False)
-            population.load_policy(results.policy(rows))
+            population.load_trained(results.policy(rows))
             population.reservoir.record_into(results.run.recordings("evaluation"))
             with closing(population.reservoir):
                 yield population

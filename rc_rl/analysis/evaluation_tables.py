@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rc_rl.analysis.evaluate import Evaluation
+from rc_rl.analysis.evaluate import Evaluation, playable_rows
 from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
 from rc_rl.analysis.tables import FEW_SEEDS, MAX_ROWS, digits_for, failure_lines, text_table
 from rc_rl.results.table import COMPLETE
@@ -29,8 +29,11 @@ def evaluation_table(plays: Sequence[Evaluation], keys: Sequence[str]) -> str:
         lines.append(FEW_SEEDS)
     if len(rows) > MAX_ROWS:
         lines.append(f"These are the first {MAX_ROWS} of {len(rows):,} points; the CSV has all.")
-    if left_out := int((~np.isin(results.status, COMPLETE)).sum()):
+    playing = playable_rows(results)
+    if left_out := len(results) - len(playing):
         lines.append(f"{left_out:,} agents have failed or not finished training, and did not play.")
+    if stopped := int((~np.isin(results.status[playing], COMPLETE)).sum()):
+        lines.append(f"{stopped:,} agents have not finished training, and play from a checkpoint.")
     if diverged := int((results.status == "diverged").sum()):
         lines.append(f"{diverged:,} of the agents had diverged in training.")
     failures = np.concatenate([play.failures for play in plays])

@@ -10,6 +10,7 @@ import numpy as np
 from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.config.keys import prefixed
+from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
 from rc_rl.files import write_arrays
 from rc_rl.output import note
@@ -22,9 +23,10 @@ MAX_SAMPLES = 20_000_000
 
 def export(results: Results, row: int, folder: Path, sample_rate: float | None = None) -> None:
     """`sample_rate` is in samples per second; None is one sample per node."""
-    if (status := results.status[row]) in ("diverged", "failed"):
+    results.check_saved(row)
+    if results.outcome.diverged[row]:
         raise UserError(
-            f"Seed {results.seed[row]} {status}, so its weights are useless. Choose another."
+            f"Seed {results.seed[row]} diverged, so its weights are useless. Choose another."
         )
     config = results.run.config(results.point[row])
     episode, sheets = ({}, {}) if config.on_hardware else _play(results, row)
@@ -40,6 +42,9 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     tables["scaling"] = {"input": observed, "offset": policy["offset"], "scale": policy["scale"]}
     parameters: list[tuple[str, Any, str]] = [("seed", int(results.seed[row]), "")]
     parameters.append(("compress", int(config.values["env.compress"]), ""))
+    for name, values in policy.items():
+        if name.startswith(WRAPPER):
+            parameters += [(f"{name}_{n}", float(v), "") for n, v in enumerate(np.ravel(values))]
     for loop, steps in sheets.items():
         rate, waveform = _waveform(steps, sample_rate)
         own = [*steps[0].parameters, ("sample_rate", rate, "Hz")]
@@ -50,8 +55,12 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     name = config.learner.component.output_name
     if f"{name}_values" in episode:
         weights, constant = np.split(policy["weights"], [config.nodes], axis=1)
-        arrays |= {"weights": weights, f"{name}_offset": constant.sum(1)}
-        parameters += [(f"{name}_offset_{a}", float(q), "") for a, q in enumerate(constant.sum(1))]
+        offsets, origin = constant.sum(1), config.values.get("env.action_origin")
+        if origin and any(origin):
+            offsets = offsets + np.array(origin)
+            arrays |= {key: arrays[key] + np.array(origin) for key in ("actions", f"{name}_values")}
+        arrays |= {"weights": weights, f"{name}_offset": offsets}
+        parameters += [(f"{name}_offset_{a}", float(q), "") for a, q in enumerate(offsets)]
         tables["weights"] = {f"action_{a}": column for a, column in enumerate(weights)}
     else:
         note("This learner has no linear outputs, so its arrays are in agent.npz alone.")

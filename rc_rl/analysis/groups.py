@@ -1,5 +1,6 @@
 """The agents of one hyper-parameter point: the unit of every table and curve."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import pandas as pd
 from rc_rl.agents.inputs import InputSettings
 from rc_rl.analysis.statistics import Estimate, binned, iqm_estimate
 from rc_rl.results import Point, Results
-from rc_rl.results.measures import above_random, by_steps, final_count, iqm
+from rc_rl.results.measures import above_random, by_steps, iqm
 from rc_rl.results.table import COLUMNS, COMPLETE
 
 BOOKKEEPING = (
@@ -22,8 +23,14 @@ BOOKKEEPING = (
     "retrain_seeds",
     "env.processes",
 )
-_NOT_OF_THE_TASK = (*InputSettings().values(), "solved_return", "default_max_steps", "use_twin")
-_COLUMNS = (*COLUMNS, "played")
+_NOT_OF_THE_TASK = (
+    *InputSettings().values(),
+    "solved_return",
+    "default_max_steps",
+    "use_twin",
+    "action_origin",
+)
+_COLUMNS = (*COLUMNS, "played", "final_episodes")
 
 
 @dataclass
@@ -41,10 +48,12 @@ class Group:
     returns: np.ndarray  # [B, episodes]
     lengths: np.ndarray
     random_play: np.ndarray  # the mean, deviation and number of its returns; NaN if not known
+    judged: bool  # whether its agents have verdicts
     swept: dict[str, Any] = field(default_factory=dict)  # what its label says, if it is of a sweep
     changed: Sequence[str] = ()  # keys of its components that were typed over the preset
     run: str = ""  # what its label says of its folder
     is_best: bool = False  # of a finished search
+    trial: int | None = None  # the first of a search that tried it
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -57,9 +66,10 @@ class Group:
             return self.complete & begun
         return (self.agents["status"] == "unfinished").to_numpy() & begun
 
-    @cached_property
-    def judged(self) -> bool:
-        return self.point.is_judged(self.agents["played"].to_numpy()[self.complete])
+    @property
+    def has_final_play(self) -> bool:
+        """Whether the final returns are of greedy play, and not of training's last episodes."""
+        return bool(self.of_counted("played_greedily").all())
 
     def of_counted(self, column: str) -> np.ndarray:
         return self.agents[column].to_numpy()[self.counted]
@@ -111,8 +121,7 @@ class Group:
         """Whether it has finished, with a score that is not clearly above random play's."""
         if not (self.complete & self.counted).any():
             return False
-        played = self.of_counted("played")
-        episodes = np.minimum(played, final_count(played, bool(self.point.steps))).sum()
+        episodes = self.of_counted("final_episodes").sum()
         return bool(self.score <= above_random(self.random_play, episodes))
 
     @property
@@ -138,14 +147,16 @@ class Group:
 
 def groups(results: Results) -> list[Group]:
     table = pd.DataFrame({name: getattr(results, name) for name in ("point", *_COLUMNS)})
-    copies, every = results.run.plan.inputs, []
+    table["played_greedily"] = results.outcome.final_play[:, 2] > 0
+    digests = {file: re.split(r"[/.]", copy)[1] for file, copy in results.run.plan.inputs.items()}
+    every = []
     changed = [key for key in results.run.plan.changed if "." in key or key in ("init", "learning")]
     for number, agents in table.astype({"status": object}).groupby("point"):
         point, rows = results.points[number], results.rows[number]
         settings = {
-            key: copies.get(value, value) if key.endswith("file") else value
+            key: digests.get(value, value) if key.endswith("file") else value
             for key, value in point.used.items()
-            if key not in BOOKKEEPING
+            if key not in BOOKKEEPING and (key != "init_point" or key in results.swept)
         }
         returns, lengths = (
             each[rows, : point.budget] for each in (results.returns, results.lengths)
@@ -154,8 +165,10 @@ def groups(results: Results) -> list[Group]:
         known = plays[np.isnan(plays[:, 0]).argmin()]  # a batch that has not begun has none
         swept = {key: point.settings[key] for key in results.swept if key in point.settings}
         label = point.name.replace(",", ", ")
-        every.append(Group(label, point, settings, agents, returns, lengths, known, swept, changed))
+        facts = returns, lengths, known, bool(results.judged[number]), swept, changed
+        every.append(Group(label, point, settings, agents, *facts))
         every[-1].is_best = results.run.plan.search.get("best") == number
+        every[-1].trial = results.run.plan.search.get("trials", {}).get(str(number))
     return every
 
 
@@ -165,6 +178,7 @@ def pooled(parts: Sequence[Group]) -> Group:
     return replace(
         first,
         label=f"{first.label} and {len(parts) - 1} more" if len(parts) > 1 else first.label,
+        judged=all(part.judged for part in parts),
         agents=pd.concat([part.agents for part in parts], ignore_index=True),
         returns=_stacked([part.returns for part in parts], np.nan),
         lengths=_stacked([part.lengths for part in parts], 0),
@@ -176,6 +190,20 @@ def _stacked(tables: Sequence[np.ndarray], filling: float) -> np.ndarray:
     return np.concatenate(
         [np.pad(t, ((0, 0), (0, width - t.shape[1])), constant_values=filling) for t in tables]
     )
+
+
+def by_task(every: Sequence[Group]) -> list[list[Group]]:
+    """Return the groups of each task, whose returns can be set against each other."""
+    tasks: dict[object, list[Group]] = {}
+    for group in every:
+        tasks.setdefault(frozenset(group.task.items()), []).append(group)
+    return list(tasks.values())
+
+
+def by_environment(every: Sequence[Group]) -> list[list[Group]]:
+    """Return the groups of each `env.id`, whose returns can share an axis."""
+    names = dict.fromkeys(group.settings["env.id"] for group in every)
+    return [[group for group in every if group.settings["env.id"] == name] for name in names]
 
 
 def ranked(every: Sequence[Group]) -> list[Group]:

@@ -37,6 +37,8 @@ def cells(group: Group) -> list[str]:
     point, finals, notes = group.point, group.of_counted("final_return"), group.others
     if group.counted.any() and not group.complete.any():
         notes.append("returns so far")
+    elif not group.has_final_play:
+        notes.append("returns of training")
     if not group.judged:
         needed = point.criterion and f"solving takes {point.criterion.window} episodes"
         notes.append(needed or "no criterion")
@@ -74,7 +76,7 @@ def search_lines(results: Results, every: Sequence[Group]) -> list[str]:
     """The best point, its honest score, and its preset."""
     folder = shlex.quote(results.run.name)
     if not (best := next((group for group in every if group.is_best), None)):
-        return [f"The search is unfinished. Continue it with `rc-rl resume {folder}`."]
+        return [f"The search is unfinished. Continue it with `{results.run.resume_command}`."]
     lines = [f"Best point: {best.label}", f"In the search, which flatters it: {_scores(best)}"]
     if (retrained := results.retrained()) and retrained.finished:
         lines.append(f"On fresh seeds: {_scores(groups(retrained)[0])}")
@@ -123,6 +125,6 @@ def closing_table(results: Results) -> str:
     lines += [
         "",
         f"Files:  {folder}  (summary.csv, results.npz, rewards.png)",
-        f"Curves: tensorboard --logdir {folder / 'tensorboard'}",
+        f"Curves: tensorboard --logdir {shlex.quote(str(folder / 'tensorboard'))}",
     ]
     return "\n".join(lines)

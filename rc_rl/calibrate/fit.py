@@ -27,6 +27,7 @@ class Fit(NamedTuple):
     settings: Any  # the loop's, with the fitted values
     errors: dict[str, float]  # the standard error of each fitted one, if the misfit were noise
     offset: float  # of the samples from the loop's x
+    units: dict[str, float]  # see `_units`
 
 
 def simulate(component: Any, loops: Sequence[Any], stretch: Stretch) -> np.ndarray:
@@ -52,33 +53,39 @@ def misfit(component: Any, loops: Sequence[Any], stretches: Sequence[Stretch]) -
 
 @dataclass
 class _Problem:
-    """A point is a value for each of `names`, or its logarithm."""
+    """A point has a value for each of `names`, in its `units`, or the logarithm of that."""
 
     component: Any
     loop: Any
     names: list[str]
     stretches: Sequence[Stretch]
+    units: Mapping[str, float]
 
     def point(self, values: Mapping[str, float]) -> np.ndarray:
+        """`values` are in their `units` already."""
         return np.array([math.log(values[n]) if n in POSITIVE else values[n] for n in self.names])
 
     def loop_at(self, point: np.ndarray) -> Any:
         pairs = zip(self.names, point.tolist(), strict=True)
-        return replace(self.loop, **{n: math.exp(v) if n in POSITIVE else v for n, v in pairs})
+        values = {n: (math.exp(v) if n in POSITIVE else v) * self.units.get(n, 1) for n, v in pairs}
+        return replace(self.loop, **values)
 
     def residuals(self, points: np.ndarray) -> np.ndarray:
         """The scope's offset is free, so their mean is taken out."""
         errors = misfit(self.component, list(map(self.loop_at, points)), self.stretches)
-        return errors - errors.mean(1, keepdims=True)
+        return (errors - errors.mean(1, keepdims=True)) / self.units["samples"]
 
     def slopes(self, point: np.ndarray) -> np.ndarray:
         here, *beside = self.residuals(np.vstack([point, point + NUDGE * np.eye(len(point))]))
         return (np.array(beside) - here).T / NUDGE
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        theta, declared = self.loop.theta, self.loop.declarations()
-        ranges = {name: declared[name].within for name in self.names}
-        ranges |= dict.fromkeys(("beta", "eta", "drive_gain"), (1e-06, 99))
+        theta = self.loop.theta
+        ranges = dict.fromkeys(("beta", "eta", "drive_gain"), (1e-06, 30.0))
+        ranges |= {"kappa": (-3.0, 3.0), "phi": (-99.0, 99.0)}
+        if self.loop.kind == "measured":
+            low, high = self.loop.curve().x[[0, -1]] / self.units["phi"]
+            ranges["phi"] = low + 2 * NUDGE, high - 2 * NUDGE
         ranges["tau_low"] = theta / WIDEST, min(10 * theta, (self.loop.tau_high or math.inf) / 2.01)
         ranges["tau_high"] = max(21 * theta, 2.01 * self.loop.tau_low), 1e7 * theta
         if "tau_high" in self.names:
@@ -99,7 +106,14 @@ class _Problem:
 
 def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch]) -> Fit:
     """Every likely delay is tried roughly, from many starts, and the best is then refined."""
-    loop, ranges = part.settings, _first_ranges(part.settings, stretches)
+    loop, units = part.settings, _units(part.settings, stretches)
+    ranges = _first_ranges(loop)
+    if loop.kind == "measured":  # whose φ may lie anywhere on the curve
+        low, high = loop.curve().x[[0, -1]] / units["phi"]
+        middle = (
+            loop.phi / units["phi"] if low < loop.phi / units["phi"] < high else (low + high) / 2
+        )
+        ranges["phi"] = middle - math.pi / 2, middle + math.pi / 2
     if not (names := [name for name in ranges if name not in fixed]):
         raise UserError(f"Nothing is left to fit. Leave out one of {', '.join(ranges)}.")
     delays = [loop.delay]
@@ -109,7 +123,7 @@ def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch
     tries = []
     for delay in delays:
         rough = replace(loop, delay_nodes=delay, substeps=None, points=ROUGH_POINTS)
-        problem = _Problem(part.component, rough, names, _first(stretches, ROUGH_SAMPLES))
+        problem = _Problem(part.component, rough, names, _first(stretches, ROUGH_SAMPLES), units)
         low, high = (problem.point({n: ranges[n][end] for n in names}) for end in (0, 1))
         starts = low + (high - low) * qmc.Sobol(len(names), rng=0).random(STARTS)
         starts = np.clip(starts, *problem.bounds())
@@ -117,25 +131,40 @@ def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch
         tries += [(problem.solve(start, 15), rough) for start in starts[best]]
     first, rough = min(tries, key=lambda each: each[0].cost)
 
-    problem = _Problem(part.component, replace(rough, points=FINE_POINTS), names, stretches)
+    problem = _Problem(part.component, replace(rough, points=FINE_POINTS), names, stretches, units)
     found = problem.solve(first.x, 40)
     fitted = problem.loop_at(found.x)
     curvature = found.jac.T @ found.jac + 1e-18 * np.eye(len(names))
     spread = np.sqrt(np.abs(np.diag(np.linalg.inv(curvature)))) * found.fun.std()
     errors = {
-        name: error * (getattr(fitted, name) if name in POSITIVE else 1)
+        name: error * (getattr(fitted, name) if name in POSITIVE else units[name])
         for name, error in zip(names, spread.tolist(), strict=True)
     }
-    return Fit(fitted, errors, float(misfit(part.component, [fitted], stretches).mean()))
+    return Fit(fitted, errors, float(misfit(part.component, [fitted], stretches).mean()), units)
 
 
-def _first_ranges(loop: Any, stretches: Sequence[Stretch]) -> dict[str, tuple[float, float]]:
-    """The loop's own, for samples and levels of the recording's size."""
+def _units(loop: Any, stretches: Sequence[Stretch]) -> dict[str, float]:
+    """Return the usual size of each setting, for a recording and a curve in any units.
+
+    A scope's gain multiplies β and divides κ, and the levels' unit divides g.
+    """
+    levels, samples = (
+        np.concatenate(each).astype(float) for each in [*zip(*stretches, strict=True)][:2]
+    )
+    x, z, swing = 3 * samples.std(), 1.0, 1.0
+    if loop.kind == "measured":
+        curve = loop.curve()
+        swing = float(np.ptp(curve(curve.x)))
+        z = swing / float(np.percentile(np.abs(curve.derivative()(curve.x)), 90))  # 1 for cos²
+    sizes = {"samples": x, "beta": x / swing, "kappa": z / x, "phi": z}
+    return {
+        name: float(size) for name, size in (sizes | {"drive_gain": 0.7 * z / levels.std()}).items()
+    }
+
+
+def _first_ranges(loop: Any) -> dict[str, tuple[float, float]]:
+    """Return where to begin to look, in `_units`."""
     ranges = {"tau_low": (loop.theta / 20, 4 * loop.theta), **loop.fitted}
-    if "beta" in ranges:  # a scope's gain multiplies β, and divides κ
-        unit = 3 * float(np.concatenate([each.samples for each in stretches]).std())
-        ranges["beta"] = unit * ranges["beta"][0], unit * ranges["beta"][1]
-        ranges["kappa"] = ranges["kappa"][0] / unit, ranges["kappa"][1] / unit
     if loop.tau_high:
         ranges["tau_high"] = 30 * loop.theta, 3000 * loop.theta
     return ranges

@@ -7,7 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rc_rl.errors import UserError
+from rc_rl.output import note
+from rc_rl.reservoirs.base import OVERLOAD
+from rc_rl.results import RunFolder
 
+OF_A_BENCH = ("reservoir.bench", "reservoir.nodes", "reservoir.forgets")  # how such keys begin
 WANTED, LEAST = 120_000, 2000  # samples
 LONGEST = 30_000  # samples in one stretch
 WARM_UP = 30  # periods: a stretch that does not begin at rest is not compared until then
@@ -17,6 +21,28 @@ class Stretch(NamedTuple):
     levels: np.ndarray  # [periods, nodes]
     samples: np.ndarray
     skipped: int  # periods at its start that only bring the simulation to the bench's state
+
+
+def recordings_of(run: RunFolder, chosen: int | None) -> tuple[int, list[Path]]:
+    """Return a point, and the files from all training on the bench that it had."""
+    points, batches = run.plan.points, run.plan.batches
+    files = {
+        n: sorted(run.recordings(run.batch(n).path.name).glob("*.npz")) for n in range(len(batches))
+    }
+    benches = {
+        point: [item for item in points[point].settings.items() if item[0].startswith(OF_A_BENCH)]
+        for point in (batches[n][0].point for n in files if files[n])
+    }
+    if not benches:  # though `evaluate` may have played on one
+        return 0, sorted(run.path.glob("recordings/*/*.npz"))
+    point = next(iter(benches)) if chosen is None else chosen
+    if point not in benches or (
+        chosen is None and any(b != benches[point] for b in benches.values())
+    ):
+        choices = ", ".join(f"{number} ({points[number].name})" for number in list(benches)[:6])
+        raise UserError(f"One twin fits one setting of the bench. Choose among --point {choices}.")
+    same = [n for n in files if benches.get(batches[n][0].point) == benches[point]]
+    return point, [file for n in same for file in files[n]]
 
 
 def read_stretches(files: Sequence[Path]) -> tuple[list[Stretch], list[Stretch]]:
@@ -46,7 +72,12 @@ def size(stretches: Sequence[Stretch]) -> int:
 
 def _of_file(file: Path) -> Iterator[Stretch]:
     levels, samples, from_rest = _arrays(file)
-    sound = np.isfinite(levels).all(1) & np.isfinite(samples).all(1)
+    sound = np.isfinite(levels).all(1) & (np.abs(samples) < OVERLOAD).all(1)
+    if len(faults := np.flatnonzero(~sound)):
+        note(
+            f"{len(faults):,} periods of {file} are left out for an overload or a value that is "
+            f"not finite. The first is period {faults[0]}, counted from 0."
+        )
     longest = max(LONGEST // levels.shape[1], 2 * WARM_UP)
     starts = np.flatnonzero(from_rest | ~sound | np.append(True, ~sound[:-1]))
     for first, end in zip(starts, [*starts[1:], len(levels)], strict=True):

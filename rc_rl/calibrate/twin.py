@@ -61,15 +61,17 @@ def calibrate(
         "value": [getattr(loop, name) for name in names],
         "standard_error": [found.errors.get(name) for name in names],
     }
-    rows = [
-        [key, f"{value:.4g}", "" if error is None else f"{error:.1g}"]
-        for key, value, error in zip(*columns.values(), strict=True)
-    ]
+    rows = _rows(loop, names, found.errors, knows_theta="reservoir.theta" in typed)
     summary = (
         f"Fitted to {size(to_fit):,} samples. On {len(samples):,} others it misses by "
         f"{noise / samples.std():.1%} of their deviation, which the twin takes as detection noise."
     )
     warnings = _warnings(found, noise / samples.std(), noise)
+    if "reservoir.theta" not in typed:
+        warnings.append(
+            f"The samples show times only as multiples of θ. The twin and calibration.csv take θ "
+            f"for {loop.theta * 1e9:g} ns; give reservoir.theta for your own."
+        )
     write_csv(folder / "calibration.csv", columns)
     page = Page(folder, "rc_rl: calibration", look)
     page.text(summary)
@@ -83,6 +85,17 @@ def calibrate(
     )
     used = {key: value for key, value in loop.values().items() if key not in loop.unmet_needs()}
     return prefixed("reservoir.", used), "\n".join([text_table(HEADINGS, rows), summary, *warnings])
+
+
+def _rows(
+    loop: Any, names: Sequence[str], errors: Mapping[str, float], knows_theta: bool
+) -> list[list[str]]:
+    rows = []
+    for name in names if knows_theta else [name for name in names if name != "theta"]:
+        unit, suffix = (1, "") if knows_theta or name[:4] != "tau_" else (loop.theta, " / θ")
+        error = f"{errors[name] / unit:.1g}" if name in errors else ""
+        rows.append([f"reservoir.{name}{suffix}", f"{getattr(loop, name) / unit:.4g}", error])
+    return rows
 
 
 def _check(component: Any, loop: Any, typed: Mapping[str, Any], to_fit: Sequence[Stretch]) -> None:
@@ -110,7 +123,9 @@ def _warnings(found: Fit, share: float, noise: float) -> list[str]:
     vague = [
         name
         for name, error in found.errors.items()
-        if error > VAGUE * max(abs(getattr(loop, name)), 0.1 * (name in ("phi", "kappa")))
+        if error
+        > VAGUE
+        * max(abs(getattr(loop, name)), 0.1 * found.units.get(name, 0) * (name in ("phi", "kappa")))
         or (name == "tau_low" and loop.theta / loop.tau_low > WIDEST / 4)
     ]
     if vague:

@@ -58,6 +58,14 @@ def prefixed(prefix: str, flat: Mapping[str, Any]) -> dict[str, Any]:
     return {prefix + key: value for key, value in flat.items()}
 
 
+def is_in_a_loop(key: str, shared: str) -> bool:
+    """Say whether `key` is one loop's `shared`, as reservoir.slow.mu is one's reservoir.mu."""
+    section, _, name = shared.partition(".")
+    if section != "reservoir" or name in ("kind", "enabled", "loops"):  # those are of the whole
+        return False
+    return key.startswith("reservoir.") and key.endswith(f".{name}") and key != shared
+
+
 def unknown_key(key: str, known: Iterable[str]) -> UserError:
     """The error for a key that does not exist, with the nearest that does."""
     known = list(known)

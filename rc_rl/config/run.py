@@ -24,6 +24,13 @@ class RunSettings(Settings):
         "Steps per agent, in all its copies of the task, as the budget in place of episodes.",
         within=(1, 10**9),
     )
+    final_steps: int | None = structural(
+        None,
+        "Greedy steps after training, which give final_return; null is a tenth of training's, "
+        "from 500 to 25,000, and none on a bench.",
+        within=(0, 10**9),
+        needs=Need("learning=true", lambda run: run.learning),
+    )
     init: str | None = per_agent(
         None,
         "A run's folder: start from its trained agents, matched by seed.",
@@ -68,6 +75,11 @@ class EnvConfig(Settings):
         within=(1, MAX_EPISODE_STEPS),
         in_evaluation=True,
         quantity=Quantity("Time limit", unit="steps"),
+    )
+    solved_return: float | None = per_agent(
+        None,
+        "The mean return that counts as solved; null is the task's own, if that still holds.",
+        within=(-1e30, 1e30),
     )
     processes: int | None = structural(
         None,

@@ -1,5 +1,6 @@
 """A task's actions: one choice, several choices, or real numbers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rc_rl.errors import UserError
+
 UNBOUNDED = 1e30  # environments write "no bound" as inf, or as the largest float
+FINEST_RANGE = 2**-15  # of its distance from 0, which leaves 256 values in float32
 
 
 class ActionSpace(ABC):
@@ -18,6 +22,9 @@ class ActionSpace(ABC):
     @abstractmethod
     def holds(self, action: Tensor) -> bool:
         """Whether every agent's action is one that the task can take."""
+
+    def check_precision(self) -> None:  # noqa: B027
+        """Raise a UserError if float32 cannot tell its actions apart."""
 
     @abstractmethod
     def at_random(self, draws: Tensor) -> Tensor:
@@ -110,6 +117,14 @@ class Continuous(ActionSpace):
 
     def holds(self, action: Tensor) -> bool:
         return True  # beyond the bounds, a task clips it or takes it as it is
+
+    def check_precision(self) -> None:
+        for low, high in zip(self.low, self.high, strict=True):
+            if 0 < high - low < FINEST_RANGE * abs(low) < math.inf:
+                raise UserError(
+                    f"Actions are float32, which cannot resolve {low!r} to {high!r}. Let the task "
+                    "take its actions as distances from the middle of that range."
+                )
 
     def at_random(self, draws: Tensor) -> Tensor:
         middle, half = self.code()

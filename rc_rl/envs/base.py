@@ -1,7 +1,7 @@
 """What the step loop and the agents need to know of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,7 +13,10 @@ from rc_rl.config import EnvConfig
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.settings import Part
 from rc_rl.envs.actions import ActionSpace, Discrete
+from rc_rl.errors import UserError
 from rc_rl.state import Stateful
+
+WRAPPER = "wrapper."  # how the names of a task's `statistics` begin
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class TaskSpec:
         measured: The scaling was found by playing, and might not come out the same again.
         found: Settings that were worked out at some cost, for the run to store.
         notes: What a user should be told before training.
+        unreadable: Observations that have no numbers, such as a text, and so must be hidden.
     """
 
     names: tuple[str, ...]
@@ -48,6 +52,7 @@ class TaskSpec:
     measured: bool = False
     found: FrozenDict = field(default_factory=FrozenDict)
     notes: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
 
     @property
     def action_space(self) -> ActionSpace:
@@ -64,6 +69,12 @@ class TimeStep(NamedTuple):
     continuing: Tensor  # [B] bool: time > 0
     terminated: Tensor  # [B] bool: the task itself ended here, as by a fall
     last: Tensor  # [B] bool: terminated, or out of time
+    unscaled_reward: Tensor | None = None  # if a wrapper normalises `reward` as it goes
+
+    @property
+    def earned(self) -> Tensor:
+        """[B]: the reward that counts for the return."""
+        return self.reward if self.unscaled_reward is None else self.unscaled_reward
 
 
 class Interface(NamedTuple):
@@ -127,6 +138,11 @@ class Environment(Stateful, ABC):
             lambda action: np.array(action) if isinstance(action, list) else action,
         )
 
+    @classmethod
+    def make_one(cls, settings: Any, trained: Mapping[str, np.ndarray]) -> Any:
+        """Return one Gymnasium environment, with the `statistics` of a `trained` agent."""
+        raise UserError(f"env.id={settings.id} is a batched task, with no Gymnasium environment.")
+
     @abstractmethod
     def draw(self, step: Tensor) -> Tensor:
         """The random numbers [CHUNK, ...] for the chunk that begins at `step` [1]."""
@@ -137,6 +153,13 @@ class Environment(Stateful, ABC):
 
     def use_cores(self, cores: int) -> None:
         """Before the first step, let it spread its rows over so many cores."""
+
+    def statistics(self, copies: int) -> dict[str, np.ndarray]:
+        """Return what the task's wrappers have learned, in the first of each agent's `copies`."""
+        return {}
+
+    def load_statistics(self, trained: Mapping[str, np.ndarray], frozen: bool) -> None:
+        """Give all of each agent's copies its `statistics`."""
 
     def check_built(self) -> None:
         """Raise a UserError if the task, now that it can be tried, would go wrong silently."""

@@ -25,6 +25,7 @@ class RandomPlay(NamedTuple):
     """Values that are not finite are left out. The last four are [observations]."""
 
     returns: np.ndarray  # [episodes]
+    length: float  # of an episode, on average
     mean: np.ndarray
     deviation: np.ndarray
     least: np.ndarray
@@ -51,7 +52,7 @@ def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> l
     counters = torch.arange(CHUNK * space.width).view(CHUNK, 1, -1)
     playing, (score, episodes) = np.ones(len(seeds), bool), np.zeros((2, len(seeds)))
     returns: list[list[float]] = [[] for _ in tasks]
-    ranges, step = [_Range(len(spec.names)) for _ in tasks], 0
+    ranges, step, moves = [_Range(len(spec.names)) for _ in tasks], 0, np.zeros(len(seeds))
 
     settings = [task.settings for task in tasks for _ in range(copies)]
     with closing(component(settings, seeds)) as task:
@@ -63,8 +64,9 @@ def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> l
             for draw, choice, row in zip(draws, choices, seen, strict=True):
                 now = task.step(space.at_random(choice), torch.tensor(playing), draw)
                 row[playing] = now.observation.numpy()[playing]
-                score = np.where(now.continuing.numpy(), score, 0) + now.reward.numpy()
+                score = np.where(now.continuing.numpy(), score, 0) + now.earned.numpy()
                 ended = playing & now.last.numpy()
+                moves += ended * now.time.numpy()
                 for b in np.flatnonzero(ended & np.isfinite(score)):
                     returns[b // copies].append(score[b])
                 step, episodes = step + 1, episodes + ended
@@ -72,7 +74,8 @@ def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> l
                 playing &= ~ended | (too_few & (step < ENOUGH_STEPS and not component.on_device))
             for own, part in zip(ranges, np.split(seen, len(tasks), 1), strict=True):
                 own.add(part.reshape(-1, len(spec.names)))
-    return [own.with_returns(scores) for own, scores in zip(ranges, returns, strict=True)]
+    lengths = moves.reshape(-1, copies).sum(1) / episodes.reshape(-1, copies).sum(1)
+    return list(map(_Range.with_returns, ranges, returns, lengths))
 
 
 class _Range:
@@ -92,7 +95,8 @@ class _Range:
         self.sum += np.nansum(rows - self.origin, 0)
         self.squares += np.nansum((rows - self.origin) ** 2, 0)
 
-    def with_returns(self, returns: Sequence[float]) -> RandomPlay:
+    def with_returns(self, returns: Sequence[float], length: float) -> RandomPlay:
         shift, square = np.array([self.sum, self.squares]) / np.maximum(self.count, 1)
         deviation = np.sqrt(np.maximum(square - shift**2, 0))
-        return RandomPlay(np.array(returns), self.origin + shift, deviation, self.least, self.most)
+        mean = self.origin + shift
+        return RandomPlay(np.array(returns), length, mean, deviation, self.least, self.most)

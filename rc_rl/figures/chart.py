@@ -133,7 +133,7 @@ def _wrapped(text: str, width: float) -> list[str]:
 def _legend(figure: Figure, width: float) -> int:
     """That of the first panel, below them all. Returns its number of lines."""
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    if not labels:
+    if not labels or any(axes.get_legend() for axes in figure.axes):
         return 0
     columns = int(np.clip(width // (0.9 * LETTER * max(map(_length, labels)) + 9), 1, len(labels)))
     lines = math.ceil(len(labels) / columns)

@@ -1,6 +1,7 @@
 """Learning curves and the share of agents that have solved the task, by episode or by step."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,13 +10,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from rc_rl.analysis.groups import Group, groups
+from rc_rl.analysis.groups import Group, by_environment, groups
 from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate
 from rc_rl.figures import labels, multiples, style
-from rc_rl.figures.chart import Chart
+from rc_rl.figures.chart import Chart, Panel
 from rc_rl.results import Results
 
-BINS = 100
+BINS, MAX_IN_A_PANEL = 100, 6
 IN_THE_FOLDER = style.Look(width=140)
 
 
@@ -24,6 +25,8 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
 
     With too few seeds for an interval, each seed is a thin line.
     """
+    if width and len(environments := by_environment(every)) > 1:
+        return _side_by_side(environments, labels.title(every))
     of_lengths = all(group.point.criterion and group.point.criterion.on_length for group in every)
     in_steps = any(group.point.steps for group in every)
     shown = [group for group in every if group.counted.any()]
@@ -45,7 +48,7 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
 
     sizes = [int(group.counted.sum()) for group in shown]
     note = labels.estimate_note(sizes) if shown else "no episode yet"
-    note += ", and each seed" if 1 < max(sizes, default=0) < MIN_SEEDS else ""
+    note += labels.dots_note(sizes)
     note += "; dotted: random play" if np.isfinite(chance) else ""
     note += (
         f"; {len(every) - len(shown):,} points have not played"
@@ -54,6 +57,41 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
     )
     draw = partial(_learning, "lengths" if of_lengths else "returns", in_steps)
     return multiples.chart(_curves(shown, draw), finish, labels.title(shown or every), note, width)
+
+
+def _side_by_side(environments: Sequence[Sequence[Group]], title: str) -> Chart:
+    """Return a panel for each environment, with axes of its own."""
+    panels, notes, curves = [], [], [list(map(_without_the_task, own)) for own in environments]
+    are_alike = all(each == curves[0] for each in curves)
+    for own in environments[: multiples.MAX_PANELS]:
+        name = own[0].settings["env.id"]
+        shown = [replace(each, swept=_without_the_task(each)) for each in own[:MAX_IN_A_PANEL]]
+        chart = learning_curves(shown, None)
+        panels.append(
+            Panel(
+                partial(_of_task, name, chart.panels[0], are_alike), name, labels.value_text(name)
+            )
+        )
+        notes.append(chart.note)
+    total, count = (
+        sum(map(len, environments)),
+        sum(len(e[:MAX_IN_A_PANEL]) for e in environments[: len(panels)]),
+    )
+    note = max(notes, key=len) + (
+        f"; the first {count} of {total:,} points" if count < total else ""
+    )
+    return Chart(panels, title, note, aspect=0.5)
+
+
+def _without_the_task(group: Group) -> dict[str, Any]:
+    return {key: value for key, value in group.swept.items() if key != "env.id"}
+
+
+def _of_task(name: str, panel: Panel, shares_a_legend: bool, axes: Axes) -> pd.DataFrame:
+    table = panel.draw(axes).assign(**{"env.id": name})
+    if not shares_a_legend and axes.get_legend_handles_labels()[1]:
+        axes.legend(frameon=False)
+    return table
 
 
 def _learning(name: str, in_steps: bool, group: Group, axes: Axes, **line: Any) -> pd.DataFrame:
@@ -101,7 +139,12 @@ def _solved(in_steps: bool, group: Group, axes: Axes, **line: Any) -> pd.DataFra
 def _curves(every: Sequence[Group], draw: Callable[..., pd.DataFrame]) -> list[multiples.Curve]:
     return [
         multiples.Curve(
-            partial(draw, each), labels.of_group(each), each.label, each.swept, each.score
+            partial(draw, each),
+            labels.of_group(each),
+            each.label,
+            each.swept,
+            each.score,
+            each.trial,
         )
         for each in every
     ]

@@ -83,6 +83,8 @@ def setting_text(key: str, value: Any) -> str:
     if key == "env.hide":
         hidden = " and ".join(plain(name.replace("_", " ")) for name in value)
         return f"{hidden or 'nothing'} hidden"
+    if key.startswith("trained."):
+        return f"trained with {setting_text(key.removeprefix('trained.'), value)}"
     if key == "init":
         return f"started from {value_text(value)}"
     name, symbol, unit = quantity(key)
@@ -141,6 +143,11 @@ def estimate_note(sizes: Sequence[int], interval: bool = True) -> str:
     return f"IQM of {seeds_text(sizes)}" + (
         ", 95% interval" if interval and most >= MIN_SEEDS else ""
     )
+
+
+def dots_note(sizes: Sequence[int]) -> str:
+    """Return the addition to an `estimate_note`, for a figure that shows each of a few seeds."""
+    return ", and each seed" if any(1 < size < MIN_SEEDS for size in sizes) else ""
 
 
 def scale(values: Sequence[float] | np.ndarray, least_ratio: float = 15) -> dict[str, Any]:

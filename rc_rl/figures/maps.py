@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
 
-from rc_rl.analysis.statistics import Estimate
+from rc_rl.analysis.statistics import MIN_SEEDS, Estimate
 from rc_rl.analysis.tables import digits_for
 from rc_rl.figures import labels, style
 
@@ -42,10 +42,18 @@ def _log_ticks(axes: Axes, values: np.ndarray) -> None:
 
 
 def line(
-    key: str, values: Sequence[Any], estimates: Sequence[Estimate], axes: Axes, **look: Any
+    key: str,
+    values: Sequence[Any],
+    estimates: Sequence[Estimate],
+    axes: Axes,
+    seeds: Sequence[pd.Series] = (),
+    **look: Any,
 ) -> pd.DataFrame:
-    """An estimate for each of a key's `values`."""
+    """Draw an estimate for each of a key's `values`, and its `seeds` if it has no interval."""
     x, colour = places(key, values, axes), look.pop("color", style.PALETTE[0])
+    few = [own if 1 < len(own) < MIN_SEEDS else own[:0] for own in seeds]
+    for place, own in zip(x, few, strict=False):
+        axes.scatter([place] * len(own), own, 5, [colour], alpha=0.45, linewidths=0)
     order = x.argsort(kind="stable")
     x, estimate = x[order], Estimate(*np.array(estimates, dtype=float)[order].T)
     if all(map(labels.is_number, values)):
@@ -55,13 +63,19 @@ def line(
         axes.plot(x, estimate.value, "o", color=colour, label=look.get("label"))
         axes.vlines(x, estimate.low, estimate.high, color=colour)
     ordered = pd.Series([values[n] for n in order], dtype=object)
-    return pd.DataFrame({key: ordered, **estimate._asdict()})
+    each_seed = pd.DataFrame([few[n] for n in order] if few else []).reset_index(drop=True)
+    return pd.DataFrame({key: ordered, **estimate._asdict()}).join(each_seed.add_prefix("seed_"))
 
 
 def measure_line(
-    key: str, values: Sequence[Any], measure: str, estimates: Sequence[Estimate], axes: Axes
+    key: str,
+    values: Sequence[Any],
+    measure: str,
+    estimates: Sequence[Estimate],
+    axes: Axes,
+    seeds: Sequence[pd.Series] = (),
 ) -> pd.DataFrame:
-    table = line(key, values, estimates, axes)
+    table = line(key, values, estimates, axes, seeds)
     if _spans_decades(measure, table["value"].to_numpy()):
         axes.set_yscale("log")
     axes.set_ylabel(measure)

@@ -24,6 +24,7 @@ class Curve(NamedTuple):
     name: str  # for files and tables
     swept: Mapping[str, Any]
     score: float = 0  # if there are too many, those shown are spread over this
+    number: int | None = None  # to call it by, if that is not its place among the curves
 
 
 def overlaid(curves: Sequence[Curve], finish: Callable[[Axes], object]) -> Panel:
@@ -59,7 +60,8 @@ def chart(
         order = "" if headings else ", from best to worst"
         note += f"; {len(shown)} of {len(curves):,} points{order}"
     if not have_short_labels:
-        shown = [curve._replace(label=f"No. {n}") for n, curve in enumerate(shown, 1)]
+        numbers = {id(c): n if c.number is None else c.number for n, c in enumerate(curves)}
+        shown = [curve._replace(label=f"No. {numbers[id(curve)]}") for curve in shown]
         note += "; the CSV has their settings, in this order"
     panels = list(map(partial(overlaid, finish=finish), ([curve] for curve in shown)))
     columns = len(headings[0]) if headings else None

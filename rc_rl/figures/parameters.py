@@ -37,7 +37,8 @@ def over(keys: Sequence[str], every: Sequence[Group], measure: str) -> Chart:
 
     def draw(axes: Axes) -> pd.DataFrame:
         if len(keys) == 1:
-            table = maps.measure_line(keys[0], [x for (x,) in places], label, estimates, axes)
+            values, seeds = [x for (x,) in places], _each_seed(every, measure)
+            table = maps.measure_line(keys[0], values, label, estimates, axes, seeds)
         else:
             table = maps.heat_map(keys, places, label, estimates, axes)
         by_place = {tuple(place): size for place, size in zip(places, sizes, strict=True)}
@@ -64,7 +65,13 @@ def lines(keys: Sequence[str], every: Sequence[Group], measure: str) -> Chart:
         by_choice.setdefault(group.point.settings.get(choice), []).append(group)
     curves = [
         multiples.Curve(
-            partial(maps.line, key, [each.point.settings[key] for each in own], list(map(of, own))),
+            partial(
+                maps.line,
+                key,
+                [each.point.settings[key] for each in own],
+                list(map(of, own)),
+                seeds=_each_seed(own, measure),
+            ),
             labels.setting_text(choice, value),
             f"{choice}={value}",
             {choice: value},
@@ -77,11 +84,17 @@ def lines(keys: Sequence[str], every: Sequence[Group], measure: str) -> Chart:
     )
 
 
+def _each_seed(every: Sequence[Group], measure: str) -> list[pd.Series]:
+    if measure == "solved":  # a share has an interval for any number of seeds
+        return []
+    return [pd.Series(group.of_counted(measure), group.of_counted("seed")) for group in every]
+
+
 def _note(every: Sequence[Group], measure: str, interval: bool) -> str:
     sizes = [int(group.counted.sum()) for group in every]
     if measure == "solved":
         return labels.seeds_text(sizes) + (", 95% interval" if interval else "")
-    return labels.estimate_note(sizes, interval)
+    return labels.estimate_note(sizes, interval) + labels.dots_note(sizes) * interval
 
 
 def slices(keys: Sequence[str], every: Sequence[Group]) -> list[list[Group]]:

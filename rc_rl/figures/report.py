@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from rc_rl.analysis import comparison, tables
-from rc_rl.analysis.groups import Group, ranked
+from rc_rl.analysis.groups import Group, by_environment, by_task, ranked
 from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
 from rc_rl.figures import curves, maze, parameters, search
@@ -23,10 +23,10 @@ def report(runs: Sequence[Results], folder: Path, look: Look) -> Path:
     """Write `report.html` and its figures into `folder`."""
     every = comparison.comparable_groups(runs)
     if not (played := [group for group in every if group.counted.any()]):
-        raise UserError(
-            "No episode is saved yet. Wait for a checkpoint, or run `rc-rl resume "
-            f"{runs[0].run.name}`."
-        )
+        remedy = f"Wait for a checkpoint, or run `{runs[0].run.resume_command}`."
+        if all(run.finished for run in runs):
+            remedy = "The budget ended before any did, so train again with more steps."
+        raise UserError(f"No episode has been saved. {remedy}")
     keys = varying_keys([group.settings for group in every])
     page = Page(folder, "rc_rl report: " + ", ".join(comparison.run_labels(runs)[:4]), look)
     for run in runs:
@@ -39,9 +39,12 @@ def report(runs: Sequence[Results], folder: Path, look: Look) -> Path:
     if judged := [group for group in every if len(group.solved_at)]:
         caption = "The share of agents that have solved the task."
         page.figure(curves.solved_share(judged, look.width), "solved", caption)
-    _parameter_maps(page, every, keys, bool(judged))
-    if len(played) > 1 and (len(runs) > 1 or len(played) <= MAX_COMPARED):
-        _comparison(page, played)
+    _parameter_maps(page, every)
+    for own in by_task(played)[:MAX_ROWS]:
+        if len(own) > 1 and (len(runs) > 1 or len(own) <= MAX_COMPARED):
+            _comparison(page, own)
+    if len(by_task(played)) > 1:
+        page.text("Points are compared only with others of the same task.")
     maze.add_best_walk(page, runs[0])
     _provenance(page, runs, every[0], keys)
     return page.save("report.html")
@@ -64,8 +67,8 @@ def _results(page: Page, every: Sequence[Group]) -> None:
     page.text(
         f"{sum(len(group.agents) for group in every):,} agents at {len(every):,} points"
         + (f", of which the best {len(shown)} are listed. " if len(shown) < len(every) else ". ")
-        + "The final return is an agent's mean over its last 50 episodes (with a budget of steps, "
-        "the last 5% if that is more), exploration included. The IQM is the mean "
+        + "The final return is the trained agent's mean in greedy play, on episodes of its own. A "
+        "point with no such play says so, and has that of its last episodes. The IQM is the mean "
         f"of the middle half of the seeds. {tables.FEW_SEEDS} Unsolved and diverged agents count "
         "in every figure; failed ones count in none."
     )
@@ -74,20 +77,27 @@ def _results(page: Page, every: Sequence[Group]) -> None:
         page.text(line, warning=True)
 
 
-def _parameter_maps(page: Page, every: Sequence[Group], keys: Sequence[str], judged: bool) -> None:
-    """With more than two keys, the map of the two with most values, for each choice of the rest."""
-    keys = sorted(keys, key=lambda key: -len({group.settings.get(key) for group in every}))
-    if slices := parameters.slices(keys, every):
+def _parameter_maps(page: Page, every: Sequence[Group]) -> None:
+    """With more than two keys, the map of the two with most values, for each choice of the rest.
+
+    Each environment has maps of its own, since its returns have their own scale.
+    """
+    slices = []
+    for own in by_environment(every):
+        keys = varying_keys([group.settings for group in own])
+        keys.sort(key=lambda key: -len({group.settings.get(key) for group in own}))
+        slices += [(keys[:2], members) for members in parameters.slices(keys, own)]
+    if slices:
         page.heading("Parameters")
-    for number, members in enumerate(slices[:MAX_MAPS], 1):
+    for number, (keys, members) in enumerate(slices[:MAX_MAPS], 1):
         charts = {"sweep" if len(keys) == 1 else "heatmap": parameters.over}
-        if len(keys) > 1 and parameters.suits_lines(keys[:2], members):
+        if len(keys) > 1 and parameters.suits_lines(keys, members):
             charts["sweep"] = parameters.lines
         for (name, chart), (measure, suffix) in product(charts.items(), SUFFIXES.items()):
-            if judged or measure != "solved":
+            if measure != "solved" or any(len(group.solved_at) for group in members):
                 file = (name if number == 1 else f"{name}-{number}") + suffix
-                caption = f"{parameters.MEASURES[measure].label} over {' and '.join(keys[:2])}."
-                page.figure(chart(keys[:2], members, measure), file, caption)
+                caption = f"{parameters.MEASURES[measure].label} over {' and '.join(keys)}."
+                page.figure(chart(keys, members, measure), file, caption)
     if len(slices) > MAX_MAPS:
         page.text(f"These are the first {MAX_MAPS} of {len(slices)} maps.")
 
@@ -96,7 +106,7 @@ def _comparison(page: Page, played: Sequence[Group]) -> None:
     first, *others = played
     page.heading(f"Comparison with {first.label}")
     page.text(
-        "Final returns, and the chance that an agent's beats that of one of the first point, with "
+        "Final returns, and the chance that an agent's beats that of one of this point, with "
         "ties counting half. Shared seeds are paired, for Wilcoxon's signed-rank test; otherwise "
         "the test is Mann and Whitney's."
         + (f" These are the first {MAX_ROWS} of {len(others):,}." if len(others) > MAX_ROWS else "")

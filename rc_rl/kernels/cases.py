@@ -165,10 +165,10 @@ def _record(inputs: Tensor, *real: Any) -> list[Any]:
     inputs[2, -1] = torch.inf
     return [
         *(inputs, _floats(-2, 0.5, 1, 1), _eighths(AGENTS), torch.arange(AGENTS), _flags("nyyy")),
-        torch.tensor([[9, 9], [9, 2], [9, 9], [9, 9]]),
+        torch.tensor([[9, 0, 1], [9, 2, 9], [9, 9, 9], [9, 9, 9]]),
         *(record.double(), record, torch.full((AGENTS, 3), 9).int(), _floats(1, 1, 0, 0)),
         *(torch.arange(AGENTS), torch.tensor([0, 5, 1, 3]), torch.zeros(AGENTS).long()),
-        _flags("yyyn"),
+        *(_flags("yyyn"), _flags("yyyy")),
     ]
 
 

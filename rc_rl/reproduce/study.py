@@ -39,7 +39,11 @@ class Study:
         return quick if self.quick else full
 
     def train(self, name: str, experiment: str, seeds: int, **settings: Any) -> Results:
-        """Train a run under `runs/`, or continue it if an earlier call was stopped."""
+        """Train a run under `runs/`, or continue it if an earlier call was stopped.
+
+        It has no final play, since each claim is of training's episodes or of `greedy_play`.
+        """
+        settings |= {"final_steps": 0}
         folder = self.folder / "runs" / f"{name}-{'quick' if self.quick else 'full'}-{self.seed}"
         with redirect_stdout(sys.stderr):
             if (folder / "run.json").exists():

@@ -18,12 +18,14 @@ from rc_rl.kernels import Launcher
 from rc_rl.state import Stateful, default_dtype
 
 LAST_ACTION = "last_action_"  # how the names of those inputs begin; they follow the others
+OVERLOAD = 9e37  # an instrument reports an overload as 9.9e37, and no reading as 9.91e37
 
 
 class ReservoirSettings(config.Settings):
     kind: str = structural(
         "electro_optic",
         "One of the reservoirs below, or module:Class.",
+        in_evaluation=True,
         quantity=Quantity("Reservoir"),
     )
     enabled: bool = structural(
@@ -118,6 +120,11 @@ class Reservoir(Stateful, ABC):
         """Raise a UserError if the settings do not fit each other, or these inputs."""
 
     @classmethod
+    def describe(cls, settings: Any) -> str:
+        """Return what a reader should know of the hardware that is simulated, in a few words."""
+        return ""
+
+    @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         """By default, the tensors of a reservoir built for the purpose, and as much for work."""
         return 2 * sum(each.nbytes for each in cls([0], inputs, configs=[settings]).buffers())
@@ -158,6 +165,9 @@ class Reservoir(Stateful, ABC):
     def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         """Describe the first agent's delay loops, by name, at the step with these tensors."""
         return {}
+
+    def hold_drift_of(self, other: Self) -> None:
+        """Stop drifting, where `other` is now. That has the same settings and seeds."""
 
     def failed(self) -> Tensor | None:
         """[B] bool: whose latest step went beyond what its model covers. None if none can."""

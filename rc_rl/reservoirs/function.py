@@ -21,7 +21,10 @@ class FunctionSettings(ModulatorSettings):
     node_keys = ("function",)
 
     function: str | None = per_agent(
-        None, "F, as module:name. It takes a number, and gives one.", is_code=True
+        None,
+        "F, as module:name. It takes a number, and gives one.",
+        is_code=True,
+        in_evaluation=True,
     )
 
     def node(self, phi: float) -> Node:

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +62,11 @@ class Loops(Reservoir):
                 raise UserError(_of_loop(name, str(error))) from None
 
     @classmethod
+    def describe(cls, settings: Any) -> str:
+        each = (part.component.describe(part.settings) for _, part in settings.named_parts())
+        return "; ".join(filter(None, dict.fromkeys(each)))
+
+    @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         wired = cls._wired(settings, [""] * inputs)
         own = [part.component.bytes_per_agent(part.settings, len(n)) for _, part, n in wired]
@@ -101,6 +106,10 @@ class Loops(Reservoir):
     def reset(self) -> None:
         for loop in self._each.values():
             loop.reset()
+
+    def hold_drift_of(self, other: Self) -> None:
+        for name, loop in self._each.items():
+            loop.hold_drift_of(other._each[name])
 
     def failed(self) -> Tensor | None:
         flags = [each for loop in self._each.values() if (each := loop.failed()) is not None]

@@ -62,10 +62,10 @@ class LoopsSettings(ReservoirSettings):
                     f"{inner}kind: a bench cannot be one of several loops. Use {prefix}kind=bench."
                 )
             taken = parts[-1].settings.values()
-            shared |= {
-                key: taken[key] for key in common if key in taken and inner + key not in values
-            }
-        return replace(own, _parts=tuple(parts), _shared=FrozenDict(shared))
+            for key in common.keys() & taken.keys():
+                if values.get(inner + key, common[key]) == common[key]:
+                    shared[key] = taken[key]
+        return replace(own, _parts=tuple(parts), _shared=FrozenDict(sorted(shared.items())))
 
     def named_parts(self) -> list[tuple[str, Part[Reservoir]]]:
         return list(zip(self.loops, self._parts, strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rc_rl.reservoirs.number_files import counts_up, read_table, reading
+from rc_rl.reservoirs.number_files import counts_up, read_table, reading, split_cells
 
 MAX_FILE_BYTES = 2**28
 
@@ -21,7 +21,8 @@ def read_mask(
             mask: np.ndarray = np.lib.format.open_memmap(path, mode="r")
         else:
             text = path.read_text(encoding="utf-8-sig")
-            headings, mask = read_table(text, nodes)
+            table = read_table(split_cells(text), nodes)
+            headings, mask = table.headings, table.numbers.to_numpy()
             has_row_numbers = len(mask) > 2 and mask.size and counts_up(mask[:, 0])
             if has_row_numbers and (by_headings or mask.shape[1] > columns):
                 headings, mask = headings[1:], mask[:, 1:]

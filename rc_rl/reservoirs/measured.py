@@ -1,23 +1,26 @@
 """A delay loop whose node is a measured transfer curve, from a file."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from rc_rl.config import per_agent
+from rc_rl.config import Quantity
 from rc_rl.errors import UserError
 from rc_rl.output import note
+from rc_rl.reservoirs.curve_files import read_curve
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.delay.nodes import Node, Tabulated
-from rc_rl.reservoirs.delay.settings import ModulatorSettings
-from rc_rl.reservoirs.number_files import counts_up, read_table, reading
+from rc_rl.reservoirs.delay.settings import ANY_UNITS, ModulatorSettings
+from rc_rl.reservoirs.drive import hardware
+from rc_rl.reservoirs.number_files import reading
 
 KEY = "reservoir.curve_file"
-MIN_POINTS, MAX_FILE_BYTES = 8, 2**24
+MAX_FILE_BYTES = 2**24
+USUAL_WIDTH = 12  # of a curve in radians, for which the kernel's knots are spaced
 SMOOTH_POINTS = 8001
 ROUGH = 0.3  # the share of its points at which a curve's bend changes sign; noise gives about 0.7
 
@@ -25,20 +28,33 @@ ROUGH = 0.3  # the share of its points at which a curve's bend changes sign; noi
 class MeasuredSettings(ModulatorSettings):
     node_keys = ("curve_file",)
 
-    curve_file: str | None = per_agent(
-        None, "F as a CSV or .npy file of two columns, z and F(z).", is_file=True
+    curve_file: str | None = hardware(
+        None, "F as a CSV or .npy file, with columns for z and F(z).", is_file=True
     )
-    curve_smoothing: float = per_agent(
-        0.0, "Width in z of a cubic fit that takes out the curve's noise.", within=(0, 1e6)
+    curve_columns: tuple[Any, ...] | None = hardware(
+        None, "Those two columns, by heading or by number from 1; null if there is no doubt."
+    )
+    curve_smoothing: float = hardware(
+        0.0, "Width in z of a cubic fit that takes out the curve's noise.", within=(0, ANY_UNITS)
+    )
+    phi: float = hardware(
+        -math.pi / 4,
+        "The bias point, in the units of z.",
+        within=(-ANY_UNITS, ANY_UNITS),
+        quantity=Quantity("Offset phase", "φ", "rad"),
     )
 
     def curve(self) -> Any:
         if not self.curve_file:
             raise UserError(f"reservoir.kind=measured needs {KEY}, with the columns z and F(z).")
+        if self.curve_columns is not None and len(set(self.curve_columns)) != 2:
+            raise UserError(
+                "reservoir.curve_columns must be two columns, as in [CH1,CH2] or [2,3]."
+            )
         with reading(KEY, self.curve_file, MAX_FILE_BYTES) as path:
             status = path.stat()
-            version = status.st_mtime_ns, status.st_size
-            return _curve(path.absolute(), version, self.curve_smoothing)
+            content = _content(path.absolute(), (status.st_mtime_ns, status.st_size))
+            return _curve(content, path.name, self.curve_columns, self.curve_smoothing)
 
     def node(self, phi: float) -> Node:
         return _node(self.curve(), phi)
@@ -64,12 +80,20 @@ class MeasuredSettings(ModulatorSettings):
 
 
 @lru_cache(maxsize=16)
-def _curve(path: Path, version: object, smoothing: float) -> Callable[[np.ndarray], np.ndarray]:
-    """Monotone cubics through the points, which never overshoot them."""
+def _content(path: Path, version: object) -> bytes:
+    return path.read_bytes()
+
+
+@lru_cache(maxsize=16)
+def _curve(content: bytes, name: str, columns: tuple[Any, ...] | None, smoothing: float) -> Any:
+    """Return monotone cubics through the points, which never overshoot them.
+
+    The run's copy of a file has the same content and name, so it gives no note a second time.
+    """
     from scipy.interpolate import PchipInterpolator  # SciPy would slow every start
     from scipy.signal import savgol_filter
 
-    points = _points(path)
+    points = read_curve(content, name, columns)
     curve = PchipInterpolator(points.index, points, extrapolate=False)
     if smoothing:
         z, spacing = np.linspace(curve.x[0], curve.x[-1], SMOOTH_POINTS, retstep=True)
@@ -79,40 +103,16 @@ def _curve(path: Path, version: object, smoothing: float) -> Callable[[np.ndarra
     bends = np.diff(slopes) / (np.abs(slopes).max() or 1)
     if np.mean(bends[1:] * bends[:-1] < -1e-4) > ROUGH:
         note(
-            f"{path.name} is noisy, and the loop would amplify each wiggle, and run slowly. "
+            f"{name} is noisy, and the loop would amplify each wiggle, and run slowly. "
             "Try reservoir.curve_smoothing, at a third of a fringe."
         )
     return curve
 
 
-def _points(path: Path) -> pd.Series:
-    """F by z, in order. Readings at the same z are averaged."""
-    if path.suffix.lower() == ".npy":
-        points: np.ndarray = np.lib.format.open_memmap(path, mode="r")
-    else:
-        _, points = read_table(path.read_text(encoding="utf-8-sig"))
-        if points.shape[1] == 3 and counts_up(points[:, 0]):  # row numbers
-            points = points[:, 1:]
-    if points.ndim != 2 or points.shape[1] != 2 or points.dtype.kind not in "fiu":
-        raise ValueError(
-            f"it needs two columns of numbers, z and F(z); its shape is {points.shape}"
-        )
-    if not np.isfinite(points).all():
-        raise ValueError("every value must be finite")
-    z, values = pd.Series(points[:, 0]), pd.Series(points[:, 1])
-    if values.is_unique and values.is_monotonic_increasing and z.diff().min() < 0 < z.diff().max():
-        raise ValueError("only its second column is in order, so it seems to be z; put z first")
-    means = values.astype(float).groupby(z).mean()
-    if len(means) < MIN_POINTS:
-        raise ValueError(
-            f"it is too short: it has {len(means)} values of z, and needs {MIN_POINTS}"
-        )
-    return means
-
-
 @lru_cache(maxsize=256)
-def _node(curve: Callable[[np.ndarray], np.ndarray], phi: float) -> Node:
-    return Tabulated(curve, phi, known_to_be_smooth=True)
+def _node(curve: Any, phi: float) -> Node:
+    unit = 2.0 ** round(math.log2(np.ptp(curve.x) / USUAL_WIDTH))
+    return Tabulated(curve, phi, known_to_be_smooth=True, unit=unit)
 
 
 class MeasuredReservoir(DelayLoop):

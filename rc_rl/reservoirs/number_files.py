@@ -2,14 +2,22 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rc_rl.errors import UserError
+
+NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
+# What a spreadsheet or a driver writes in the place of a number, such as #DIV/0! or -1.#INF.
+_ERROR = r"#[A-Z/0]+[!?]|#N/?[AVD]\b|1\.#[A-Z]+|#{3,}(?=[,;\t])|(?<=[,;\t])#{3,}"
+NO_READING = re.compile(rf"[+-]?(?:{_ERROR}|#+|(?i:nan|inf|infinity))")
+COMMENT = re.compile(rf"({_ERROR})|#.*")
 
 
 @contextmanager
@@ -26,54 +34,112 @@ def reading(key: str, file: str, max_bytes: int) -> Iterator[Path]:
         raise UserError(f"{key}={file}: {cause}.") from None
 
 
-def read_table(text: str, rows: int | None = None) -> tuple[list[str], np.ndarray]:
-    """The columns' headings, if any, and the numbers. Titles are dropped.
+class Table(NamedTuple):
+    """Its rows go by their lines in the file, and its columns by their places, both from 1."""
 
-    `rows` is how many there should be, if that is known.
-    """
-    cells = _cells(text)
-    # A comma that is still in a cell is a decimal one.
-    numbers = cells.map(lambda cell: cell.replace(",", ".")).apply(pd.to_numeric, errors="coerce")
-    counts, filled = numbers.notna().sum(axis=1), (cells != "").sum(axis=1)
-    # The data begin with the first row of nothing but numbers, or earlier if they would be too few.
-    clean, with_a_number = _first((counts == filled) & (counts > 1)), _first(counts > 0)
-    first = min(clean, max(len(cells) - (rows or 0), with_a_number))
-    while rows is None and first and counts.iloc[first - 1]:
-        first -= 1  # just above the data, a row with a number is a faulty one, and no title
+    above: pd.DataFrame  # the text over the numbers, in their columns
+    numbers: pd.DataFrame
+
+    @property
+    def headings(self) -> list[str]:
+        """The last row above that has a word in each column; that of row numbers may have none."""
+        rows = [list(r) for r in self.above.to_numpy() if all(re.search(r"\w", c) for c in r[1:])]
+        return rows[-1] if rows else []
+
+
+def read_table(cells: pd.DataFrame, rows: int | None = None) -> Table:
+    """Tell the numbers from the titles above them. `rows` is how many there should be, if known."""
+    cells = cells[(cells != "").any(axis=1)]
+    is_number = cells.map(lambda cell: bool(NUMBER.fullmatch(cell)))
+    if not is_number.to_numpy().any():
+        raise ValueError("it has no numbers")
+    is_reading = is_number | cells.map(lambda cell: bool(NO_READING.fullmatch(cell)))
+    is_footer = ~(is_reading | cells.map(lambda cell: bool(re.search(r"\d", cell)))).any(axis=1)
+    end = len(cells) - _first(~is_footer[::-1])
+    cells, is_number, is_reading = (each.iloc[:end] for each in (cells, is_number, is_reading))
+    counts, filled = is_number.sum(axis=1), (cells != "").sum(axis=1)
+    first = _first((counts == filled) & (counts > 1))  # the first row of nothing but numbers
+    if rows is not None:
+        first = min(first, max(len(cells) - rows, _first(counts > 0)))
+    elif first == len(cells):
+        first = _first(counts > 0)
+    else:
+        readings = is_reading.loc[:, is_number.iloc[first:].any()]
+        while first and readings.iloc[first - 1].any():
+            first -= 1  # just above the data, a row with a reading is a faulty one, and no title
+        first = min(
+            first, _first(readings.iloc[:, 0]), _first(cells.agg(_has_only_numbers, axis=1))
+        )
     # pandas heads its columns 0, 1, 2. A first row of data could only be 0, 1.
-    top = numbers.iloc[first : first + 1].dropna(axis=1).to_numpy().ravel()
-    if counts_up(top):
+    top = [cell for cell in cells.iloc[first : first + 1].to_numpy().ravel() if cell]
+    if all(map(str.isdecimal, top)) and counts_up(np.array(top, float)):
         is_narrower = len(cells) > first + 1 and counts.iloc[first + 1] > len(top)
         first += len(top) > 2 or is_narrower or (rows is not None and len(cells) - first > rows)
-    above, cells, numbers = cells.iloc[:first], cells.iloc[first:], numbers.iloc[first:]
-    used = (cells != "").any(axis=0)
-    above, cells, numbers = (each.loc[:, used] for each in (above, cells, numbers))
-    if len(faults := np.argwhere(numbers.isna().to_numpy())):
-        row, column = faults[0]
-        cell = cells.iat[row, column]
+    data = cells.iloc[first:]
+    if len(faults := np.argwhere((~is_number.iloc[first:] & _is_used(data)).to_numpy())):
+        cell = data.iat[*faults[0]]
         problem = f"{cell!r} is not a number such as -0.25" if cell else "a number is missing"
-        raise ValueError(f"line {cells.index[row]}: {problem}")
-    # The column of row numbers, if there is one, may have no heading.
-    headings = [list(row) for row in above.to_numpy() if all(re.search(r"\w", c) for c in row[1:])]
-    return headings[-1] if headings else [], numbers.to_numpy(float)
+        raise ValueError(f"line {data.index[faults[0, 0]]}: {problem}")
+    cells = cells.loc[:, _is_used(data)]
+    return Table(cells.iloc[:first], _as_numbers(cells.iloc[first:]))
 
 
-def _cells(text: str) -> pd.DataFrame:
-    """The cells as text, by line number, less comments and empty rows and columns."""
-    lines = [line.partition("#")[0].strip(" ") for line in text.replace("−", "-").splitlines()]
-    last = next((line for line in reversed(lines) if line.strip()), "")
-    separator = next((mark for mark in ";\t," if mark in last), " ")
+def _is_used(cells: pd.DataFrame) -> pd.Series:
+    return (cells != "").any(axis=0)
+
+
+def _has_only_numbers(row: pd.Series) -> bool:
+    """Say whether a row would be data, if it were split at other separators."""
+    words = re.findall(r"[^\s;,]+", " ".join(row))
+    return len(words) > 1 and all(map(NUMBER.fullmatch, words))
+
+
+def _as_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+    """A mark that cannot be between thousands is the decimal one. If none is, a point is."""
+    texts = cells.stack().astype(str)
+
+    def is_decimal(mark: str) -> pd.Series:
+        grouped = rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:[^{mark}\deE]\d*)?"
+        return texts.str.contains(mark, regex=False) & ~texts.str.fullmatch(grouped)
+
+    comma, point = is_decimal(","), is_decimal(".")
+    has_comma = texts.str.contains(",") & ~comma
+    if comma.any() == point.any() and (unclear := texts[has_comma & ~point]).size:
+        raise ValueError(
+            f"line {unclear.index[0][0]}: the comma of {unclear.iloc[0]!r} may mark decimals or "
+            "thousands; write it with a point, or with no mark"
+        )
+    comma |= comma.any() & ~point.any()
+    with_points = texts.str.replace(".", "").str.replace(",", ".")
+    numbers = pd.to_numeric(with_points.where(comma, texts.str.replace(",", "")), errors="coerce")
+    if (faults := texts[numbers.isna()]).size:
+        raise ValueError(f"line {faults.index[0][0]}: {faults.iloc[0]!r} is not a number")
+    return numbers.astype(float).unstack() if len(numbers) else pd.DataFrame()
+
+
+def split_cells(text: str) -> pd.DataFrame:
+    """Return the cells as text, without comments. Lines and columns are counted from 1."""
+    lines = [COMMENT.sub(r"\1", line).strip(" ") for line in text.replace("−", "-").splitlines()]
+    votes = Counter(_separator_of(line) for line in reversed(lines) if re.search(r"\d", line))
+    separator = next(iter(votes.most_common()), " ")[0]
     cells = pd.read_csv(
         io.StringIO("\n".join(lines)),
         sep=separator,
-        names=range(1 + max((line.count(separator) for line in lines), default=0)),
+        names=range(1, 2 + max((line.count(separator) for line in lines), default=0)),
         dtype=str,
         na_filter=False,
         skipinitialspace=True,
         skip_blank_lines=False,
     ).map(str.strip)
     cells.index += 1
-    return cells.loc[(cells != "").any(axis=1), (cells != "").any(axis=0)]
+    return cells
+
+
+def _separator_of(line: str) -> str:
+    has_decimal_commas = re.search(r"\d +[-+\d]", line) and not re.search(
+        r"[a-df-zA-DF-Z]|, ", line
+    )
+    return next((mark for mark in (";\t" if has_decimal_commas else ";\t,") if mark in line), " ")
 
 
 def _first(holds: pd.Series) -> int:

@@ -1,8 +1,7 @@
 """One trained agent, for a loop of the user's own."""
 
 import weakref
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from rc_rl.controllers import Controllers
 from rc_rl.envs import TimeStep
 from rc_rl.errors import UserError, one_line
 from rc_rl.pipeline import Config
-from rc_rl.state import default_dtype
+from rc_rl.results.trained import on_the_cpu
 
 
 class TrainedAgent:
@@ -28,16 +27,30 @@ class TrainedAgent:
     def __init__(
         self, config: Config, seed: int, policy: Mapping[str, np.ndarray], recordings: Path
     ) -> None:
+        self._made_from = config, seed, policy, recordings
         config = config.for_playing({"reservoir.reset": True, "env.observation_noise": 0})
         self._spec = config.spec
-        task = config.task.component.evaluated_as(config.task.settings)
+        self._task = task = config.task.component.evaluated_as(config.task.settings)
         self._interface = task.component.interface(task.settings)
-        with _playing():
+        with on_the_cpu():
             self._controller = Controllers([config], [seed])
             self._controller.load_policy(policy)
         self._controller.reservoir.record_into(recordings)
         self.close = weakref.finalize(self, self._controller.reservoir.close)
         self.reset()
+
+    def make_env(self) -> Any:
+        """Return its Gymnasium environment, with the wrappers and their trained statistics."""
+        return self._task.component.make_one(self._task.settings, self._made_from[2])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew, and goes on from the same step. It opens a bench for itself."""
+        return type(self), self._made_from, (self._time, self._controller.state_dict())
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        self._time = state[0]
+        with on_the_cpu():
+            self._controller.load_state_dict(state[1])
 
     def reset(self) -> None:
         """Begin an episode: the reservoir returns to rest, and the last action is forgotten."""
@@ -45,7 +58,7 @@ class TrainedAgent:
 
     def __call__(self, observation: Any) -> Any:
         numbers, controller = self._flatten(observation), self._controller
-        with _playing():
+        with on_the_cpu():
             yes, no = torch.tensor([[True], [False]])
             now = TimeStep(
                 observation=torch.tensor(numbers, dtype=self._spec.dtype)[None],
@@ -73,12 +86,5 @@ class TrainedAgent:
         if len(numbers) != size:
             raise UserError(f"The agent takes {size} numbers, and got {len(numbers)}. {remedy}")
         if not self._controller.inputs.visible(torch.tensor(numbers)[None]).isfinite().all():
-            raise UserError("The observation is not finite. Mend it, and call the agent again.")
+            raise UserError("The observation is not finite. Fix it, and call the agent again.")
         return numbers
-
-
-@contextmanager
-def _playing() -> Iterator[None]:
-    """Whatever defaults the program around it has chosen."""
-    with torch.inference_mode(), default_dtype(torch.float32), torch.device("cpu"):
-        yield

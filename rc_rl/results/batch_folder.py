@@ -23,6 +23,7 @@ class Outcome:
     diverged: np.ndarray  # [B]
     failure: np.ndarray  # [B] objects: why its task failed it, or an empty text
     random_play: np.ndarray  # [B, 3]: the mean, deviation and number of random play's returns
+    final_play: np.ndarray  # [B, 3]: the same of the trained agent's greedy play, if it had any
 
     @classmethod
     def blank(cls, agents: int, episodes: int) -> Self:
@@ -30,8 +31,8 @@ class Outcome:
             return np.full((agents, episodes), np.nan, np.float32)
 
         lengths, nothing = np.zeros((agents, episodes), np.int32), np.full(agents, "", object)
-        diverged, unknown = np.zeros(agents, bool), np.full((agents, 3), np.nan)
-        return cls(missing(), lengths, missing(), missing(), diverged, nothing, unknown)
+        diverged, unknown = np.zeros(agents, bool), np.full((2, agents, 3), np.nan)
+        return cls(missing(), lengths, missing(), missing(), diverged, nothing, *unknown)
 
     def take(self, rows: Any) -> "Outcome":
         return Outcome(**{name: array[rows] for name, array in vars(self).items()})
@@ -106,11 +107,11 @@ class BatchFolder:
     def write_start(self, weights: dict[str, np.ndarray]) -> None:
         write_arrays(self.start, {**weights, "owner": self.owner})
 
-    def read_start(self) -> dict[str, np.ndarray]:
-        """What the learners begin with, under `init`."""
-        if not self.start.exists():
+    def read_start(self, required: bool) -> dict[str, np.ndarray]:
+        """Return what the agents begin with, under `init`."""
+        if required and not self.start.exists():
             raise UserError(f"{self.start} is missing. Restore it, or train anew with init.")
-        return self._read_own(self.start)
+        return self._read_own(self.start) if self.start.exists() else {}
 
     def _read_own(self, path: Path) -> dict[str, np.ndarray]:
         arrays = read_arrays(path)

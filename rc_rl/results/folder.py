@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -10,8 +11,9 @@ from typing import Any, Self
 from rc_rl.errors import UserError
 from rc_rl.files import atomic, write_text
 from rc_rl.pipeline import Config
+from rc_rl.results import format_3
 from rc_rl.results.batch_folder import BatchFolder
-from rc_rl.results.plan import Plan, as_differences, from_differences
+from rc_rl.results.plan import Plan, Spaces, as_differences, from_differences
 from rc_rl.results.version import check_format
 
 OUTPUTS = (
@@ -63,45 +65,58 @@ class RunFolder:
         if (self.path / "run.json").exists():
             raise UserError(
                 f"{self.name} already holds a run. Choose another folder, or continue that run "
-                f"with `rc-rl resume {self.name}`."
+                f"with `{self.resume_command}`."
             )
         _refuse_remains(Path(self.name))
 
     def save_plan(self, files: Iterable[str]) -> None:
         """Write the plan, and copy the `files` that it names, so that the run stands alone."""
         for file in set(files) - set(self.plan.inputs):
-            content = Path(file).read_bytes()
-            copy = f"inputs/{_digest(content)}{Path(file).suffix}"
+            copy = f"inputs/{digest(Path(file))}/{Path(file).name}"
             with atomic(self.path / copy) as output:
-                output.write(content)
+                output.write(Path(file).read_bytes())
             self.plan.inputs[file] = copy
         write_text(self.path / "run.json", self.plan.to_json())
 
-    def config(self, point: int, changes: Mapping[str, Any] | None = None) -> Config:
-        """A point's config, with the run's own copies of files. This imports what it names."""
+    def settings(self, point: int) -> dict[str, Any]:
+        """Return a point's settings as this release reads them, with the run's copies of files."""
         own = self.plan.points[point]
-        config = Config.read(own.settings)
-        copies = {
-            key: self._copy_of(own.settings[key])
-            for key, declared in (config.declarations if self.plan.inputs else {}).items()
-            if declared.is_file and own.settings.get(key)
-        }
-        config = config.changed(copies | dict(changes or {}))
+        files = {key: each for key, each in own.settings.items() if each in self.plan.inputs}
+        copies = {key: self._copy_of(file) for key, file in files.items()}
+        settings = own.settings | {key: str(copy) for key, copy in copies.items()}
+        return settings if own.spaces else format_3.upgrade_settings(settings)
+
+    def config(self, point: int, changes: Mapping[str, Any] | None = None) -> Config:
+        """Return a point's config, for its task as that is now. This imports what it names."""
+        own = self.plan.points[point]
+        config = Config.read(self.settings(point)).changed(changes or {})
         if own.task and own.task != (now := config.task.component.identity(config.task.settings)):
             raise UserError(
                 f"env.id={own.settings['env.id']} was the class {own.task} in this run, and is "
                 f"{now} here. Register the run's task first, and continue from that program."
             )
-        return config
+        if not own.spaces or (spaces := Spaces.of(config)) == own.spaces:
+            return config
+        has_moved = sorted(config.spec.names) == sorted(own.spaces.observations)
+        if has_moved and spaces.actions == own.spaces.actions and "env.order" in config.values:
+            return config.changed({"env.order": own.spaces.observations})
+        raise UserError(
+            f"env.id={own.settings['env.id']} has changed since this run: "
+            f"{spaces.difference_from(own.spaces)}. Put back the task that it was trained on."
+        )
 
     def _copy_of(self, file: str) -> Path:
-        copy = self.path / self.plan.inputs.get(file, "inputs/none")
-        if not copy.exists() or not copy.name.startswith(_digest(copy.read_bytes())):
+        copy = self.path / self.plan.inputs[file]
+        if not copy.exists() or digest(copy) not in self.plan.inputs[file]:
             raise UserError(
                 f"The run's copy of {file}, in {self.name}/inputs, is missing or was edited. Put "
                 "back the file that the run began with."
             )
         return copy
+
+    @property
+    def resume_command(self) -> str:
+        return shlex.join(["rc-rl", "resume", self.name])
 
     def _settings_of(self, index: int) -> list[Any]:
         return [self.plan.points[block.point].settings for block in self.plan.batches[index]]
@@ -150,8 +165,8 @@ class RunFolder:
         return [index for index in range(len(self.plan.batches)) if not self.batch(index).finished]
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+def digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:12]
 
 
 def _refuse_remains(path: Path) -> None:

@@ -9,6 +9,25 @@ from rc_rl.config.keys import prefixed, under
 from rc_rl.controllers import Controllers
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.delay.substeps import from_uniform_substeps
+from rc_rl.results.format_3_curves import as_it_was_read
+
+
+def upgrade_settings(old: dict[str, Any]) -> dict[str, Any]:
+    """Settings that are new say what was done then, and curves are read as they were then."""
+    curves = {key: file for key, file in old.items() if key.endswith(".curve_file") and file}
+    as_it_was = {"final_steps": 0, "env.action_origin": (0.0,)}
+    return as_it_was | old | {key: as_it_was_read(file) for key, file in curves.items()}
+
+
+def upgrade_record(old: dict[str, Any]) -> dict[str, Any]:
+    """Episodes were kept in the order of their ends, and none was played out."""
+    agents, episodes = old["record.lengths"].shape
+    copies = len(old["record.steps"]) // agents
+    return old | {
+        "record.turns": torch.arange(-episodes, 0).expand(agents, -1),
+        "record.next_turns": old["record.steps"] * copies + torch.arange(copies).repeat(agents),
+        "record.in_budget": old["record.active"],
+    }
 
 
 def upgrade_checkpoint(old: dict[str, Any], agents: Controllers) -> dict[str, Any]:

@@ -1,14 +1,17 @@
 """The numbers that summarise an agent's training."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rc_rl.envs import Criterion
+from rc_rl.results.batch_folder import Outcome
+from rc_rl.results.plan import Point
 
 LEAST_LEAD = 0.25  # over random play, in deviations of its returns
-FINAL_EPISODES = 50
-FINAL_SHARE = 20  # under a budget of steps, the last twentieth of the episodes if that is more
+LEAST_FOR_A_VERDICT = 10  # episodes of final play
+RECENT_EPISODES = 50
+RECENT_SHARE = 20  # under a budget of steps, the last twentieth of the episodes if that is more
 
 
 def iqm(values: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -59,9 +62,53 @@ def recent_mean(values: np.ndarray, played: np.ndarray, count: Any) -> np.ndarra
         return values.sum(1, where=recent, dtype=np.float64) / recent.sum(1)
 
 
-def final_count(played: np.ndarray, in_steps: Any) -> np.ndarray:
-    """[B]: how many episodes make an agent's final return."""
-    return np.maximum(FINAL_EPISODES, played // FINAL_SHARE * in_steps)
+def recent_count(played: np.ndarray, in_steps: Any) -> np.ndarray:
+    """[B]: how many episodes make an agent's recent return."""
+    return np.minimum(played, np.maximum(RECENT_EPISODES, played // RECENT_SHARE * in_steps))
+
+
+class Scores(NamedTuple):
+    """Each array is [B]. docs/results.md defines them."""
+
+    final_return: np.ndarray
+    final_episodes: np.ndarray  # of which that is the mean
+    recent_return: np.ndarray
+    mean_return: np.ndarray
+
+    @classmethod
+    def of(cls, outcome: Outcome, in_steps: Any) -> Self:
+        played, (greedy, _, count) = outcome.played, outcome.final_play.T
+        recent = recent_count(played, in_steps)
+        lately, overall = (recent_mean(outcome.returns, played, n) for n in (recent, played))
+        finals = np.where(count > 0, greedy, lately), np.where(count > 0, count, recent)
+        return cls(*finals, lately, overall)
+
+
+def can_be_judged(outcome: Outcome, point: Point) -> bool:
+    """Say whether a point's agents, which have all finished, can be called solved or unsolved.
+
+    Under a budget of steps it may be the best agents that have too few episodes in training.
+    """
+    if point.criterion is None or (not point.steps and point.budget < point.criterion.window):
+        return False
+    return bool(
+        ((outcome.played >= point.criterion.window) | _final_play_counts(outcome, point)).all()
+    )
+
+
+def _final_play_counts(outcome: Outcome, point: Point) -> np.ndarray:
+    applies = point.steps and point.criterion and not point.criterion.on_length
+    return (outcome.final_play[:, 2] >= LEAST_FOR_A_VERDICT) & bool(applies)
+
+
+def verdicts(outcome: Outcome, point: Point) -> np.ndarray:
+    """Return [B]: `solved_at`. If only its final play meets the criterion, it is played + 1."""
+    assert point.criterion is not None
+    found = solved_at(outcome.returns, outcome.lengths, point.criterion)
+    threshold = point.criterion.threshold
+    is_good = outcome.final_play[:, 0] >= threshold - 1e-7 * abs(threshold)
+    late = (outcome.played + 1) * (is_good & _final_play_counts(outcome, point))
+    return np.where(found > 0, found, late) * ~(outcome.diverged | outcome.failed)
 
 
 def above_random(random_play: np.ndarray, episodes: int) -> float:

@@ -6,15 +6,35 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, Self
 
 from rc_rl.config import RunSettings
 from rc_rl.config.keys import FrozenDict, freeze
 from rc_rl.envs import Criterion
+from rc_rl.pipeline import Config
 from rc_rl.results import format_1
 from rc_rl.results.version import FORMAT
+
+
+class Spaces(NamedTuple):
+    """What an agent's weights were trained to take and to give."""
+
+    observations: tuple[str, ...]  # by name and in its order, with the hidden ones
+    actions: str
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        names = config.values.get("env.order") or config.spec.names
+        return cls(tuple(names), repr(config.spec.action_space))
+
+    def difference_from(self, before: "Spaces") -> str:
+        if self.actions != before.actions:
+            return f"its actions were {before.actions[:120]}, and are {self.actions[:120]}"
+        lost = [name for name in before.observations if name not in self.observations]
+        new = [name for name in self.observations if name not in before.observations]
+        parts = [f"lacks {', '.join(lost[:4])}"] * bool(lost)
+        parts += [f"has gained {', '.join(new[:4])}"] * bool(new)
+        return f"its observation {' and '.join(parts) or 'is in another order'}"
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,7 @@ class Point:
     unused: tuple[str, ...]  # those of its keys that have no effect
     criterion: Criterion | None
     task: str  # what its env.id stood for; see `Environment.identity`
+    spaces: Spaces | None = None  # formats 1 to 3 did not store them
 
     @property
     def steps(self) -> int | None:
@@ -36,14 +57,6 @@ class Point:
     def budget(self) -> int:
         """In steps or in episodes."""
         return int(self.steps or self.settings["episodes"])
-
-    def is_judged(self, played: np.ndarray) -> bool:
-        """Whether its agents can be called solved or unsolved. `played` is of those that finished.
-
-        Under a budget of steps it may be the best agents that have too few episodes.
-        """
-        episodes = played.min(initial=self.budget)
-        return self.criterion is not None and bool(episodes >= self.criterion.window)
 
     @property
     def used(self) -> dict[str, Any]:
@@ -86,6 +99,7 @@ class Plan:
 
     def to_json(self) -> str:
         base, own = as_differences([point.settings for point in self.points])
+        spaces = {each: n for n, each in enumerate(dict.fromkeys(p.spaces for p in self.points))}
         points = [
             {
                 "name": point.name,
@@ -93,10 +107,12 @@ class Plan:
                 "unused": point.unused,
                 "criterion": point.criterion and asdict(point.criterion),
                 "task": point.task,
+                "spaces": spaces[point.spaces],
             }
             for point, differences in zip(self.points, own, strict=True)
         ]
-        return json.dumps({"format": FORMAT, **vars(self), "settings": base, "points": points})
+        parts = {"settings": base, "points": points, "spaces": list(spaces)}
+        return json.dumps({"format": FORMAT, **vars(self), **parts})
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], folder: Path) -> "Plan":
@@ -104,6 +120,7 @@ class Plan:
             stored = format_1.upgrade_plan(stored, folder)
         every = from_differences(stored["settings"], stored["points"])
         RunSettings.read(every[0])
+        spaces = [each and Spaces(*freeze(each)) for each in stored.get("spaces", [None])]
         points = [
             Point(
                 each["name"],
@@ -111,6 +128,7 @@ class Plan:
                 tuple(each["unused"]),
                 each["criterion"] and Criterion(**each["criterion"]),
                 each["task"],
+                spaces[each.get("spaces", 0)],
             )
             for each, settings in zip(stored["points"], every, strict=True)
         ]

@@ -8,11 +8,14 @@ import pandas as pd
 
 from rc_rl.catalogue import shipped_keys
 from rc_rl.config.keys import unknown_key
+from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
+from rc_rl.output import note
 from rc_rl.results.agent import TrainedAgent
 from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder
-from rc_rl.results.measures import final_count, recent_mean, solved_at, step_of
+from rc_rl.results.measures import Scores, can_be_judged, step_of, verdicts
+from rc_rl.results.trained import trained_arrays
 
 HEALTHY = ("solved", "unsolved", "finished")
 COLUMNS = (
@@ -20,6 +23,7 @@ COLUMNS = (
     "solved_at",
     "solved_at_step",
     "final_return",
+    "recent_return",
     "mean_return",
     "status",
     "failure",
@@ -38,10 +42,13 @@ class Results:
         returns, lengths: [B, episodes]. Episodes not played are NaN and 0.
         solved_at: [B], counted from 1; 0 if the agent did not solve the task.
         solved_at_step: [B]: the step with which that episode began.
-        final_return: [B], over the last 50 episodes; under `steps`, the last 5% if that is more.
-        mean_return: [B], over all episodes.
+        final_return: [B]: the trained agent's mean in greedy play. With no such play it is the
+            `recent_return`. `final_episodes` [B] says of how many episodes it is the mean.
+        recent_return: [B], over training's last 50 episodes; under `steps`, the last 5% if more.
+        mean_return: [B], over all episodes of training.
         random_return: [B]: the mean return of uniformly random actions in its task.
         status: [B]: solved, unsolved, finished (with no verdict), diverged, failed or unfinished.
+        is_saved: [B]: it has not failed, and has finished or has a checkpoint, so it can play.
         failure: [B]: why the agent failed, or an empty text.
     """
 
@@ -63,16 +70,16 @@ class Results:
         widths += [point.budget for point in self.points if not point.steps]
         self.outcome = Outcome.blank(len(agents), max(widths, default=0))
         self.status = np.full(len(agents), "unfinished")
+        self.is_saved = np.zeros(len(agents), bool)
         for index, own in agents.sort_values("place").groupby("batch"):
             self._enter_batch(int(index), own.index.to_numpy(), outcomes[index])
         self.returns, self.lengths = self.outcome.returns, self.outcome.lengths
         self.played, self.failure = self.outcome.played, self.outcome.failure
         self.in_steps = np.array([bool(point.steps) for point in self.points])[self.point]
-        recent = final_count(self.played, self.in_steps)
-        self.final_return = recent_mean(self.returns, self.played, recent)
-        self.mean_return = recent_mean(self.returns, self.played, self.played)
+        scores = Scores.of(self.outcome, self.in_steps)
+        self.final_return, self.final_episodes, self.recent_return, self.mean_return = scores
         self.random_return = self.outcome.random_play[:, 0]
-        self.solved_at = np.zeros(len(agents), int)
+        self.solved_at, self.judged = np.zeros(len(agents), int), np.zeros(len(self.points), bool)
         self._judge()
         self.solved_at_step = step_of(self.solved_at, self.lengths)
 
@@ -90,19 +97,18 @@ class Results:
                     "or episodes. Undo the edit."
                 )
             self.outcome.put(rows, outcome)
+            self.is_saved[rows] = ~outcome.failed & (batch.finished or bool(batch.checkpoints()))
         if batch.finished:
             self.status[rows] = "finished"
         elif cause := batch.failure:
             self.outcome.failure[rows[~self.outcome.failed[rows]]] = cause
 
     def _judge(self) -> None:
-        sound = ~self.outcome.diverged & ~self.outcome.failed
         for number, rows in self.rows.items():
             point, done = self.points[number], rows[self.status[rows] == "finished"]
-            if point.is_judged(self.played[done[~self.outcome.failed[done]]]):
-                own = rows, slice(point.budget)
-                found = solved_at(self.returns[own], self.lengths[own], point.criterion)
-                self.solved_at[rows] = found * sound[rows]
+            if can_be_judged(self.outcome.take(done[~self.outcome.failed[done]]), point):
+                self.judged[number] = True
+                self.solved_at[rows] = verdicts(self.outcome.take(rows), point)
                 self.status[done] = np.where(self.solved_at[done], "solved", "unsolved")
         self.status[self.outcome.diverged & (self.status != "unfinished")] = "diverged"
         self.status[self.outcome.failed] = "failed"
@@ -181,7 +187,7 @@ class Results:
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         healthy = np.isin(self.status[rows], HEALTHY)
         returns = np.nan_to_num([self.mean_return[rows], self.final_return[rows]], nan=-np.inf)
-        return int(rows[np.lexsort((*returns, healthy))[-1]])
+        return int(rows[np.lexsort((*returns, self.is_saved[rows], healthy))[-1]])
 
     def policy(self, rows: int | np.ndarray) -> dict[str, np.ndarray]:
         """The trained arrays of one row, or stacked for several rows of one batch."""
@@ -190,19 +196,27 @@ class Results:
             raise UserError(
                 "Those rows are in different batches. Ask for each `results.batch` apart."
             )
-        if not (batch := self.run.batch(index)).finished:
-            raise UserError(
-                f"That agent has not finished training. Run `rc-rl resume {self.run.name}`."
-            )
-        return {name: array[self.place[rows]] for name, array in batch.read_policy().items()}
+        places = self.place[rows]
+        arrays = trained_arrays(self.run, index, np.ravel(places).tolist())
+        return {name: each if np.ndim(places) else each[0] for name, each in arrays.items()}
+
+    def check_saved(self, row: int) -> None:
+        if self.is_saved[row]:
+            return
+        if self.status[row] == "failed":
+            raise UserError(f"Seed {self.seed[row]} failed: {self.failure[row]}. Choose another.")
+        command = self.run.resume_command
+        raise UserError(f"Seed {self.seed[row]} has no checkpoint yet. Run `{command}`.")
 
     def agent(self, row: int) -> TrainedAgent:
         """One trained agent, to call with observations. This imports what the run names."""
         if not -len(self) <= row < len(self):
             raise UserError(f"Row {row} is not in this run, whose rows are 0 to {len(self) - 1}.")
-        if self.status[row] == "failed":
-            raise UserError(f"Seed {self.seed[row]} failed: {self.failure[row]}. Choose another.")
+        self.check_saved(row)
         policy = self.policy(np.array([row]))
+        kinds = {name.split(".")[1] for name in policy if name.startswith(WRAPPER)}
+        if kinds := kinds - {"NormalizeReward"}:
+            note(f"For {', '.join(sorted(kinds))} as it was trained, play in agent.make_env().")
         config, recordings = self.run.config(self.point[row]), self.run.recordings("agent")
         return TrainedAgent(config, int(self.seed[row]), policy, recordings)
 

@@ -15,13 +15,13 @@ from rc_rl.errors import UserError
 from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder
 from rc_rl.results.measures import (
+    Scores,
     by_steps,
-    final_count,
+    can_be_judged,
     iqm,
     median_solved_at,
-    recent_mean,
-    solved_at,
     step_of,
+    verdicts,
 )
 
 EVENTS = "events.out.tfevents."
@@ -120,12 +120,10 @@ class CurveWriter:
             self._open()
         self.extend(outcome, finished=True)
         outcome, point = outcome.take(~outcome.failed & (outcome.played > 0)), self.point
-        recent = final_count(outcome.played, bool(point.steps))
-        finals = recent_mean(outcome.returns, outcome.played, recent)
+        finals = Scores.of(outcome, bool(point.steps)).final_return
         values = [float(iqm(finals))] if len(finals) else []
-        if values and point.is_judged(outcome.played):
-            record = outcome.returns[:, : point.budget], outcome.lengths[:, : point.budget]
-            at = solved_at(*record, point.criterion) * ~outcome.diverged
+        if values and can_be_judged(outcome, point):
+            at = verdicts(outcome, point)
             at = step_of(at, outcome.lengths) if point.steps else at
             values += [float(np.mean(at > 0)), median_solved_at(at)]
         finite = {tag: v for tag, v in zip(FINAL, values, strict=False) if np.isfinite(v)}

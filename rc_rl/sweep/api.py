@@ -18,7 +18,7 @@ from rc_rl.sweep.overrides import Word
 
 
 def train(
-    experiment: str = "cartpole",
+    experiment: str | None = None,
     *,
     folder: str | os.PathLike[str] | None = None,
     sweep: Mapping[str, Collection[Any]] | None = None,
@@ -31,7 +31,7 @@ def train(
     It raises a ValueError if a whole batch fails. Single agents that fail are marked and named.
 
     Args:
-        experiment: The preset.
+        experiment: The preset; if None, `cartpole`, or with `init` that of the earlier run.
         folder: Where to write; if None, the preset's folder or a new one under `outputs/`.
         sweep: Values by dotted key. Every combination is trained.
         workers: Processes to share the batches, one per GPU; if None, the preset's number or 1.
@@ -39,7 +39,7 @@ def train(
         settings: As on the command line: `num_seeds=16, reservoir={"kappa": 0.5}`.
     """
     composer = Composer.with_folder(config_dir)
-    given = {"experiment": experiment} | dict(leaves(_plain(settings)))
+    given = ({"experiment": experiment} if experiment else {}) | dict(leaves(_plain(settings)))
     axes = {key: grid.Axis(key, [_word(key, value)], False) for key, value in given.items()}
     axes |= {key: _swept(key, values) for key, values in leaves(sweep or {})}
 

@@ -5,8 +5,8 @@ top of that, and the chosen components supply the rest.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rc_rl.catalogue import shipped_keys
 from rc_rl.config import RunSettings
-from rc_rl.config.keys import FrozenDict, freeze, leaves, nest
+from rc_rl.config.keys import FrozenDict, freeze, is_in_a_loop, leaves, nest
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.sweep.jobs import SEED_KEYS, Job
@@ -28,6 +28,7 @@ from rc_rl.sweep.starts import Sources
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ inside the package; a checkout has it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+COMPONENT_KEYS = ("env.id", "reservoir.kind", "agent.learner")
 PRESETS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
 # Each is a keyword that one of Hydra 1.3 and 1.4 wants, and the other does not.
 VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if hydra.__version__ < "1.4" else {}
@@ -108,20 +109,49 @@ class Composer:
         seeds = RunSettings.read({key: values[key] for key in SEED_KEYS if key in values}).seeds
         if name not in self._points:
             point = Config.read(values).without_seeds()
-            if point.run.init:
-                carried = self._sources.carried(point)
-                point = point.changed({k: v for k, v in carried.items() if k not in typed})
             ignored = {key: value for key, value in values.items() if key not in point.values}
+            if point.run.init:
+                point = self._started(point, choices, values, typed.keys()).without_seeds()
+                ignored |= {key: values[key] for key in typed}
+                ignored = {key: value for key, value in ignored.items() if key not in point.values}
             if (ignored.keys() - typed.keys()) - shipped_keys():
                 # The preset may set up a component of the user's that the words have replaced.
                 for key in (
                     Config.read(_resolved(self._preset(choices))).values.keys() - typed.keys()
                 ):
                     ignored.pop(key, None)
-            preset = freeze(self._preset(choices))
-            changed = [k for k, v in freeze(typed).items() if k not in preset or preset[k] != v]
-            self._points[name] = Job(point, seeds, FrozenDict(freeze(ignored)), tuple(changed))
+            changed = _changed(self._preset(choices), typed)
+            if point.run.init:
+                changed += self._sources.of(point).changed_keys(point)
+            self._points[name] = Job(point, seeds, FrozenDict(freeze(ignored)), changed)
         return self._points[name]._replace(seeds=seeds)
+
+    def _started(
+        self, point: Config, choices: tuple[str, ...], values: dict[str, Any], keys: Iterable[str]
+    ) -> Config:
+        """Return `point` with the settings of the agents of `init`, but for what the user changes.
+
+        That is the typed `keys`, and whatever another preset has that theirs did not.
+        """
+        source, typed = self._sources.of(point), {key: values[key] for key in keys}
+        theirs, preset, stated = source.settings["experiment"], self._preset(choices), {}
+        if point.run.experiment != theirs and not any("experiment=" in text for text in choices):
+            values = {key: source.settings.get(key) for key in ("experiment", "episodes", "steps")}
+        elif point.run.experiment != theirs:
+            before: dict[str, Any] = {}
+            with suppress(UserError):  # their preset may be in a folder that we were not given
+                before = self._preset((f"experiment={theirs}",))
+            stated = {
+                key: values[key]
+                for key in preset.keys() & values.keys()
+                if key not in before or before[key] != preset[key] or key in COMPONENT_KEYS
+            }
+        wanted = _outranked(stated, typed) | typed
+        values = _outranked(values | source.carried(wanted), wanted) | wanted
+        if values.get("agent.learner") == source.settings["agent.learner"]:
+            kept = wanted if "init" in preset else typed
+            values |= {key: v for key, v in source.exploration().items() if key not in kept}
+        return source.with_its_inputs(Config.read(values | {"init_point": source.point}), wanted)
 
     def _preset(self, choices: tuple[str, ...]) -> dict[str, Any]:
         """The flat settings that these choices of config files give."""
@@ -164,11 +194,22 @@ def _outranked(preset: dict[str, Any], typed: Mapping[str, Any]) -> dict[str, An
     `episodes` replaces its `steps`, and `reservoir.kappa` the κ that it gives any one loop.
     """
     gone = {"steps"} if "episodes" in typed else set()
-    of_each_loop = typed.keys() - {"reservoir.kind", "reservoir.enabled", "reservoir.loops"}
-    for key in preset:
-        if key.startswith("reservoir.") and f"reservoir.{key.rpartition('.')[2]}" in of_each_loop:
-            gone.add(key)
+    gone |= {"env.layout_file"} if "env.layout" in typed else set()
+    gone |= {key for key in preset for shared in typed if is_in_a_loop(key, shared)}
     return {key: value for key, value in preset.items() if key not in gone}
+
+
+def _changed(preset: dict[str, Any], typed: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the typed keys that make a difference to the preset, or to any one of its loops."""
+    frozen = freeze(preset)
+    return tuple(
+        key
+        for key, value in freeze(typed).items()
+        if key not in frozen
+        or any(
+            own != value for each, own in frozen.items() if each == key or is_in_a_loop(each, key)
+        )
+    )
 
 
 def _flat_preset(composed: dict[str, Any], name: str) -> dict[str, Any]:

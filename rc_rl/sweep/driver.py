@@ -14,7 +14,7 @@ from rc_rl.sweep import grid
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment
 from rc_rl.sweep.launcher import is_search
-from rc_rl.sweep.overrides import read_word, short_errors, unresolved, with_sweeper_params
+from rc_rl.sweep.overrides import Word, read_word, short_errors, unresolved, with_sweeper_params
 from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.search.space import Space, default_ranges
 
@@ -48,7 +48,7 @@ class Request:
         proposed = [each for each in wanted if is_search(hydra) and _is_numeric_sweep(each)]
         axes = [*grid.axes_of([each for each in wanted if each not in proposed]), *given]
         self.composer, searched = composer, [each.key_or_group for each in proposed]
-        self.jobs = grid.checked_jobs(composer, axes, searched)
+        self.jobs = grid.checked_jobs(composer, axes, list(map(_first_value, proposed)))
         grid.check_one_launch(composer, axes)
 
         self.hydra = composer.hydra_settings(files, self.jobs[0])
@@ -102,6 +102,12 @@ def drive(request: Request, every_agent: bool = True) -> Results:
         return begin(folder, placement, plan)
     experiment = Experiment(folder, grid.column_keys(request.swept, request.jobs), placement)
     return experiment.train(request.jobs).print_summary().checked(every_agent)
+
+
+def _first_value(override: Override) -> Word:
+    sweep: Any = override.value()
+    first = sweep.start if override.is_interval_sweep() else next(override.sweep_iterator())
+    return read_word(f"{override.get_key_element()}={first}")
 
 
 def _is_numeric_sweep(override: Override) -> bool:

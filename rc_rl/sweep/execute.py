@@ -67,7 +67,7 @@ class Experiment:
     def __init__(self, folder: Path, swept: Sequence[str], placement: Placement) -> None:
         self.run = RunFolder(folder, Plan(list(swept), asdict(placement)))
         self.placement = placement
-        self.changes: Mapping[str, Any] = {}  # of this sitting alone
+        self.changes: Mapping[str, Any] = {}  # of this invocation alone
         self._tried = 0  # batches
         self._noted: set[str] = set()
         self._sources = starts.Sources()
@@ -100,7 +100,7 @@ class Experiment:
         return [point.settings for point in self.run.plan.points].index(stored_settings(config))
 
     def train(self, jobs: Sequence[Job]) -> Trained:
-        """Add `jobs`, and train each unfinished batch that this sitting has not yet tried."""
+        """Add `jobs`, and train each unfinished batch that this invocation has not yet tried."""
         run, earlier = self.run, len(self.run.plan.batches)
         with forgiving_output():
             if not earlier:
@@ -109,7 +109,7 @@ class Experiment:
             self.placement.check(run, list(numbers))
             configs = {number: config for config, number in numbers.items()}
             new = range(earlier, len(run.plan.batches))
-            weights = [starts.of_batch(self._sources, run, index, configs) for index in new]
+            weights = [self._sources.of_batch(run, index, configs) for index in new]
             for text in self._notes(list(numbers)) - self._noted:
                 note(text)
                 self._noted.add(text)
@@ -133,7 +133,9 @@ class Experiment:
             cause := machine.why_the_gpu_is_unseen()
         ):
             notes.add(f"device=auto cannot use this machine's GPU. {cause}")
-        changes = (self._sources.changes(config) for config in configs if config.run.init)
+        changes = (
+            self._sources.of(config).changes(config) for config in configs if config.run.init
+        )
         if changed := dict.fromkeys(text for each in changes for text in each):
             notes.add(f"The agents of init meet another {', '.join(changed)}.")
         return notes
@@ -160,7 +162,7 @@ def _train(
             with suppress(UserError), stop.saving():
                 _summarise(Results(run))
             where = "at a checkpoint" if request.saved else "at once; the last checkpoint stands"
-            request.add_note(f"Stopped {where}. Continue with `rc-rl resume {run.name}`.")
+            request.add_note(f"Stopped {where}. Continue with `{run.resume_command}`.")
             raise
         with stop.saving():
             results = Results(run)

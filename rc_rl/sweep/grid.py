@@ -41,17 +41,25 @@ def combinations(axes: Sequence[Sequence[T]]) -> list[tuple[T, ...]]:
 
 
 def checked_jobs(
-    composer: Composer, axes: Sequence[Axis], searched: Sequence[str] = ()
+    composer: Composer, axes: Sequence[Axis], searched: Sequence[Word] = ()
 ) -> list[Job]:
-    """`searched` are further keys, whose values a search will propose."""
+    """`searched` has a value for each further key that a search will vary."""
     jobs, agents = [], 0
     for words in combinations([axis.words for axis in axes]):
         jobs.append(composer.job(words))
         agents += len(jobs[-1].seeds)
         check_size(agents)
     given = {key: axis.swept for axis in axes for word in axis.words for key in word.values or ()}
-    swept = [key for key in (*filter(given.get, given), *searched) if key not in SEED_KEYS]
-    check_keys(jobs, given, swept)
+    keys = [key for word in searched for key in word.values or ()]
+    swept = [key for key in (*filter(given.get, given), *keys) if key not in SEED_KEYS]
+    # A value for every loop counts only once it is typed.
+    for_loops = [
+        word
+        for word, key in zip(searched, keys, strict=False)
+        if any(job.point.reached_by(key) != [key] for job in jobs)
+    ]
+    typed = combinations([axis.words for axis in axes]) if for_loops else []
+    check_keys([composer.job([*words, *for_loops]) for words in typed] or jobs, given, swept)
     check_distinct_seeds(jobs)
     return jobs
 

@@ -98,6 +98,4 @@ def _objective(trained: Trained, job: Job, searching: bool) -> float | UserError
         return UserError(f"Seed {results.seed[row]} failed: {results.failure[row]}")
     if searching and (results.status[rows] == "diverged").all():
         return UserError("Every agent diverged.")
-    if searching and not results.played[rows].all():
-        return UserError("An agent ended no episode. Raise steps.")
     return float(results.mean_return[rows].mean())

@@ -11,10 +11,10 @@ import psutil
 from rc_rl.config.keys import FrozenDict
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
-from rc_rl.results.plan import Block, Plan, Point
+from rc_rl.results.plan import Block, Plan, Point, Spaces
 from rc_rl.sweep.jobs import Job, check_size
 from rc_rl.sweep.placement import Placement
-from rc_rl.training.record import Record
+from rc_rl.training.population import planned_episodes
 
 SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are made
 
@@ -31,7 +31,7 @@ def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config
     known = {agent for n in range(len(plan.batches)) for agent in zip(*plan.agents(n), strict=True)}
     total = len(known) + sum(len(job.seeds) for job in jobs)
     check_size(total)
-    _check_summary_fits(total, max(Record.planned_episodes(job.point.run) for job in jobs))
+    _check_summary_fits(total, max(planned_episodes(job.point) for job in jobs))
     plan.changed = list(dict.fromkeys(plan.changed + [key for job in jobs for key in job.changed]))
     names = {point.name for point in plan.points}
     seeds: dict[Config, set[int]] = {}
@@ -65,12 +65,15 @@ def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config
 
 def _point(name: str, config: Config) -> Point:
     config.check()
+    config.check_budget()
+    config.spec.action_space.check_precision()
     return Point(
         name=name,
         settings=stored_settings(config),
         unused=tuple(config.unmet_needs),
-        criterion=config.spec.criterion,
+        criterion=config.criterion,
         task=config.task.component.identity(config.task.settings),
+        spaces=Spaces.of(config),
     )
 
 

@@ -34,21 +34,19 @@ def write_preset(folder: Path, name: str, settings: Mapping[str, Any], purpose: 
 
 def preset_settings(run: RunFolder, point: int) -> dict[str, Any]:
     """A point's budget and components, with the run's own copies of files."""
+    copies = {file: str(run.path / copy) for file, copy in run.plan.inputs.items()}
     return {
-        key: str(run.path / run.plan.inputs[value]) if key.endswith("file") and value else value
+        key: copies.get(value, value)
         for key, value in run.plan.points[point].used.items()
-        if "." in key or key in BUDGET
+        if "." in key or key in BUDGET or key == "final_steps"
     }
 
 
-def lasting_settings(folder: Path, recording: Path) -> dict[str, Any]:
-    """Those of the run that made `recording`, less what served only a short trial on the bench.
+def lasting_settings(run: RunFolder, point: int) -> dict[str, Any]:
+    """Return a point's settings, less what served only a short trial on the bench.
 
     The budget is that of the run's preset, and exploration starts anew.
     """
-    run = RunFolder.open(folder)
-    batch = recording.parent.name
-    point = run.plan.batches[int(batch) if batch.isdigit() else 0][0].point
     settings, stored = preset_settings(run, point), run.plan.points[point].settings
     preset = {}
     if stored["experiment"] in PRESETS:

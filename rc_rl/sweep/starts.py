@@ -1,21 +1,170 @@
 """`init=DIR`: the trained agents from which a new run's agents start, matched by seed."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from rc_rl.agents import learner_part
-from rc_rl.config.keys import prefixed
+from rc_rl.agents.inputs import InputSettings
+from rc_rl.config.keys import is_in_a_loop, prefixed
 from rc_rl.controllers import Controllers
+from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.results import Results, RunFolder, load
-from rc_rl.results.table import HEALTHY
-from rc_rl.state import default_dtype
+from rc_rl.results.folder import digest
+from rc_rl.results.plan import Spaces
+from rc_rl.results.trained import on_the_cpu
 
 POINTS_LISTED = 6
+IN_ANY_TASK = {*prefixed("env.", InputSettings().values()), "env.wrappers", "env.action_origin"}
+
+
+class Source:
+    """One point of an earlier run."""
+
+    def __init__(self, results: Results, point: int) -> None:
+        self.results, self.point, self.rows = results, point, results.rows[point]
+        self.settings, self.name = results.run.settings(point), results.run.name
+
+    def carried(self, wanted: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the settings of its agents, less those of a component that `wanted` replaces."""
+        own = {k: v for k, v in self.settings.items() if "." in k and k != "env.processes"}
+        if wanted.get("env.id", own["env.id"]) != own["env.id"]:
+            own = {k: v for k, v in own.items() if k in IN_ANY_TASK or not k.startswith("env.")}
+        if wanted.get("agent.learner", own["agent.learner"]) != own["agent.learner"]:
+            own = {key: value for key, value in own.items() if not key.startswith("agent.")}
+        return own
+
+    def changed_keys(self, config: Config) -> tuple[str, ...]:
+        """Return the keys that were typed over the earlier run's preset, and still hold."""
+        plan = self.results.run.plan
+        keys = [key for key in plan.changed + plan.swept if "." in key and key in config.values]
+        return tuple(key for key in keys if config.values[key] == self.settings.get(key))
+
+    def exploration(self) -> dict[str, Any]:
+        """Return the learner's settings with which it goes on from where it left off."""
+        results, rows = self.results, self.rows[self._is_fit(self.rows)]
+        if not len(rows):
+            raise self._unfit(self.rows[0])
+        learner, point = learner_part(self.settings), results.points[self.point]
+        settings = learner.settings
+        if not all(results.run.batch(index).finished for index in set(results.batch[rows])):
+            used = results.lengths[rows].sum(1) if point.steps else results.played[rows]
+            settings = learner.component.stopped_at(settings, used.mean() / point.budget)
+        left = learner.component.left_off(settings, float(results.played[rows].mean()))
+        values = prefixed("agent.", left)
+        return (
+            values if self.settings.get("learning", True) else {k: self.settings[k] for k in values}
+        )
+
+    def with_its_inputs(self, config: Config, wanted: Mapping[str, Any]) -> Config:
+        """Return `config` with the observations matched by name; or refuse other observations."""
+        names = config.spec.names
+        before = self._spaces(config).observations
+        hidden = self.settings.get("env.hide", ())
+        if len(before) == len(names) and (_are_numbered(before) != _are_numbered(names)):
+            # A twin and its original have other names for the same columns.
+            renamed = dict(zip(before, names, strict=True))
+            before, hidden = names, tuple(renamed[name] for name in hidden)
+            config = config.changed({} if "env.hide" in wanted else {"env.hide": hidden})
+        taken = tuple(name for name in before if name not in hidden)
+        shown = tuple(name for name in names if name not in config.values.get("env.hide", ()))
+        can_be_ordered = "env.order" in config.values and sorted(shown) == sorted(taken)
+        if shown != taken and not can_be_ordered:
+            difference = Spaces(shown, "").difference_from(Spaces(taken, ""))
+            raise UserError(
+                f"init={self.name} does not fit: {difference}. Check env.id (it was "
+                f"{self.settings['env.id']}) and env.hide (it was [{','.join(hidden)}])."
+            )
+        order = [*(n for n in before if n in names), *(n for n in names if n not in before)]
+        return config.changed({"env.order": None if tuple(order) == names else order})
+
+    def _spaces(self, config: Config) -> Spaces:
+        """Formats 1 to 3 did not store them, so theirs are taken to be the present ones."""
+        return self.results.points[self.point].spaces or Spaces.of(config)
+
+    def arrays(self, config: Config, seeds: Sequence[int]) -> dict[str, np.ndarray]:
+        """Return what these agents start with, a row for each; or refuse, if that does not fit."""
+        results = self.results
+        own = dict(zip(results.seed[self.rows], self.rows, strict=True))
+        for seed in seeds:
+            if seed not in own:
+                raise UserError(
+                    f"init={self.name} has no agent with seed {seed}; its seeds run from "
+                    f"{min(own)} to {max(own)}. Set seed and num_seeds to match."
+                )
+            if not self._is_fit(own[seed]):
+                raise self._unfit(own[seed])
+        rows = np.array([own[seed] for seed in seeds])
+        by_batch = np.split(rows, np.flatnonzero(np.diff(results.batch[rows])) + 1)
+        parts = list(map(results.policy, by_batch))
+        names = self._check_fit(config, seeds[0], parts[0])
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+    def _is_fit(self, rows: Any) -> Any:
+        return self.results.is_saved[rows] & ~self.results.outcome.diverged[rows]
+
+    def _unfit(self, row: int) -> UserError:
+        results, remedy = self.results, "Leave it out, by seed and num_seeds."
+        if not results.run.batch(results.batch[row]).finished:
+            remedy = f"Run `{results.run.resume_command}` first."
+        status = "diverged" if results.outcome.diverged[row] else results.status[row]
+        return UserError(
+            f"init={self.name}: seed {results.seed[row]} has the status {status}. {remedy}"
+        )
+
+    def _check_fit(self, config: Config, seed: int, saved: dict[str, np.ndarray]) -> list[str]:
+        """Return the names of the arrays to start with."""
+        before, now = self._spaces(config), Spaces.of(config)
+        are_real = all(each.actions.startswith("Continuous") for each in (before, now))
+        if before.actions != now.actions and not are_real:
+            raise self._misfit(config, now.difference_from(before))
+        with on_the_cpu():
+            agent = Controllers([config.for_playing({})], [seed])
+        if problem := agent.misfit(saved):
+            raise self._misfit(config, problem)
+        retyped = {
+            key[4:] for key in IN_ANY_TASK if self.settings.get(key) != config.values.get(key)
+        }
+        scales = set() if "scaling" in retyped else agent.inputs.policy().keys() - retyped
+        owners = {name: name.removeprefix("inputs.") for name in saved}
+        return [
+            name
+            for name in saved
+            if name in agent.learner.policy() or owners[name] in scales or name.startswith(WRAPPER)
+        ]
+
+    def _misfit(self, config: Config, problem: str) -> UserError:
+        differing = [f"agent.learner (it was {self.settings['agent.learner']})"]
+        if self.settings["agent.learner"] == config.values["agent.learner"]:
+            differing = self.changes(config)[:4] or ["the task's code"]
+        return UserError(f"init={self.name} does not fit: {problem}. Check {', '.join(differing)}.")
+
+    def changes(self, config: Config) -> list[str]:
+        """Return what the agents will meet that they were not trained with."""
+        now, stored = config.values | config.spec.found, self.results.points[self.point].settings
+        changed: dict[str, Any] = {}
+        for key, value in now.items():
+            is_of_the_agent = key.startswith(("reservoir.", "env.")) and not config.why_unused(key)
+            if not is_of_the_agent or key in ("env.processes", "env.order"):
+                continue
+            before = self.settings.get(key, None if ".kwargs." in key else value)
+            if config.declarations[key].is_file and before and value:
+                before, value = digest(Path(before)), digest(Path(value))
+            if before != value:
+                shared = next((k for k in now if is_in_a_loop(key, k) and now[k] == value), key)
+                changed.setdefault(shared, set()).add(str(stored.get(key)))
+        if (actions := self._spaces(config).actions) != Spaces.of(config).actions:
+            changed["action space"] = {actions[:120]}
+        return [f"{key} (it was {' and '.join(sorted(was))})" for key, was in changed.items()]
+
+
+def _are_numbered(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"obs(_\d+)?", name) for name in names)
 
 
 class Sources:
@@ -23,57 +172,10 @@ class Sources:
 
     def __init__(self) -> None:
         self._runs: dict[str, Results] = {}
-        self._policies: dict[tuple[str, int], dict[str, np.ndarray]] = {}
+        self._found: dict[tuple[str, int], Source] = {}
 
-    def carried(self, config: Config) -> dict[str, Any]:
-        """The settings that go with the trained weights: their scaling and their exploration."""
-        results, point = self._find(config)
-        rows, before = results.rows[point], results.points[point].settings
-        if not len(rows := rows[np.isin(results.status[rows], HEALTHY)]):
-            raise _unfit(config, results, results.rows[point][0])
-        learner = learner_part(before)
-        left = learner.component.left_off(learner.settings, float(results.played[rows].mean()))
-        values = prefixed("agent.", left)
-        if not before.get("learning", True):
-            values = {key: before[key] for key in values}
-
-        policy = self._policy(config, results, rows[0])
-        hidden = config.values.get("env.hide", ())
-        seen = np.array([name not in hidden for name in config.spec.names])
-        if "scale" in policy and len(policy["scale"]) == seen.sum():
-            offset, scale = np.zeros(len(seen)), np.ones(len(seen))
-            offset[seen], scale[seen] = policy["offset"], policy["scale"]
-            values |= {"env.offset": offset.tolist(), "env.scale": scale.tolist()}
-        return {key: value for key, value in values.items() if key in config.values}
-
-    def weights(self, config: Config, seeds: Sequence[int]) -> dict[str, np.ndarray]:
-        """The learner's trained arrays, a row for each seed; or a UserError if they do not fit."""
-        results, point = self._find(config)
-        own = dict(zip(results.seed[results.rows[point]], results.rows[point], strict=True))
-        for seed in seeds:
-            if seed not in own:
-                raise UserError(
-                    f"init={config.run.init} has no agent with seed {seed}; its seeds run from "
-                    f"{min(own)} to {max(own)}. Set seed and num_seeds to match."
-                )
-            if results.status[own[seed]] not in HEALTHY:
-                raise _unfit(config, results, own[seed])
-        policies = [self._policy(config, results, own[seed]) for seed in seeds]
-        names = self._check_fit(config, seeds[0], policies[0])
-        return {name: np.stack([each[name] for each in policies]) for name in names}
-
-    def changes(self, config: Config) -> list[str]:
-        """What the agents will meet that they were not trained with."""
-        results, point = self._find(config)
-        carried = self.carried(config)
-        return [
-            f"{key} (it was {value})"
-            for key, value in results.points[point].used.items()
-            if key.startswith(("reservoir.", "env.")) and not key.endswith(("file", "processes"))
-            if key not in carried and not config.why_unused(key) and config.values[key] != value
-        ]
-
-    def _find(self, config: Config) -> tuple[Results, int]:
+    def of(self, config: Config) -> Source:
+        """Return the point that `init_point` gives, or else the one with these swept values."""
         folder, chosen = str(config.run.init), config.run.init_point
         if folder not in self._runs:
             try:
@@ -83,7 +185,7 @@ class Sources:
         results = self._runs[folder]
         fitting = list(range(len(results.points)))
         if chosen is not None:
-            fitting = [number for number in fitting if number == chosen]
+            fitting = fitting[chosen : chosen + 1]
         elif len(fitting) > 1:
             for key in set(results.swept) & set(config.values):
                 values = results.setting(key)
@@ -95,60 +197,25 @@ class Sources:
                 f"out one. Give init_point={', '.join(names)}"
                 + (", and so on." if len(results.points) > POINTS_LISTED else ".")
             )
-        return results, fitting[0]
+        if (folder, fitting[0]) not in self._found:
+            self._found[folder, fitting[0]] = Source(results, fitting[0])
+        return self._found[folder, fitting[0]]
 
-    def _policy(self, config: Config, results: Results, row: int) -> dict[str, np.ndarray]:
-        key = str(config.run.init), int(results.batch[row])
-        if key not in self._policies:
-            self._policies[key] = results.run.batch(key[1]).read_policy()
-        return {name: each[results.place[row]] for name, each in self._policies[key].items()}
-
-    def _check_fit(self, config: Config, seed: int, saved: dict[str, np.ndarray]) -> list[str]:
-        """Returns the names of the learner's arrays."""
-        with torch.device("cpu"), default_dtype(torch.float32):
-            agent = Controllers([config.for_playing({})], [seed])
-        learned, fixed = agent.learner.policy(), agent.reservoir.policy()
-        for name, tensor in (learned | fixed).items():
-            found, wanted = saved.get(name), tensor[0].numpy()
-            if found is None or found.shape != wanted.shape:
-                held = "none" if found is None else f"the shape {found.shape}"
-                problem = (
-                    f"this agent needs `{name}` of the shape {wanted.shape}, and it has {held}"
-                )
-            elif name in fixed and not np.allclose(found, wanted, atol=1e-6):
-                problem = f"its weights were trained with another `{name}`"
-            else:
-                continue
-            results, point = self._find(config)
-            before = results.points[point].settings
-            differing = [f"agent.learner (it was {before['agent.learner']})"]
-            if before["agent.learner"] == config.values["agent.learner"]:
-                differing = self.changes(config)[:4] or ["the mask's file"]
-            raise UserError(
-                f"init={config.run.init} does not fit: {problem}. Check {', '.join(differing)}."
+    def of_batch(
+        self, run: RunFolder, index: int, configs: Mapping[int, Config]
+    ) -> dict[str, np.ndarray]:
+        """Return the arrays with which a batch's agents start, if they have any."""
+        blocks, parts = run.plan.batches[index], []
+        for point, seed, size in blocks if configs[blocks[0].point].run.init else ():
+            parts.append(self.of(configs[point]).arrays(configs[point], range(seed, seed + size)))
+        models = {name: array for part in parts for name, array in part.items()}
+        # NaN marks what an agent does not take over, such as scales that were typed anew.
+        return {
+            name: np.concatenate(
+                [
+                    part[name] if name in part else np.full((block.size, *model.shape[1:]), np.nan)
+                    for block, part in zip(blocks, parts, strict=True)
+                ]
             )
-        return list(learned)
-
-
-def _unfit(config: Config, results: Results, row: int) -> UserError:
-    remedy = "Leave it out, by seed and num_seeds."
-    if not results.run.batch(results.batch[row]).finished:
-        remedy = f"Run `rc-rl resume {config.run.init}` first."
-    return UserError(
-        f"init={config.run.init}: seed {results.seed[row]} has the status {results.status[row]}. "
-        + remedy
-    )
-
-
-def of_batch(
-    sources: Sources, run: RunFolder, index: int, configs: Mapping[int, Config]
-) -> dict[str, np.ndarray] | None:
-    """The arrays with which a batch's learners start, if they do not start from nothing."""
-    blocks = run.plan.batches[index]
-    if not configs[blocks[0].point].run.init:
-        return None
-    parts = [
-        sources.weights(configs[block.point], range(block.seed, block.seed + block.size))
-        for block in blocks
-    ]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            for name, model in models.items()
+        }

@@ -1,7 +1,7 @@
 """One batch in training: its shares, and what it puts on disk."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
@@ -12,14 +12,16 @@ import numpy as np
 from rc_rl.envs.random_play import random_play
 from rc_rl.errors import Interrupted, UserError
 from rc_rl.output import note
+from rc_rl.pipeline import Config
 from rc_rl.processes import InProcess, Worker, ask_each, even_shares
+from rc_rl.results import checkpoint
 from rc_rl.results.batch_folder import Outcome
 from rc_rl.results.folder import RunFolder
 from rc_rl.results.tensorboard import BatchCurves
-from rc_rl.training import checkpoint, machine
-from rc_rl.training.population import Population, memory_needed
+from rc_rl.training import machine
+from rc_rl.training.population import memory_needed
 from rc_rl.training.selfcheck import checked_launcher
-from rc_rl.training.share import Share, Status
+from rc_rl.training.share import Assignment, Share, Status
 from rc_rl.training.signals import StopRequest
 
 ROUND_SECONDS = 0.2  # between looks at the shares
@@ -46,7 +48,8 @@ class Batch:
         self.finished, self.rate = False, 0.0
 
     def heading(self) -> str:
-        names = map(self.first.values.get, ("env.id", "reservoir.kind", "agent.learner"))
+        task, learner = self.first.values["env.id"], self.first.values["agent.learner"]
+        names = task, _reservoir_text(self.configs), learner
         return (
             f"batch {self.index + 1}/{len(self.run.plan.batches)}: {len(self.seeds):,} × "
             f"{', '.join(filter(None, names))}, device {self.device.type} "
@@ -71,28 +74,15 @@ class Batch:
             )
         launcher = checked_launcher(self.configs, self.seeds, self.device)
         plays = random_play([config.task for config in self.configs], self.first.run.backend)
-        start = self.folder.read_start() if self.first.run.init else {}
+        start = self.folder.read_start(required=bool(self.first.run.init))
         saved = checkpoint.load_all(self.folder, len(self.seeds))
         can_split = all(each.can_be_split(self.first) for each in saved)
         self.shares = _shares(len(self.seeds), processes if can_split else 1, saved)
-
-        def build(share: slice) -> Population:
-            with self.device:
-                population = Population(self.configs[share], self.seeds[share])
-            with ExitStack() as unless_built:
-                unless_built.callback(population.close)
-                population.use_launcher(launcher)
-                population.adapt(plays[share])
-                if start:
-                    population.learner.start_from({name: start[name][share] for name in start})
-                population.reservoir.record_into(self.run.recordings(self.folder.path.name))
-                population.task.use_cores(max(cores // len(self.shares), 1))
-                checkpoint.restore(population, share, saved)
-                unless_built.pop_all()
-            return population
-
+        recordings, each = self.run.recordings(self.folder.path.name), cores // len(self.shares)
+        given = plays, start, saved, self.device, launcher, recordings, max(each, 1)
+        work = Assignment(self.configs, self.seeds, *given)
         for share in self.shares:
-            make = partial(Share, partial(build, share))
+            make = partial(Share, work, share)
             self.workers.append(Worker(make) if forked else InProcess(make))
             cleanup.callback(self.workers[-1].close)
         self.statuses = ask_each(self.workers, "pause")
@@ -167,7 +157,7 @@ class Batch:
         for share, part in zip(self.shares, parts, strict=True):
             outcome.put(share, part)
         speed = np.full(outcome.returns.shape[1], self.rate, np.float32)
-        speed[: len(self.speed)] = self.speed
+        speed[: len(self.speed)] = self.speed[: len(speed)]
         outcome.speed = np.broadcast_to(speed, outcome.returns.shape)
         return outcome
 
@@ -175,15 +165,25 @@ class Batch:
         """If every agent failed the batch stays unfinished, so that `resume` tries it again."""
         self.folder.write_outcome(outcome := self._outcome())
         if outcome.failed.all():
-            if any(ask_each(self.workers, "failed_in_the_reservoir")):
-                self.save_checkpoint()  # another try would only repeat it
+            if any(ask_each(self.workers, "is_worth_a_checkpoint")):
+                self.save_checkpoint()
             raise UserError(f"Every agent failed. Seed {self.seeds[0]}: {outcome.failure[0]}.")
         self.curves.finish(outcome)
-        parts = ask_each(self.workers, "policy")
+        parts = ask_each(self.workers, "trained")
         joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         self.folder.write_policy(joined)
         self.folder.delete_checkpoints()
         self.finished = True
+
+
+def _reservoir_text(configs: Sequence[Config]) -> str:
+    """Return its kind, and then such as "(600 nodes, 5 kHz to 100 MHz, no noise)"."""
+    if not (kind := configs[0].values.get("reservoir.kind")):
+        return ""
+    parts = {id(config): config.reservoir for config in configs}.values()
+    texts = {part.component.describe(part.settings) for part in parts}
+    hardware = texts.pop() if len(texts) == 1 else "as swept"
+    return f"{kind} ({configs[0].nodes:,} nodes{hardware and ', '}{hardware})"
 
 
 def _shares(agents: int, processes: int, saved: list[checkpoint.Saved]) -> list[slice]:

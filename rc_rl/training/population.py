@@ -3,17 +3,20 @@
 import multiprocessing
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rc_rl.agents import Experience
 from rc_rl.config.keys import prefixed, under
 from rc_rl.config.run import CHUNK
-from rc_rl.controllers import Controllers
+from rc_rl.config.settings import Part
+from rc_rl.controllers import Controllers, as_arrays
 from rc_rl.envs import Environment
-from rc_rl.envs.random_play import RandomPlay
+from rc_rl.envs.random_play import random_play
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.kernels.record import BAD_INPUT
@@ -21,6 +24,9 @@ from rc_rl.output import note
 from rc_rl.pipeline import Config
 from rc_rl.state import Stateful
 from rc_rl.training.record import Record
+
+USUAL_LENGTH = 10  # of an episode, in planning memory under a budget of steps
+LONG_RUN = 2_000_000  # steps; beyond it, the task is played to find that length
 
 
 class Memory(NamedTuple):
@@ -40,7 +46,22 @@ class Memory(NamedTuple):
 def memory_needed(configs: Sequence[Config], device: torch.device) -> Memory:
     first, distinct = configs[0], {id(config): config for config in configs}.values()
     each = max(config.bytes_per_agent() for config in distinct) + Record.ROW_BYTES * first.copies
-    return Memory(each, Record.history_bytes(first.run), first.workspace_bytes(device), device)
+    history = Record.EPISODE_BYTES * planned_episodes(first)
+    return Memory(each, history, first.workspace_bytes(device), device)
+
+
+def planned_episodes(config: Config) -> int:
+    """Return how many episodes of an agent to keep room for."""
+    if not (steps := config.run.steps):
+        return config.run.episodes
+    return steps // (USUAL_LENGTH if steps <= LONG_RUN else _short_length(config.task))
+
+
+@lru_cache(maxsize=256)
+def _short_length(task: Part[Environment]) -> int:
+    """Return half the length of a random episode, since learning may shorten them."""
+    with torch.inference_mode():
+        return max(int(random_play([task], "reference")[0].length / 2), 1)
 
 
 def usable_cores(config: Config, cores: int) -> int:
@@ -64,8 +85,8 @@ def is_replayable(config: Config, device: torch.device) -> bool:
 class Population(Controllers):
     """Agents and their tasks, in lockstep by step, each in its own episode.
 
-    `task` replaces the configs' own. Unless `learning`, the agents play their best actions,
-    whatever their configs say.
+    `task` replaces the configs' own, and `steps` their budget, with a number for each agent. Unless
+    `learning`, the agents play their best actions, whatever their configs say.
     """
 
     def __init__(
@@ -74,22 +95,18 @@ class Population(Controllers):
         seeds: Sequence[int],
         task: Environment | None = None,
         learning: bool = True,
+        steps: Sequence[int] = (),
     ) -> None:
         super().__init__(configs, seeds)
         first = configs[0]
         self.learning = learning and first.run.learning
         tasks = [config.task.settings for config in configs for _ in range(self.copies)]
         self.task = task or first.task.component(tasks, copy_seeds(seeds, self.copies))
-        self.record = Record(self.agents, self.copies, first.run)
+        limits = steps or [first.run.steps or first.run.episodes] * self.agents
+        self.record = Record(limits, bool(steps or first.run.steps), self.copies)
         self.replayable = is_replayable(first, self.action.device)
         self.steps = torch.zeros(1, dtype=torch.int64)
-        self.random_plays: list[RandomPlay] = []
         self.use_launcher(Launcher(first.run.backend))
-
-    def adapt(self, plays: Sequence[RandomPlay]) -> None:
-        """Before training, tell it how each agent's task goes when played at random."""
-        self.random_plays.extend(plays)
-        self.inputs.adapt(plays)
 
     def step(
         self, task_draw: Tensor, input_draw: Tensor, learner_draw: Tensor
@@ -101,7 +118,7 @@ class Population(Controllers):
         active = self.record.active
         now = self.task.step(self.action, active, task_draw)
         inputs, features = self.perceive(now, active, input_draw)
-        seen = Experience(features, self.action, now, self.record.episode, active)
+        seen = Experience(features, self.action, now, self.record.episode, self.record.in_budget)
         if self.learning:
             self.action.copy_(self.learner.step(seen, learner_draw))
         else:
@@ -126,8 +143,25 @@ class Population(Controllers):
         record = self.record
         record.collect()
         if self.learning:
-            active = record.by_agent(record.active).any(1)
+            active = record.by_agent(record.in_budget).any(1)
             self.learner.between_chunks(int(self.steps), active, record.spent())
+
+    def finish(self) -> None:
+        """Once all have stopped, skip to the next update, which they would reach in company."""
+        if self.learning and (lacking := -int(self.steps) % self.learner.update_interval):
+            self.steps.add_(lacking)
+            self.between_chunks()
+
+    def trained(self) -> dict[str, np.ndarray]:
+        """Return all that training has made of each agent, as arrays [B, ...]."""
+        return as_arrays(self.policy()) | self.task.statistics(self.copies)
+
+    def load_trained(self, trained: Mapping[str, np.ndarray]) -> None:
+        """Become those agents. With learning on, their learners go on from there."""
+        self.task.load_statistics(trained, frozen=not self.learning)
+        self.load_policy(trained)
+        if self.learning:
+            self.learner.start_from(trained)
 
     def diverged(self) -> Tensor:
         """[B] bool, and false for an agent that has failed."""

@@ -1,20 +1,18 @@
 """What each agent of a population has done so far, episode by episode."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.config import RunSettings
 from rc_rl.envs import TimeStep
 from rc_rl.kernels.record import SLOTS
 from rc_rl.state import Stateful, constant
 
 NO_LIMIT = 2**62
-USUAL_LENGTH = 10  # under a budget of steps, memory is planned for episodes this short
-HISTORY = {"returns": np.float64, "td_sums": np.float32, "lengths": np.int32}
+MEASURES = {"returns": np.float64, "td_sums": np.float32, "lengths": np.int32}
 
 
 class Record(Stateful):
@@ -24,19 +22,25 @@ class Record(Stateful):
     the finished episodes into the agents' history on the host. An agent's budget is split evenly
     among its rows.
 
-    Attributes:
-        history: Each of `HISTORY`, as [B, room]. The first `played` [B] episodes are filled.
+    If each row dropped the episode that its budget cuts short, the long ones would be dropped most.
+    So those are played out, and `episodes` then goes by the order in which they began.
+
+    Args:
+        limits: Each agent's budget, in steps or in episodes.
     """
 
     ROW_BYTES = 16 * SLOTS
+    EPISODE_BYTES = 72  # in the history, and in the copies for its curves and outcome
 
-    def __init__(self, agents: int, copies: int, run: RunSettings) -> None:
+    def __init__(self, limits: Sequence[int], in_steps: bool, copies: int) -> None:
         super().__init__()
-        rows, self.copies = agents * copies, copies
-        self.in_steps, self.limit = run.steps is not None, run.steps or run.episodes
-        budget = torch.full((rows, 2), NO_LIMIT)
-        shares = (self.limit + copies - 1 - torch.arange(copies)) // copies
-        budget[:, int(self.in_steps)] = shares.repeat(agents)
+        agents, rows = len(limits), len(limits) * copies
+        self.limits, self.in_steps, self.copies = np.array(limits), in_steps, copies
+        budget = torch.full((rows, 3), NO_LIMIT)
+        shares = (torch.tensor(limits)[:, None] + copies - 1 - torch.arange(copies)) // copies
+        budget[:, int(in_steps)] = shares.flatten()
+        if copies == 1:  # only its first episode can pass the budget and still count
+            budget[:, 2] = 1
         self.budget = constant(budget)
         self.recent_returns = torch.zeros(rows, SLOTS, dtype=torch.float64)
         self.recent_td_sums = torch.zeros(rows, SLOTS)
@@ -46,26 +50,20 @@ class Record(Stateful):
         self.episode = torch.zeros(rows, dtype=torch.int64)
         self.fault = torch.zeros(rows, dtype=torch.int64)
         self.active = budget.amin(1) > 0
+        self.in_budget = self.active.clone()
 
-        room = 0 if self.in_steps else self.limit
-        self.history = {name: np.zeros((agents, room), kind) for name, kind in HISTORY.items()}
-        self.played = np.zeros(agents, np.int64)
+        # An episode's turn is (its row's earlier steps) · copies + the number of its copy.
+        kinds, room = MEASURES | {"turns": np.int64}, 0 if in_steps else max(limits)
+        self._history = {name: np.zeros((agents, room), kind) for name, kind in kinds.items()}
+        self._next_turns = np.arange(rows) % copies
         self._collected = np.zeros(rows, np.int64)
-
-    @staticmethod
-    def planned_episodes(run: RunSettings) -> int:
-        return run.steps // USUAL_LENGTH if run.steps else run.episodes
-
-    @classmethod
-    def history_bytes(cls, run: RunSettings) -> int:
-        """Return the size of an agent's history, with the copies for its curves and outcome."""
-        return (16 + 40) * cls.planned_episodes(run)
+        self.played = np.zeros(agents, np.int64)
 
     def enter(self, now: TimeStep, inputs: Tensor, td_error: Tensor) -> None:
         self.launch(
             "record",
             inputs=inputs,
-            reward=now.reward,
+            reward=now.earned,
             td_error=td_error,
             time=now.time,
             last=now.last,
@@ -78,53 +76,80 @@ class Record(Stateful):
             episode=self.episode,
             fault=self.fault,
             active=self.active,
+            in_budget=self.in_budget,
         )
 
     def by_agent(self, values: Tensor) -> Tensor:
-        """A value of each row, as [B, copies]."""
+        """Return a value of each row as [B, copies]."""
         return values.view(-1, self.copies)
 
+    def used(self) -> Tensor:
+        """Return [B]: how much of its budget each agent has used."""
+        used = torch.minimum(self.steps, self.budget[:, 1]) if self.in_steps else self.episode
+        return self.by_agent(used).sum(1)
+
     def spent(self) -> Tensor:
-        """[B] float64: the share of its budget that each agent has used."""
-        used = self.steps if self.in_steps else self.episode
-        return self.by_agent(used).sum(1).double() / self.limit
+        """Return [B] in float64: the share of its budget that each agent has used."""
+        return self.used().double() / self.by_agent(self.budget[:, int(self.in_steps)]).sum(1)
 
     def collect(self) -> None:
-        """Episodes that ended in the same chunk go in the order of their rows."""
-        # An agent fails with any of its rows.
-        self.by_agent(self.active).logical_and_(self.by_agent(self.fault == 0).all(1, True))
+        sound = self.by_agent(self.fault == 0).all(1, True)  # an agent fails with any of its rows
+        for flags in self.active, self.in_budget:
+            self.by_agent(flags).logical_and_(sound)
         new = self.episode.cpu().numpy() - self._collected
-        rows = np.repeat(np.arange(len(new)), new)
-        slots = (self._collected[rows] + _places_in_runs(new)) % SLOTS
-        each = new.reshape(-1, self.copies).sum(1)
-        agents = rows // self.copies
+        rows, places = np.repeat(np.arange(len(new)), new), _places_in_runs(new)
+        where = torch.from_numpy(rows * SLOTS + (self._collected[rows] + places) % SLOTS)
+        where = where.to(self.episode.device)
+        found = {n: getattr(self, f"recent_{n}").take(where).cpu().numpy() for n in MEASURES}
+        spans = found["lengths"].astype(np.int64) * self.copies
+        starts = spans.cumsum() - spans
+        found["turns"] = self._next_turns[rows] + starts - starts[np.arange(len(rows)) - places]
+        np.add.at(self._next_turns, rows, spans)
+
+        each, agents = new.reshape(-1, self.copies).sum(1), rows // self.copies
         columns = self.played[agents] + _places_in_runs(each)
         np.add(self._collected, new, out=self._collected)
         np.add(self.played, each, out=self.played)
-
-        where = torch.from_numpy(rows * SLOTS + slots).to(self.episode.device)
-        for name, known in self.history.items():
+        for name, known in self._history.items():
             if known.shape[1] < self.played.max():
-                self.history[name] = np.pad(known, ((0, 0), (0, self.played.max())))
-            recent = getattr(self, f"recent_{name}")
-            self.history[name][agents, columns] = recent.take(where).cpu().numpy()
+                self._history[name] = np.pad(known, ((0, 0), (0, self.played.max())))
+            self._history[name][agents, columns] = found[name]
 
-    def episodes(self, name: str) -> np.ndarray:
-        """One of `HISTORY` as [B, episodes], with 0 for those not played."""
-        return self.history[name][:, : self.played.max() if self.in_steps else self.limit]
+    def episodes(self, least: int = 1) -> dict[str, np.ndarray]:
+        """Return each of `MEASURES` as [B, episodes], in the order in which the episodes began.
+
+        The list stops before the first that is still being played, and is filled up with 0. Laid
+        end to end they fit a budget of steps, though the first `least` count in any case. The mean
+        of such a list is unbiased, whatever the lengths (Pathak, 1976).
+        """
+        width = self.played.max() if self.in_steps else self.limits.max()
+        is_played = np.arange(width) < self.played[:, None]
+        turns = np.where(is_played, self._history["turns"][:, :width], NO_LIMIT)
+        order = turns.argsort(1, kind="stable")
+        ordered = {name: np.take_along_axis(self._history[name], order, 1) for name in MEASURES}
+        waiting = np.where(self.active.cpu().numpy(), self._next_turns, NO_LIMIT)
+        kept = np.take_along_axis(turns, order, 1) < waiting.reshape(-1, self.copies, 1).min(1)
+        if self.in_steps:
+            fits = ordered["lengths"].cumsum(1) <= self.limits[:, None]
+            kept &= fits | (np.arange(width) < least)
+            width = kept.sum(1).max()
+        return {name: np.where(kept, values, 0)[:, :width] for name, values in ordered.items()}
 
     def checkpoint(self) -> dict[str, Any]:
-        return super().checkpoint() | {
-            name: torch.from_numpy(self.episodes(name).copy()) for name in HISTORY
-        }
+        arrays = {name: known[:, : self.played.max()] for name, known in self._history.items()}
+        arrays["next_turns"] = self._next_turns
+        return super().checkpoint() | {n: torch.from_numpy(a.copy()) for n, a in arrays.items()}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         super().restore(saved)
-        self.history.update({name: saved[name].numpy().copy() for name in HISTORY})
+        for name, known in self._history.items():
+            lacking = max(known.shape[1] - saved[name].shape[1], 0)
+            self._history[name] = np.pad(saved[name].numpy(), ((0, 0), (0, lacking)))
+        self._next_turns[:] = saved["next_turns"].numpy()
         self._collected[:] = self.episode.cpu().numpy()
         self.played[:] = self._collected.reshape(-1, self.copies).sum(1)
 
 
 def _places_in_runs(sizes: np.ndarray) -> np.ndarray:
-    """0, 1, … up to each of `sizes` in turn."""
+    """Return 0, 1, … up to each of `sizes` in turn."""
     return np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)

@@ -123,7 +123,7 @@ class _Schedule:
                         self.running[index][0].save_checkpoint()
                     cause += (
                         " The run has stopped at a checkpoint. Fix the bench, and continue with "
-                        f"`rc-rl resume {self.run.name}`."
+                        f"`{self.run.resume_command}`."
                     )
             with suppress(UserError):  # a full disk may be the cause itself
                 write_text(file, f"{cause}\n" + ("" if expected else f"\n{traceback.format_exc()}"))

@@ -39,6 +39,7 @@ def chunks(population: Population, replay: bool = True) -> Iterator[None]:
         next(run_chunk)
         population.between_chunks()
         yield
+    population.finish()
 
 
 def _on_cuda(population: Population, replay: bool) -> Iterator[None]:

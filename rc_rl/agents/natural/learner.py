@@ -27,6 +27,7 @@ CRITIC_PASSES, CRITIC_RATE = 2, 0.5
 ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
 PROBES, RARITY_DAMPING = 16, 1e-3
 MOMENTUM = 0.5
+LEAST_STEPS = 10  # of each copy
 AVERAGING = 0.1  # the newest actor's share in the weights that are kept
 GROUP_BYTES = {"cpu": 2**25, "cuda": 2**32}  # for one `update`; on a CPU it stays in the cache
 
@@ -77,7 +78,8 @@ class NaturalActorCritic(Learner):
 
         self.updates = torch.zeros(len(seeds), dtype=torch.int64)
         self.overall_mean, self.spare_damping = zeros(1), zeros(1, 1)
-        self.overall_covariance = torch.zeros(len(seeds), features, features)
+        size = features if settings[0].rollout else 0  # one that only plays has no rollout
+        self.overall_covariance = torch.zeros(len(seeds), size, size)
         self.recent_covariance = torch.zeros_like(self.overall_covariance)
         self.critics, self.direction = zeros(2), zeros(width)
         self.units = self.distribution.units(self.deviation_schedule[:, :1])
@@ -106,15 +108,21 @@ class NaturalActorCritic(Learner):
         return action
 
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        if steps % self.features.shape[1]:
+        if steps % self.update_interval:
             return
         self.updates += 1
+        active = self.played.flatten(1).any(1)  # a rollout that the budget cut short counts too
         size = max(GROUP_BYTES[active.device.type] // self._update_bytes, 1)
         for first in range(0, len(active), size):
             group = slice(first, first + size)
             if may_hold(active[group]):
                 own = self.cut_to(group, len(active))
                 own.update(active[group, None, None], spent[group, None, None])
+        self.played.zero_()
+
+    @property
+    def update_interval(self) -> int:
+        return self.features.shape[1]
 
     # The update
 
@@ -174,14 +182,17 @@ class NaturalActorCritic(Learner):
         self, x: Regression, samples: Samples, rewards: Tensor, discounts: Tensor
     ) -> Tensor:
         """Fit both critics, and return their generalised advantages (Schulman et al., 2016)."""
-        # Each begins at the value of the mean reward, so an offset in the rewards is no news.
-        level = samples.mean(rewards) / (1 - samples.mean(discounts)).clamp(min=1e-6)
-        self.critics[..., -1:] += level.where(self.updates[:, None, None] == 1, 0)
         factor = self.damped(x, self.recent_covariance, self.critic_damping)
+        decline = (1 - discounts).where(samples.begins, 0)  # of δ, if all values rise by 1
         for passes_left in range(CRITIC_PASSES, -1, -1):
             values = x.outputs(self.critics)
             targets = rewards + discounts * samples.following(values)
             errors = (targets - values).where(samples.begins, 0)
+            if passes_left == CRITIC_PASSES:
+                # The passes would take long to follow a change in the level of the rewards.
+                rise = samples.mean(errors) / samples.mean(decline).clamp(min=1e-6)
+                self.critics[..., -1:] += rise
+                errors -= rise * decline
             advantages = samples.discounted_sums(errors, self.gamma * self.trace_decay)
             if passes_left:
                 self.critics += CRITIC_RATE * x.fit(factor, advantages)
@@ -232,12 +243,15 @@ class NaturalActorCritic(Learner):
         return {"weights": self.weights}
 
     def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
-        super().start_from(trained)
         self.actor.copy_(self.weights)
 
     @classmethod
     def copies(cls, settings: NaturalSettings) -> int:
         return settings.copies
+
+    @classmethod
+    def least_steps(cls, settings: NaturalSettings) -> int:
+        return LEAST_STEPS * settings.copies
 
     @classmethod
     def check(cls, settings: NaturalSettings, spec: TaskSpec) -> None:
@@ -261,7 +275,15 @@ class NaturalActorCritic(Learner):
 
     @classmethod
     def for_playing(cls, settings: NaturalSettings) -> NaturalSettings:
-        return replace(settings, copies=1, rollout=CHUNK)
+        return replace(settings, rollout=0)
+
+    @classmethod
+    def stopped_at(cls, settings: NaturalSettings, spent: float) -> NaturalSettings:
+        reached: dict[str, Any] = {
+            f"{name}_final": float(scheduled(schedule([settings], name), torch.tensor(spent)))
+            for name in ("entropy", "deviation")
+        }
+        return replace(settings, **reached)
 
     @classmethod
     def left_off(cls, settings: NaturalSettings, episodes: float) -> dict[str, Any]:

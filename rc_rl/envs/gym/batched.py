@@ -11,11 +11,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from rc_rl.config.run import CHUNK
-from rc_rl.envs.base import Environment, Interface, TaskSpec, TimeStep
+from rc_rl.envs.base import WRAPPER, Environment, Interface, TaskSpec, TimeStep
 from rc_rl.envs.gym.fork_trial import why_not_in_a_fork
 from rc_rl.envs.gym.inspection import Inspection, inspect
-from rc_rl.envs.gym.making import GymnasiumSettings
+from rc_rl.envs.gym.making import GymnasiumSettings, make
 from rc_rl.envs.gym.players import Players
+from rc_rl.envs.gym.wrapper_statistics import write_statistics
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.kernels.taped import as_one_operation
@@ -40,6 +41,7 @@ class GymnasiumTask(Environment):
         self._keys = stream_keys(seeds, Purpose.ENVIRONMENT).tolist()
         options = {"render_mode": "rgb_array"} if render else {}
         self.players = Players(settings, self.facts.rules, self._keys, **options)  # the first rows
+        self._scales_rewards = self.players.each[0].tap is not None
         self._remote: list[tuple[Worker, slice]] = []
         self.failures = [""] * len(seeds)
         self.observation = torch.zeros(len(seeds), len(self.facts.spec.names), dtype=torch.float64)
@@ -64,6 +66,12 @@ class GymnasiumTask(Environment):
     @classmethod
     def interface(cls, settings: GymnasiumSettings) -> Interface:
         return inspect(settings).interface
+
+    @classmethod
+    def make_one(cls, settings: GymnasiumSettings, trained: Mapping[str, np.ndarray]) -> Any:
+        own = {name: trained[name][0] for name in trained if name.startswith(WRAPPER)}
+        write_statistics(env := make(settings), own, frozen=True)
+        return env
 
     @classmethod
     def why_not_in_a_fork(cls, settings: GymnasiumSettings) -> str | None:
@@ -94,20 +102,38 @@ class GymnasiumTask(Environment):
         self.time.add_(1).mul_(continuing)
         reward = torch.empty_like(self.last, dtype=torch.float32)
         terminated = torch.empty_like(self.last)
-        as_one_operation(self._move)(action, active, reward, terminated)
-        return TimeStep(self.observation, reward, self.time, continuing, terminated, self.last)
+        unscaled = [torch.empty_like(reward)] if self._scales_rewards else []
+        as_one_operation(self._move)(action, active, reward, terminated, *unscaled)
+        ends = continuing, terminated, self.last
+        return TimeStep(self.observation, reward, self.time, *ends, *unscaled)
 
-    def _move(self, action: Tensor, active: Tensor, reward: Tensor, terminated: Tensor) -> None:
+    def _move(
+        self, action: Tensor, active: Tensor, reward: Tensor, terminated: Tensor, *unscaled: Tensor
+    ) -> None:
+        outputs = self.observation, reward, terminated, self.last, *unscaled
         parts = self._of_each_share("step", action.tolist(), active.tolist(), self.last.tolist())
         firsts = [0, *(share.start for _, share in self._remote)]
         for first, part in zip(firsts, parts, strict=True):
-            for field, tensor in enumerate((self.observation, reward, terminated, self.last)):
+            for field, tensor in enumerate(outputs):
                 tensor[first : first + len(part.seen)] = torch.from_numpy(part[field])
             for row, cause in part.failures.items():
                 self.failures[first + row] = cause
 
     def failure_of(self, agent: int) -> str | None:
         return self.failures[agent] or None
+
+    def statistics(self, copies: int) -> dict[str, np.ndarray]:
+        rows = list(chain(*self._of_each_share("statistics", self.last.tolist())))[::copies]
+        return {name: np.stack([row[name] for row in rows]) for name in self.facts.rules.statistics}
+
+    def load_statistics(self, trained: Mapping[str, Any], frozen: bool) -> None:
+        shapes, rows = self.facts.rules.statistics, len(self._keys)
+        known = {name: np.asarray(trained[name]) for name in shapes.keys() & trained.keys()}
+        known = {name: each for name, each in known.items() if each.shape[1:] == shapes[name]}
+        values = [
+            {n: each[b * len(each) // rows] for n, each in known.items()} for b in range(rows)
+        ]
+        self._of_each_share("load_statistics", values, [frozen] * rows)
 
     def checkpoint(self) -> dict[str, Any]:
         idle = self.facts.spec.action_space.idle(1)
@@ -117,11 +143,13 @@ class GymnasiumTask(Environment):
             "begun": torch.tensor(begun),
             "actions": pad_sequence(taken, batch_first=True),
             "failures": self.failures,
+            **{name: torch.from_numpy(each) for name, each in self.statistics(1).items()},
         }
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         super().restore(saved)
         self.failures[:] = saved.get("failures", self.failures)
+        self.load_statistics(saved, frozen=False)
         progress = zip(saved["actions"], self.time.tolist(), self.last.tolist(), strict=True)
         actions = [None if ended else own[:time].tolist() for own, time, ended in progress]
         columns = saved["begun"].tolist(), actions, self.observation.cpu().numpy()

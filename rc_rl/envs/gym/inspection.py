@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,11 +15,23 @@ import torch
 from rc_rl import global_generators
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
-from rc_rl.envs.actions import UNBOUNDED
+from rc_rl.envs.actions import UNBOUNDED, ActionSpace
 from rc_rl.envs.base import Criterion, Interface, TaskSpec
-from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
+from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch, time_limits
 from rc_rl.envs.gym.players import Rules
-from rc_rl.envs.gym.spaces import Observations, action_converter, as_number, our_actions
+from rc_rl.envs.gym.spaces import (
+    Observations,
+    action_converter,
+    action_origin,
+    as_number,
+    our_actions,
+)
+from rc_rl.envs.gym.wrapper_statistics import (
+    Shapes,
+    find_statistics,
+    read_statistics,
+    write_statistics,
+)
 from rc_rl.errors import UserError, one_line
 from rc_rl.output import note
 
@@ -61,7 +74,10 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
         used_in_making = global_generators.states() != untouched
         try:
             _check_interface(env.unwrapped)
-            spec = _specify(env, settings)
+            origin = action_origin(env.action_space, settings.action_origin)
+            actions = our_actions(env.action_space, origin)
+            statistics = find_statistics(env, lambda: _first_observations(env))
+            spec = _specify(env, settings, actions, statistics)
             seconds = _step_seconds(env)
         except UserError as error:
             raise UserError(f"env.id={settings.id}: {error}.") from None
@@ -71,8 +87,12 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
             ) from error
         used_in_play = global_generators.states() != untouched
         name, flatten = type(env.unwrapped).__name__, Observations(env.observation_space).flatten
-        interface = Interface(flatten, action_converter(env.action_space))
-    rules = Rules(spec.max_steps, torch.get_default_dtype(), used_in_making or used_in_play)
+        interface = Interface(flatten, action_converter(env.action_space, origin))
+    if origin.any():
+        found = spec.found | {"env.action_origin": tuple(origin.tolist())}
+        spec = replace(spec, found=FrozenDict(found))
+    uses_globals = used_in_making or used_in_play
+    rules = Rules(spec.max_steps, torch.get_default_dtype(), uses_globals, origin, statistics)
     return Inspection(spec, interface, name, rules, seconds)
 
 
@@ -101,11 +121,17 @@ def _check_interface(env: Any) -> None:
     as_number(stepped[1])
 
 
-def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
-    observations, actions = Observations(env.observation_space), our_actions(env.action_space)
-    notes, found = [], FrozenDict()
-    once, again = ([seen for seen, _ in islice(_random_play(env), REPEAT_STEPS)] for _ in range(2))
-    if not np.array_equal(once, again, equal_nan=True):
+def _first_observations(env: gymnasium.Env) -> list[np.ndarray]:
+    return [seen for seen, _ in islice(_random_play(env), REPEAT_STEPS)]
+
+
+def _specify(
+    env: gymnasium.Env, settings: GymnasiumSettings, actions: ActionSpace, statistics: Shapes
+) -> TaskSpec:
+    observations, notes, found = Observations(env.observation_space), [], FrozenDict()
+    before, once = read_statistics(env, statistics), _first_observations(env)
+    write_statistics(env, before)
+    if not np.array_equal(once, _first_observations(env), equal_nan=True):
         notes.append(
             f"env.id={settings.id} ignores its seed, or carries something from one episode to the "
             "next, so a run or a resume may not repeat. Draw random numbers from self.np_random."
@@ -115,6 +141,12 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
     registered = gymnasium.registry[env.unwrapped.spec.id] if env.unwrapped.spec else None
     own_limit = registered and registered.max_episode_steps
     limit = settings.max_steps or own_limit or settings.default_max_steps
+    limit = limit or min((each._max_episode_steps for each in time_limits(env)), default=0)
+    if settings.max_steps and (cut := _cuts_an_episode_before(env, settings.max_steps)):
+        notes.append(
+            f"env.id={settings.id} or a wrapper cuts episodes short by itself, here after {cut:,} "
+            f"steps, and env.max_steps={settings.max_steps} cannot lengthen them."
+        )
     if not limit:
         ends = _ends_an_episode(env, settings.id)
         limit = found["env.default_max_steps"] = MAX_EPISODE_STEPS if ends else ENDLESS_LIMIT
@@ -125,9 +157,7 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
         )
     # A registered threshold was set for the task as registered.
     altered = settings.kwargs or settings.wrappers or settings.max_steps not in (None, own_limit)
-    threshold = settings.solved_return
-    if threshold is None and registered and not altered:
-        threshold = registered.reward_threshold
+    threshold = registered.reward_threshold if registered and not altered else None
     return TaskSpec(
         names=observations.names,
         offset=tuple(offset.tolist()),
@@ -138,7 +168,18 @@ def _specify(env: gymnasium.Env, settings: GymnasiumSettings) -> TaskSpec:
         measured=True,
         found=found,
         notes=tuple(notes),
+        unreadable=observations.unreadable,
     )
+
+
+def _cuts_an_episode_before(env: gymnasium.Env, limit: int) -> int | None:
+    """Return the length of a random episode that is truncated before `limit`, if there is one."""
+    env.reset(seed=0)
+    for length in range(1, min(limit, PROBE_STEPS)):
+        _, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        if terminated or truncated:
+            return None if terminated else length
+    return None
 
 
 def _ends_an_episode(env: gymnasium.Env, name: str) -> bool:

@@ -1,6 +1,7 @@
 """The settings of a Gymnasium environment, and the making of one."""
 
 import json
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from typing import Any
 import gymnasium
 import torch
 
-from rc_rl.config import EnvConfig, per_agent, structural
+from rc_rl.config import EnvConfig, structural
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.config.settings import import_for
@@ -32,9 +33,10 @@ class GymnasiumSettings(EnvConfig):
         "Time limit if none is registered; null lets the task end its own episodes.",
         within=(1, MAX_EPISODE_STEPS),
     )
-    solved_return: float | None = per_agent(
+    action_origin: tuple[float, ...] | None = structural(
         None,
-        "The mean return that counts as solved; null is the registered one, if that still holds.",
+        "Real actions are learned as distances from this; null is the middle of a range that "
+        "lies far from 0, and else 0.",
         within=(-1e30, 1e30),
     )
 
@@ -73,9 +75,25 @@ def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
             f"env.id={settings.id} cannot be made: {one_line(error)}. Give the keywords that it "
             "needs as env.kwargs.NAME=VALUE, or register it with kwargs."
         ) from error
+    if settings.max_steps:  # a task that wraps another would still end at the inner one's limit
+        limits = time_limits(env)
+        limits.remove(
+            next(each for each in limits if each._max_episode_steps == settings.max_steps)
+        )
+        for each in limits:
+            each._max_episode_steps = sys.maxsize
     for entry in settings.wrappers:
         env = _wrap(env, _plain(entry))
     return env
+
+
+def wrappers_of(env: gymnasium.Env) -> list[Any]:
+    """Return its wrappers, the outermost first."""
+    return [env, *wrappers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+
+
+def time_limits(env: gymnasium.Env) -> list[Any]:
+    return [each for each in wrappers_of(env) if isinstance(each, gymnasium.wrappers.TimeLimit)]
 
 
 def close(env: gymnasium.Env) -> None:

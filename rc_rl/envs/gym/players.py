@@ -15,6 +15,12 @@ import torch
 from rc_rl import global_generators
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, action_converter, as_number
+from rc_rl.envs.gym.wrapper_statistics import (
+    Shapes,
+    read_statistics,
+    tap_unscaled_rewards,
+    write_statistics,
+)
 from rc_rl.errors import one_line
 
 
@@ -24,6 +30,8 @@ class Rules(NamedTuple):
     max_steps: int
     dtype: torch.dtype  # torch's default in the user's program
     uses_global_generators: bool
+    action_origin: np.ndarray
+    statistics: Shapes
 
 
 class Moves(NamedTuple):
@@ -33,6 +41,7 @@ class Moves(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     last: np.ndarray
+    unscaled_reward: np.ndarray
     failures: dict[int, str]
 
 
@@ -44,9 +53,12 @@ class Player:
         self.seeds_globals = rules.uses_global_generators
         self.begun, self.seed = 0, self.key % 2**32
         self.actions: list[Any] = []  # of the episode in progress
+        self.shapes = rules.statistics
+        self.first_statistics: dict[str, np.ndarray] = {}  # as they were before that episode
         self._seed_globals()
         self.env = make(settings, **options)
-        self.their_action = action_converter(self.env.action_space)
+        self.tap = tap_unscaled_rewards(self.env)
+        self.their_action = action_converter(self.env.action_space, rules.action_origin)
         self.write = Observations(self.env.observation_space).write
 
     def _seed_globals(self) -> None:
@@ -58,6 +70,7 @@ class Player:
         """The first observation."""
         self.seed = int(np.random.SeedSequence([self.key, self.begun]).generate_state(1)[0])
         self.begun, self.actions = self.begun + 1, []
+        self.first_statistics = read_statistics(self.env, self.shapes)
         self._seed_globals()
         return self.env.reset(seed=self.seed)[0]
 
@@ -111,25 +124,37 @@ class Players:
 
     def step(self, actions: list[Any], playing: list[bool], beginning: list[bool]) -> Moves:
         seen, failures = np.zeros((len(actions), self.size)), {}
-        outcomes = [(0.0, False, True)] * len(actions)
+        outcomes = [(0.0, False, True, 0.0)] * len(actions)
         with self._users_code():
             for b, player in enumerate(self.each):
                 try:
                     if playing[b] and beginning[b]:
                         player.write(player.begin(), seen[b])
-                        outcomes[b] = 0.0, False, False
+                        outcomes[b] = 0.0, False, False, 0.0
                     elif playing[b]:
                         observation, reward, terminated, last = player.move(actions[b])
                         player.write(observation, seen[b])
-                        outcomes[b] = reward, terminated, last
+                        unscaled = as_number(player.tap.latest) if player.tap else reward
+                        outcomes[b] = reward, terminated, last, unscaled
                 except (Exception, SystemExit) as error:
                     failures[b] = f"its task raised {one_line(error)}"
-                    outcomes[b] = math.nan, False, True
+                    outcomes[b] = math.nan, False, True, math.nan
         return Moves(seen, *map(np.array, zip(*outcomes, strict=True)), failures)  # type: ignore[call-arg,arg-type]
 
     def progress(self) -> list[tuple[int, list[Any]]]:
         """Each row's episodes begun, and its actions in the latest."""
         return [(player.begun, player.actions) for player in self.each]
+
+    def statistics(self, ended: list[bool]) -> list[dict[str, np.ndarray]]:
+        """Return the wrappers' numbers from before each episode that has not `ended`."""
+        return [
+            read_statistics(player.env, player.shapes) if is_over else player.first_statistics
+            for player, is_over in zip(self.each, ended, strict=True)
+        ]
+
+    def load_statistics(self, values: list[dict[str, np.ndarray]], frozen: list[bool]) -> None:
+        for player, own, is_frozen in zip(self.each, values, frozen, strict=True):
+            write_statistics(player.env, own, is_frozen)
 
     def restore(self, begun: list[int], actions: list[Any], seen: np.ndarray) -> list[bool]:
         """Play again each episode whose `actions` are not None. Returns which have gone astray."""

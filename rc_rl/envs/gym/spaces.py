@@ -16,6 +16,8 @@ from rc_rl.errors import UserError
 
 MAX_OBSERVATIONS = 4096
 MAX_ACTIONS = 4096
+FAR = 64  # half-ranges from 0: beyond this, float32 would resolve a range of actions too coarsely
+UNREADABLE = spaces.Box(0, 1, (1,))  # it stands for a part that has no numbers, and is always 0
 _NUMBER, _WHOLE = float | int | np.generic, int | np.integer
 
 
@@ -30,15 +32,16 @@ class Observations:
     """Flattens as Gymnasium does, but into float64, whatever type the space declares."""
 
     def __init__(self, space: spaces.Space) -> None:
-        size = MAX_OBSERVATIONS + 1
-        with suppress(NotImplementedError, ValueError):  # as from a space of a package's own
-            size = spaces.flatdim(space)
+        self.leaves, size = list(_leaves(space)), _size(space)
         if size > MAX_OBSERVATIONS:
             raise UserError(
-                f"its observations do not flatten to at most {MAX_OBSERVATIONS:,} numbers. Reduce "
-                "them in a wrapper, given as env.wrappers"
+                f"its observations have {size:,} numbers, and the limit is {MAX_OBSERVATIONS:,}. "
+                "Reduce them in a wrapper, given as env.wrappers"
             )
-        self.leaves, self.size, self.names = list(_leaves(space)), size, _distinct_names(space)
+        self.size, self.names = size, _distinct_names(space)
+        firsts = np.cumsum([0, *(_size(leaf.space) for leaf in self.leaves)])
+        pairs = zip(firsts, self.leaves, strict=False)
+        self.unreadable = tuple(self.names[n] for n, leaf in pairs if leaf.space is UNREADABLE)
         self._is_one_box = isinstance(space, spaces.Box)
         self._codes = range(0)
         if isinstance(space, spaces.Discrete):
@@ -72,6 +75,8 @@ class Observations:
 
 def _flat_part(leaf: Leaf, observation: Any) -> Any:
     (path, space), part = leaf, observation
+    if space is UNREADABLE:
+        return np.zeros(1)
     for key in path:
         part = part[key]
     if isinstance(space, spaces.Box):
@@ -90,7 +95,17 @@ def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _leaves(part, (*path, key))
     else:
-        yield Leaf(path, space)
+        yield Leaf(path, space if _can_be_flattened(space) else UNREADABLE)
+
+
+def _can_be_flattened(space: spaces.Space) -> bool:
+    with suppress(NotImplementedError, ValueError):  # as from a space of a package's own
+        return spaces.flatdim(space) >= 0
+    return False
+
+
+def _size(space: spaces.Space) -> int:
+    return sum(spaces.flatdim(leaf.space) for leaf in _leaves(space))
 
 
 def _distinct_names(space: spaces.Space) -> tuple[str, ...]:
@@ -108,12 +123,26 @@ def _name_paths(space: spaces.Space, keys: tuple[str, ...]) -> Iterator[tuple[st
             yield from _name_paths(part, (*keys, str(key)))
         return
     *outer, name = keys or ("obs",)
-    size = spaces.flatdim(space)
+    size = _size(space)
     for index in range(size):
         yield (*outer, name if size == 1 else f"{name}_{index}")
 
 
-def our_actions(space: spaces.Space) -> ActionSpace:
+def action_origin(space: spaces.Space, given: tuple[float, ...] | None) -> np.ndarray:
+    """Return what to add to our actions, for each entry of a real `space`."""
+    if not isinstance(space, spaces.Box):
+        return np.zeros(1)
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    if given is None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            middle = low / 2 + high / 2
+            return np.where((high > low) & (np.abs(middle) > FAR * (high - low) / 2), middle, 0)
+    if len(given) not in (1, len(low)):
+        raise UserError(f"env.action_origin must have one value, or {len(low)}")
+    return np.full(len(low), given)
+
+
+def our_actions(space: spaces.Space, origin: np.ndarray) -> ActionSpace:
     ours: ActionSpace | None = None
     if isinstance(space, spaces.Discrete):
         ours = Discrete(int(space.n))
@@ -122,7 +151,7 @@ def our_actions(space: spaces.Space) -> ActionSpace:
     elif isinstance(space, spaces.MultiBinary):
         ours = MultiDiscrete([2] * spaces.flatdim(space))
     elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        ours = Continuous(space.low.ravel().tolist(), space.high.ravel().tolist())
+        ours = Continuous(*((end.ravel() - origin).tolist() for end in (space.low, space.high)))
     if ours is None or ours.width > MAX_ACTIONS:
         raise UserError(
             f"its actions are {str(space)[:80]}, and not a Discrete, MultiDiscrete, MultiBinary or "
@@ -131,7 +160,7 @@ def our_actions(space: spaces.Space) -> ActionSpace:
     return ours
 
 
-def action_converter(space: Any) -> Callable[[Any], Any]:
+def action_converter(space: Any, origin: np.ndarray) -> Callable[[Any], Any]:
     """From one row's action, a number or a list, to a member of Gymnasium's `space`."""
     shape, dtype = space.shape, space.dtype
     if isinstance(space, spaces.Discrete):
@@ -139,7 +168,7 @@ def action_converter(space: Any) -> Callable[[Any], Any]:
     if isinstance(space, spaces.Box):
         low, high = space.low, space.high
         return lambda action: np.minimum(
-            np.maximum(np.array(action, dtype).reshape(shape), low), high
+            np.maximum((origin + action).astype(dtype).reshape(shape), low), high
         )
     start = getattr(space, "start", 0)
     return lambda action: (np.reshape(action, shape) + start).astype(dtype)

@@ -1,7 +1,8 @@
 """Enter one step in the record of each row, and retire the rows that have finished or failed.
 
 A row is one copy of one agent's task. It fails when the task gives it a value that is not finite,
-and its `fault` then says which. Episode n is summed in slot n mod `SLOTS` of a ring.
+and its `fault` then says which. Episode n is summed in slot n mod `SLOTS` of a ring. A row that
+has spent its steps may play its episode out, so that the return is known.
 """
 
 BAD_REWARD = 1  # 0 is no fault

@@ -22,9 +22,11 @@ def run(
     episode: np.ndarray,
     fault: np.ndarray,
     active: np.ndarray,
+    in_budget: np.ndarray,
 ) -> None:
     for b in range(len(inputs)):
         if not active[b]:
+            in_budget[b] = False
             continue
         for i in range(inputs.shape[1] - 1, -1, -1):
             if not np.isfinite(inputs[b, i]):
@@ -32,7 +34,7 @@ def run(
         if not np.isfinite(reward[b]):
             fault[b] = BAD_REWARD
         if fault[b]:
-            active[b] = False
+            active[b] = in_budget[b] = False
             continue
         slot = episode[b] % returns.shape[1]
         if time[b] == 0:
@@ -43,4 +45,5 @@ def run(
         largest_reward[b] = max(largest_reward[b], abs(reward[b]))
         steps[b] += time[b] > 0
         episode[b] += last[b]
-        active[b] = episode[b] < budget[b, 0] and steps[b] < budget[b, 1]
+        in_budget[b] = episode[b] < budget[b, 0] and steps[b] < budget[b, 1]
+        active[b] = in_budget[b] or (not last[b] and episode[b] < budget[b, 2])

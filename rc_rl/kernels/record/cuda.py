@@ -39,6 +39,7 @@ def record_kernel(
     episode: tl.tensor,
     fault: tl.tensor,
     active: tl.tensor,
+    in_budget: tl.tensor,
     rows: tl.tensor,
     SLOTS: tl.constexpr,
     INPUTS: tl.constexpr,
@@ -66,8 +67,12 @@ def record_kernel(
     tl.store(largest_reward + b, largest, sound)
     total = tl.load(steps + b, sound, 0) + continuing.to(tl.int64)
     tl.store(steps + b, total, sound)
-    finished += (tl.load(last + b, sound, 0) != 0).to(tl.int64)
+    has_ended = tl.load(last + b, sound, 0) != 0
+    finished += has_ended.to(tl.int64)
     tl.store(episode + b, finished, sound)
-    most_episodes = tl.load(budget + 2 * b, sound, 0)
-    most_steps = tl.load(budget + 2 * b + 1, sound, 0)
-    tl.store(active + b, sound & (finished < most_episodes) & (total < most_steps), playing)
+    most_episodes = tl.load(budget + 3 * b, sound, 0)
+    most_steps = tl.load(budget + 3 * b + 1, sound, 0)
+    has_room = sound & (finished < most_episodes) & (total < most_steps)
+    plays_out = sound & ~has_ended & (finished < tl.load(budget + 3 * b + 2, sound, 0))
+    tl.store(in_budget + b, has_room, b < rows)
+    tl.store(active + b, has_room | plays_out, playing)

@@ -12,7 +12,7 @@ def run(
     td_error: Tensor,  # [B]
     time: Tensor,  # [B] int64
     last: Tensor,  # [B] bool
-    budget: Tensor,  # [B, 2] int64: the most episodes, and the most steps
+    budget: Tensor,  # [B, 3] int64: the most episodes and steps, and the episodes to play out
     returns: Tensor,  # [B, SLOTS] float64, advanced
     td_sums: Tensor,  # [B, SLOTS], advanced
     lengths: Tensor,  # [B, SLOTS] int32, advanced
@@ -21,6 +21,7 @@ def run(
     episode: Tensor,  # [B] int64, advanced: episodes finished
     fault: Tensor,  # [B] int64, written on a failure
     active: Tensor,  # [B] bool, advanced: false skips the row
+    in_budget: Tensor,  # [B] bool, advanced: the row is active, and has steps left
 ) -> None:
     bad_input = active[:, None] & ~inputs.isfinite()
     fault.copy_(torch.where(bad_input.any(1), BAD_INPUT + bad_input.byte().argmax(1), fault))
@@ -35,4 +36,5 @@ def run(
     largest_reward[rows] = torch.maximum(largest_reward, reward.abs())[rows]
     steps += active & (time > 0)
     episode += active & last
-    active &= (episode < budget[:, 0]) & (steps < budget[:, 1])
+    in_budget.copy_(active & (episode < budget[:, 0]) & (steps < budget[:, 1]))
+    active &= in_budget | (~last & (episode < budget[:, 2]))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,15 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.config import per_agent
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.settings import named_code
-from rc_rl.errors import HardwareError, UserError
+from rc_rl.errors import UserError
+from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.reservoir.reference import masked, quantize
+from rc_rl.output import note
 from rc_rl.reservoirs.base import Reservoir
+from rc_rl.reservoirs.bench.checks import PROBE_PERIODS, SampleCheck, is_forgetful
 from rc_rl.reservoirs.bench.connection import Connection
 from rc_rl.reservoirs.bench.recording import Recording
 from rc_rl.reservoirs.drive import DriveSettings, converter_step, hardware, make_masks
+from rc_rl.reservoirs.masks import random_weights
 from rc_rl.state import constant
 
 
@@ -29,8 +32,10 @@ class BenchSettings(DriveSettings):
     )
     bench: str | None = hardware(None, "Your class, as module:Class.", is_code=True)
     bench_kwargs: FrozenDict = hardware(FrozenDict(), "Keywords for it, such as an address.")
-    forgets: bool = hardware(False, "The loop is back at rest by the next call of play.")
-    fade_periods: int = per_agent(
+    forgets: bool | None = hardware(
+        None, "The loop is back at rest by the next call of play; null finds out by a short probe."
+    )
+    fade_periods: int = hardware(
         50, "Periods after which the loop has forgotten an input.", within=(1, 10_000)
     )
     timeout: float = hardware(60.0, "Seconds that one call may take.", within=(1e-3, 1e6))
@@ -56,6 +61,8 @@ class _Link:
 
     connection: Connection | None = None
     recording: Recording | None = None
+    check: SampleCheck = field(default_factory=SampleCheck)
+    forgets: bool | None = None  # until it is known
     holds_recent: bool = False  # the loop's state follows from the recent periods
 
 
@@ -93,7 +100,9 @@ class BenchReservoir(Reservoir):
         step, bound = inputs.new_tensor([converter_step(own.dac_bits, limit), limit])
         if float(bound) > limit:  # float32 has rounded it up
             bound = torch.nextafter(bound, torch.zeros_like(bound))
-        levels = own.mu * masked(inputs, inputs.new_full((1, 1), own.bias), self.mask_rows)
+        levels = own.mu * masked(
+            inputs, inputs.new_full((len(inputs), 1), own.bias), self.mask_rows
+        )
         return quantize(levels, step, bound).clamp(-bound, bound)
 
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
@@ -109,18 +118,35 @@ class BenchReservoir(Reservoir):
             samples = self._play(levels, from_rest=False)
         else:
             samples = self._play_from_rest(torch.cat([known, levels]))
-        self._link.holds_recent = not self.settings.forgets
+        self._link.holds_recent = not self._link.forgets
         self.recent.copy_(torch.cat([self.recent, levels])[-len(self.recent) :])
         self.since_rest += len(levels)
         return torch.tensor(samples[-1:], device=inputs.device)
 
     def _play_from_rest(self, levels: Tensor) -> np.ndarray:
         connection = self._connection()
-        if connection.can_reset and not (self.settings.forgets and self.since_rest):
+        if self._link.forgets is None:
+            self._link.forgets = self.settings.forgets or self._probe()
+        if connection.can_reset and not (self._link.forgets and self.since_rest):
             connection.reset()
-        elif not self.settings.forgets:  # it has no reset(), so it is left to fade
+        elif not self._link.forgets:  # it has no reset(), so it is left to fade
             return self._play(torch.cat([torch.zeros_like(self.recent), levels]), from_rest=False)
         return self._play(levels, from_rest=True)
+
+    def _probe(self) -> bool:
+        """Return whether to treat the loop as one that forgets."""
+        draws = random_weights([0], 3 * PROBE_PERIODS, self.inputs, Purpose.RANDOM_PLAY)[0] / 2
+        levels = self.drive(draws.to(self.mask_rows)).view(3, PROBE_PERIODS, -1).cpu().numpy()
+        if not is_forgetful(lambda each: self._play(torch.tensor(each), from_rest=False), levels):
+            return False
+        if self.settings.forgets is None:
+            note(
+                f"The bench forgets between calls, so each repeats the last {len(self.recent)} "
+                "periods. reservoir.forgets=true would skip this probe."
+            )
+        else:
+            note("The bench forgets between calls, so reservoir.forgets=false leaves it no memory.")
+        return self.settings.forgets is None
 
     def _play(self, levels: Tensor, from_rest: bool) -> np.ndarray:
         played, connection = np.array(levels.cpu().numpy()), self._connection()
@@ -130,9 +156,7 @@ class BenchReservoir(Reservoir):
         finally:
             if self._link.recording:
                 self._link.recording.add(played, samples, from_rest)
-        if len(faults := np.argwhere(~np.isfinite(samples))):
-            value, node = samples[tuple(faults[0])], faults[0, 1]
-            raise HardwareError(f"The bench's play() gave {value} for node {node}: not finite.")
+        self._link.check(played, samples)
         return samples
 
     def _connection(self) -> Connection:

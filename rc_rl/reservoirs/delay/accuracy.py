@@ -57,7 +57,8 @@ def worst_gains(loop: DelaySettings) -> Gains:
         return _gains(loop, feedback, loop.phi)
     shares = np.linspace(0 if loop.drift == "ramp" else -1, 1, 9) * np.sign(loop.drift_rate)
     if loop.drift_of == "phi":
-        every = [_gains(loop, feedback, loop.phi + d) for d in shares * (limit or math.pi)]
+        half_a_turn = math.pi * loop.node(loop.phi).unit
+        every = [_gains(loop, feedback, loop.phi + d) for d in shares * (limit or half_a_turn)]
         return Gains(*np.max(every, axis=0).tolist())
     if limit is None:
         greatest, _, curvature = _gains(loop, feedback, loop.phi)
@@ -69,12 +70,12 @@ def worst_gains(loop: DelaySettings) -> Gains:
 def _gains(loop: DelaySettings, feedback: float, phi: float) -> Gains:
     """`feedback` is |κβ|."""
     node = loop.node(phi)
-    reach = loop.drive_gain * loop.mu * (USUAL_INPUTS + abs(loop.bias)) + 1e-6
+    reach = loop.drive_gain * loop.mu * (USUAL_INPUTS + abs(loop.bias)) + 1e-6 * node.unit
     idle = 0 if loop.tau_high else abs(np.nan_to_num(node.value))
     reach += 2 * feedback * (node.swing(reach) + idle)
     greatest = feedback * node.steepest(reach)
     if greatest > STEEP:
-        greatest = max(STEEP, feedback * node.steepest(1e-6))
+        greatest = max(STEEP, feedback * node.steepest(1e-6 * node.unit))
     typical = greatest
     # Each node has its own bias, so they sit at different slopes of F. That helps only if a
     # signal meets many different nodes before it returns to its own.

@@ -12,7 +12,7 @@ from rc_rl.reservoirs.delay.scheme import change_per_unit
 from rc_rl.reservoirs.delay.settings import DelaySettings
 from rc_rl.state import Stateful, column, constant
 
-NO_LIMIT = 1e6
+NO_LIMIT = 1e6  # in units of the node
 
 
 class Drift(Stateful):
@@ -26,9 +26,9 @@ class Drift(Stateful):
         self.is_sine = constant(torch.tensor([loop.drift == "sine" for loop in loops]))
         self.is_walk = constant(torch.tensor([loop.drift == "walk" for loop in loops]))
         rate = column(loops, "drift_rate", torch.float64)
-        self.pace = constant(rate * copies * ~self.is_walk)
-        self.stride = constant(rate * math.sqrt(12 * copies) * self.is_walk)  # of a uniform draw
-        limits = [loop.drift_limit or NO_LIMIT for loop in loops]
+        self.copies, self.pace = copies, constant(rate * ~self.is_walk)
+        self.stride = constant(rate * math.sqrt(12) * self.is_walk)  # of a uniform draw
+        limits = [loop.drift_limit or NO_LIMIT * loop.node(loop.phi).unit for loop in loops]
         self.limit = constant(torch.tensor(limits, dtype=torch.float64))
         self.per_unit = constant(torch.tensor([change_per_unit(loop) for loop in loops]).float())
         self.walk_keys = constant(stream_keys(seeds, Purpose.DRIFT))
@@ -45,8 +45,15 @@ class Drift(Stateful):
     def applied_to(self, coefficients: Tensor) -> Tensor:
         return coefficients + self.offset()[:, None] * self.per_unit
 
-    def advance(self) -> None:
+    def advance(self, stepped: Tensor) -> None:
+        """`stepped` [B] marks the rows that took an action. An episode's reset takes none."""
+        steps = stepped.view(-1, self.copies).sum(1).repeat_interleave(self.copies).double()
         draws = self.travelled.new_empty((1, len(self.travelled), 1), dtype=torch.float32)
         self.launch("random", self.walk_keys, self.age, draws)
-        self.travelled += self.pace + self.stride * (draws.view(-1) - 0.5)
+        self.travelled += self.pace * steps + self.stride * steps.sqrt() * (draws.view(-1) - 0.5)
         self.age += 1
+
+    def hold_at(self, other: "Drift") -> None:
+        self.travelled.copy_(other.travelled)
+        self.pace.zero_()
+        self.stride.zero_()

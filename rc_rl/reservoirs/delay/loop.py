@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -35,6 +35,12 @@ class DelayLoop(Reservoir):
     def check(cls, settings: Any, input_names: Sequence[str]) -> None:
         scheme.integrator(settings)
         settings.check_mask(input_names)
+
+    @classmethod
+    def describe(cls, settings: Any) -> str:
+        low, high = (_hertz(tau) for tau in (settings.tau_high, settings.tau_low))
+        noise = "noisy" if settings.noise or settings.detection_noise else "no noise"
+        return f"{low} to {high}, {noise}"
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
@@ -127,7 +133,7 @@ class DelayLoop(Reservoir):
             first_column=first,
         )
         if self.drifting:
-            self.drifting.advance()
+            self.drifting.advance(active & continuing)
         if self._is_tabulated:  # the step in which an agent fails must not spoil its weights
             features[:, first : first + self.nodes].nan_to_num_(0)
         if self._has_detector:
@@ -137,6 +143,11 @@ class DelayLoop(Reservoir):
     def reset(self) -> None:
         self.history.zero_()
         self.filters.copy_(reference.rest(self._present_coefficients(), self.tables, self.table_of))
+
+    def hold_drift_of(self, other: Self) -> None:
+        if self.drifting and other.drifting:
+            self.drifting.hold_at(other.drifting)
+            self.reset()
 
     def failed(self) -> Tensor | None:
         return self.filters[:, 0].isnan() if self._is_tabulated else None
@@ -189,6 +200,15 @@ class DelayLoop(Reservoir):
         size = FILTERS + self.integrators[0].points
         matrix = self.matrices[0, :size, :size].numpy()
         return {"": BenchSheet(parameters, self.input_names, mask, levels, matrix)}
+
+
+def _hertz(time_constant: float | None) -> str:
+    """Return a filter's corner frequency, such as "5.3 GHz"."""
+    if not time_constant:
+        return "0 Hz"
+    frequency = float(f"{1 / (math.tau * time_constant):.2g}")
+    power = int(np.clip(math.log10(frequency) // 3, 0, 4))
+    return f"{frequency / 1000**power:g} {('', 'k', 'M', 'G', 'T')[power]}Hz"
 
 
 def _tables(settings: Sequence[DelaySettings]) -> tuple[Tensor, Tensor]:

@@ -19,8 +19,10 @@ class Node(ABC):
         value: F(φ).
         table: As the kernel takes it.
         domain: The least and the greatest z at which it has a value.
+        unit: The kernel takes d in multiples of this, so that its knots suit any units of z.
     """
 
+    unit = 1.0
     value: float
     table: np.ndarray
     domain: tuple[float, float]
@@ -75,14 +77,15 @@ class Tabulated(Node):
         function: Callable[[np.ndarray], np.ndarray],
         phi: float,
         known_to_be_smooth: bool = False,
+        unit: float = 1.0,
     ) -> None:
-        ends = np.stack([KNOTS, -KNOTS], 1)  # [segments + 1, side]
+        self.unit, ends = unit, unit * np.stack([KNOTS, -KNOTS], 1)  # [segments + 1, side]
         with np.errstate(all="ignore"):
             values = function(phi + ends)
             self.value = float(values[0, 0])
             rise = values - self.value
             slope = np.diff(rise, axis=0) / np.diff(ends, axis=0)
-            lines = np.stack([rise[:-1] - slope * ends[:-1], slope], 2).astype(np.float32)
+            lines = np.stack([rise[:-1] - slope * ends[:-1], slope * unit], 2).astype(np.float32)
             sound = np.isfinite(lines).all(2)
             if not known_to_be_smooth:
                 middles = function(phi + (ends[:-1] + ends[1:]) / 2) - self.value

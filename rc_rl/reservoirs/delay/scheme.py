@@ -44,6 +44,7 @@ def uniform_substeps(loop: DelaySettings) -> int:
 
 
 def _check(loop: DelaySettings) -> None:
+    loop.check_sizes()
     if loop.tau_high and loop.tau_high < max(2 * loop.tau_low, loop.theta):
         raise UserError(
             f"reservoir.tau_high={loop.tau_high:g} must be at least reservoir.theta="
@@ -58,19 +59,19 @@ def _pole_gain(loop: DelaySettings) -> float:
 
 
 def coefficients(loop: DelaySettings, solver: Integrator, inputs: int) -> Coefficients[float]:
-    dac_range = loop.dac_limit(inputs)
+    dac_range, node = loop.dac_limit(inputs), loop.node(loop.phi)
     return Coefficients(
         mu=loop.mu,
         bias=loop.bias,
         dac_step=converter_step(loop.dac_bits, dac_range),
         dac_range=dac_range,
-        drive_gain=loop.drive_gain,
+        drive_gain=loop.drive_gain / node.unit,
         phase_shift=0.0,
-        kappa=loop.kappa,
+        kappa=loop.kappa / node.unit,
         slope=-math.sin(2 * loop.phi),
         bend=-math.cos(2 * loop.phi),
         gain=loop.beta * _pole_gain(loop),
-        level=0.0 if loop.tau_high else loop.beta * loop.node(loop.phi).value,
+        level=0.0 if loop.tau_high else loop.beta * node.value,
         low_rate=-math.expm1(-solver.low),
         high_rate=-math.expm1(-solver.high),
         noise=loop.noise,
@@ -80,10 +81,10 @@ def coefficients(loop: DelaySettings, solver: Integrator, inputs: int) -> Coeffi
 
 def change_per_unit(loop: DelaySettings) -> Coefficients[float]:
     """Return what `coefficients` gain when the drifting parameter grows by 1."""
-    gain = _pole_gain(loop)
+    gain, node = _pole_gain(loop), loop.node(loop.phi)
     changes = {
-        "phi": {"phase_shift": 1.0},
-        "kappa": {"kappa": 1.0},
-        "beta": {"gain": gain, "level": gain * loop.node(loop.phi).value},
+        "phi": {"phase_shift": 1 / node.unit},
+        "kappa": {"kappa": 1 / node.unit},
+        "beta": {"gain": gain, "level": gain * node.value},
     }
     return Coefficients(**dict.fromkeys(Coefficients._fields, 0.0) | changes[loop.drift_of])

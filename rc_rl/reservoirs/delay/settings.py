@@ -4,10 +4,12 @@ import math
 from typing import TYPE_CHECKING, ClassVar
 
 from rc_rl.config import Need, Quantity, structural
+from rc_rl.errors import UserError
 from rc_rl.reservoirs.delay.nodes import Node
 from rc_rl.reservoirs.drive import DriveSettings, hardware
 
 SECONDS = (1e-15, 1e3)
+ANY_UNITS = 1e15  # x and z may be in a lab's own units, so `check_sizes` judges their settings
 MAX_POINTS, MAX_SUBSTEPS = 256, 4096
 _DRIFTS = Need("reservoir.drift_rate", lambda loop: loop.drift_rate != 0)
 
@@ -42,7 +44,7 @@ class DelaySettings(DriveSettings):
     noise: float = hardware(
         0.0,
         "Deviation that ξ gives x with the loop open.",
-        within=(0, 10),
+        within=(0, ANY_UNITS),
         quantity=Quantity("Loop noise", "σ_ξ"),
     )
     points: int | None = hardware(
@@ -57,7 +59,7 @@ class DelaySettings(DriveSettings):
     detection_noise: float = hardware(
         0.0,
         "Deviation added to each sample.",
-        within=(0, 10),
+        within=(0, ANY_UNITS),
         quantity=Quantity("Detection noise", "σ_d"),
     )
     adc_bits: int | None = hardware(
@@ -69,14 +71,14 @@ class DelaySettings(DriveSettings):
     adc_range: float | None = hardware(
         None,
         "The ADC clips at ± this; null is β.",
-        within=(1e-6, 1e6),
+        within=(1 / ANY_UNITS, ANY_UNITS),
         needs=Need("reservoir.adc_bits", lambda loop: loop.adc_bits is not None),
         quantity=Quantity("ADC range"),
     )
     drift_rate: float = hardware(
         0.0,
         "Change per step: a ramp's, a sine's greatest, a walk's r.m.s.",
-        within=(-1, 1),
+        within=(-ANY_UNITS, ANY_UNITS),
         quantity=Quantity("Drift rate", unit="per step"),
     )
     drift: str = hardware(
@@ -86,7 +88,7 @@ class DelaySettings(DriveSettings):
     drift_limit: float | None = hardware(
         None,
         "The farthest that it goes, which is a sine's amplitude; null is no limit.",
-        within=(1e-9, 100),
+        within=(1 / ANY_UNITS, ANY_UNITS),
         needs=_DRIFTS,
     )
 
@@ -106,6 +108,28 @@ class DelaySettings(DriveSettings):
     def node(self, phi: float) -> Node:
         """F about `phi`."""
         raise NotImplementedError
+
+    def check_sizes(self) -> None:
+        """Refuse a value that is absurd whatever the units of x and z."""
+        node = self.node(self.phi)
+        swing = self.beta * node.swing(node.unit)  # of x
+        feedback = abs(self.kappa) * swing / node.unit
+        if feedback > 100 and max(abs(self.kappa), self.beta) > 100:
+            raise UserError(
+                f"reservoir.kappa={self.kappa:g} is out of range for reservoir.beta={self.beta:g}: "
+                f"the loop's gain would be about {feedback:.3g}. Bring it near 1."
+            )
+        step = {"phi": node.unit, "kappa": abs(self.kappa), "beta": self.beta}[self.drift_of]
+        noise = 10 * max(swing, 1)
+        for name, most in (
+            ("noise", noise),
+            ("detection_noise", noise),
+            ("drift_rate", max(step, 1)),
+        ):
+            if abs(value := getattr(self, name)) > most:
+                raise UserError(
+                    f"reservoir.{name}={value:g} is out of range; use {most:g} at most."
+                )
 
     def beyond_the_node(self) -> str:
         """What it means when the drive leaves the node's domain."""
@@ -132,7 +156,7 @@ class ModulatorSettings(DelaySettings):
         "kappa": (-1, 1),
         "phi": (-math.pi / 2, math.pi / 2),
         "beta": (0.5, 2),
-        "drive_gain": (0.4, 1.6),
+        "drive_gain": (0.15, 2),
     }
 
     tau_high: float | None = hardware(
@@ -142,12 +166,12 @@ class ModulatorSettings(DelaySettings):
         quantity=Quantity("High-pass time", "τ_H", "s"),
     )
     beta: float = hardware(
-        1.0, "Modulator gain β.", within=(0, 100), quantity=Quantity("Gain", "β")
+        1.0, "Modulator gain β.", within=(0, ANY_UNITS), quantity=Quantity("Gain", "β")
     )
     kappa: float = hardware(
         0.9,
         "Feedback strength κ; 0 opens the loop.",
-        within=(-100, 100),
+        within=(-ANY_UNITS, ANY_UNITS),
         search="interval(0, 0.9)",
         quantity=Quantity("Feedback strength", "κ"),
     )
@@ -160,6 +184,6 @@ class ModulatorSettings(DelaySettings):
     drive_gain: float = hardware(
         math.pi / 4,
         "g: the radians that one unit of the level u gives.",
-        within=(1e-6, 100),
+        within=(1 / ANY_UNITS, ANY_UNITS),
         quantity=Quantity("Drive gain", "g"),
     )

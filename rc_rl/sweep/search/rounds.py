@@ -16,7 +16,7 @@ from rc_rl.results import Results, RunFolder
 from rc_rl.results.text import write_csv
 from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment, print_table
-from rc_rl.sweep.jobs import Job
+from rc_rl.sweep.jobs import SEED_KEYS, Job
 from rc_rl.sweep.launcher import train_jobs
 from rc_rl.sweep.overrides import parse, read_word
 from rc_rl.sweep.placement import Placement
@@ -59,7 +59,7 @@ class _Search:
                 return self._finish(self._job(best.params), best)
         except KeyboardInterrupt as stop:
             if self.run.plan.batches:
-                stop.__notes__ = [f"Stopped. Continue with `rc-rl resume {self.run.name}`."]
+                stop.__notes__ = [f"Stopped. Continue with `{self.run.resume_command}`."]
             raise
 
     def _job(self, parameters: Mapping[str, Any]) -> Job:
@@ -85,6 +85,8 @@ class _Search:
                 break
             proposals = list(map(self._proposal, trials))
             outcomes, trained = train_jobs(self.experiment, proposals, searching=True)
+            if trained:
+                self._note_trials(trials, proposals, trained.numbers)
             for trial, outcome in zip(trials, outcomes, strict=True):
                 study.tell(trial, outcome)
             errors = [each for each in outcomes if isinstance(each, UserError)]
@@ -97,6 +99,15 @@ class _Search:
         if (best := study.best()) is None:
             raise UserError(f"Every trial of the search failed. {cause}".strip())
         return best
+
+    def _note_trials(
+        self, trials: list[Any], proposals: list[Any], points: Mapping[Any, int]
+    ) -> None:
+        """Store each point's first trial, since a trial may repeat a point or have none."""
+        for trial, job in zip(trials, proposals, strict=True):
+            if isinstance(job, Job):
+                self.plan.setdefault("trials", {}).setdefault(str(points[job.point]), trial.number)
+        self.run.save_plan([])
 
     def _report(self, study: Study, trials: list[Any], outcomes: list[float | UserError]) -> None:
         every, best = study.trials(), study.best()
@@ -116,7 +127,11 @@ class _Search:
         found = {o.key_or_group: o.value() for o in parse(self.space.overrides(best.params))}
         summary = {"name": "optuna", "best_params": found, "best_value": best.value}
         write_text(run.path / "optimization_results.yaml", yaml.safe_dump(summary, sort_keys=False))
-        write_preset(run.path, "best", preset_settings(run, point), "The best point of a search.")
+        settings = preset_settings(run, point)
+        if init := job.point.run.init:
+            start = {key: job.values()[key] for key in ("init_point", "learning", *SEED_KEYS)}
+            settings |= {"init": str(Path(init).absolute()), **start}
+        write_preset(run.path, "best", settings, "The best point of a search.")
 
         results, again = Results(run), self.experiment.beside(run.retrained)
         if job.point.run.retrain_seeds and not job.point.run.init:  # whose agents have no others

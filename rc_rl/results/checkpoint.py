@@ -5,15 +5,18 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
+from rc_rl.config.keys import under
+from rc_rl.controllers import Controllers, as_arrays
+from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
 from rc_rl.files import atomic
 from rc_rl.pipeline import Config
 from rc_rl.results import format_1, format_2, format_3
 from rc_rl.results.batch_folder import BatchFolder
 from rc_rl.results.version import FORMAT, check_format
-from rc_rl.training.population import Population
 
 
 class Saved(NamedTuple):
@@ -59,24 +62,53 @@ def _load(path: Path, owner: str) -> dict[str, Any]:
     return stored
 
 
-def restore(population: Population, share: slice, saved: list[Saved]) -> None:
-    """Load the last of `saved` that holds the agents of `share`, if any does."""
+def _holding(share: slice, saved: list[Saved]) -> Saved | None:
+    """Return the last of `saved` that holds the agents of `share`, with formats 1 and 2 as 3."""
     holding = [s for s in saved if s.agents.start <= share.start and share.stop <= s.agents.stop]
     if not holding:
-        return
-    agents, stored_format, state = holding[-1]
-    for older in (format_1, format_2)[stored_format - 1 :]:
+        return None
+    state = holding[-1].state
+    for older in (format_1, format_2)[holding[-1].format - 1 :]:
         state = older.upgrade_checkpoint(state)
+    return holding[-1]._replace(state=state)
+
+
+def restore(population: Controllers, share: slice, saved: list[Saved]) -> None:
+    """Load the agents of `share`, if any of `saved` holds them."""
+    if not (found := _holding(share, saved)):
+        return
+    agents, stored_format, state = found
     if agents != share:
         places = range(share.start - agents.start, share.stop - agents.start)
         state = _some_agents(state, places, agents.stop - agents.start, population.checkpoint())
     if stored_format < 4:
-        state = format_3.upgrade_checkpoint(state, population)
+        state = format_3.upgrade_checkpoint(format_3.upgrade_record(state), population)
     if agents != share:  # the agents that were cut away may have needed more room than these
         for name, own in population.reservoir.checkpoint().items():
             if (key := f"reservoir.{name}") in state:
                 state[key] = state[key][tuple(map(slice, own.shape))]
     population.restore(state)
+
+
+def load_trained(
+    agent: Controllers, place: int, saved: list[Saved]
+) -> dict[str, np.ndarray] | None:
+    """Give one playing `agent` what it had learned, and return that as a finished batch would."""
+    if not (found := _holding(slice(place, place + 1), saved)):
+        return None
+
+    def own_row(stored: torch.Tensor) -> torch.Tensor:
+        copies = len(stored) // (found.agents.stop - found.agents.start)
+        return stored[(place - found.agents.start) * copies][None].clone()
+
+    needed = {tensor.untyped_storage().data_ptr() for tensor in agent.policy().values()}
+    for part in "inputs", "reservoir", "learner":
+        stored = under(f"{part}.", found.state)
+        for name, tensor in getattr(agent, part).checkpoint().items():
+            if tensor.numel() and tensor.untyped_storage().data_ptr() in needed:
+                tensor.copy_(own_row(stored[name]))
+    statistics = {n: v for n, v in under("task.", found.state).items() if n.startswith(WRAPPER)}
+    return as_arrays(agent.policy() | {name: own_row(v) for name, v in statistics.items()})
 
 
 def _some_agents(
