@@ -227,3 +227,11 @@ def test_a_reservoirs_own_state_is_reset_and_washed_out_with_its_nodes(agents):
     assert reservoir.calls == 66  # it has no row for each, so it runs on
     reservoir.reset()
     assert (reservoir.count == 1).all()
+
+
+@pytest.mark.filterwarnings("error:.*render")
+def test_a_task_that_drops_its_render_mode_gives_no_warning(command):
+    pytest.importorskip("popgym")
+    task = "env.id=popgym-PositionOnlyCartPoleHard-v0"
+    command("train", *BRIEF_ARGS, task, "hydra.run.dir=run")
+    assert "the task draws no pictures" in command("evaluate", "run", "episodes=1")

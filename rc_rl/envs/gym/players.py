@@ -5,6 +5,7 @@ holds the actions of the episode in progress, which are played again.
 """
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -171,7 +172,8 @@ class Players:
 
     def picture(self) -> tuple[np.ndarray, float] | None:
         env = self.each[0].env
-        with self._users_code():
+        with self._users_code(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*render_mode")  # some tasks take it, and drop it
             frame = np.asarray(env.render())
         if frame.dtype != np.uint8 or frame.ndim != 3:
             return None
