@@ -62,11 +62,16 @@ class Controllers(Stateful):
         }
 
     def load_policy(self, saved: Mapping[str, np.ndarray]) -> None:
-        """Load each array of `policy` that `saved` has, into all of an agent's copies."""
+        """Load each array of `policy` that `saved` has, into all of an agent's copies.
+
+        A scale or an offset of NaN stays as it was built.
+        """
+        learned = self.learner.policy()
         for name, buffer in self._policy_buffers().items():
             if name in saved:
-                values = torch.from_numpy(saved[name]).to(buffer.device)
-                buffer.copy_(values.repeat_interleave(len(buffer) // self.agents, 0))
+                values = torch.from_numpy(saved[name]).to(buffer)
+                values = values.repeat_interleave(len(buffer) // self.agents, 0)
+                buffer.copy_(values if name in learned else values.where(values == values, buffer))
 
     def misfit(self, saved: Mapping[str, np.ndarray]) -> str | None:
         """Say why the first agent cannot take the first row of a `saved` policy, if it cannot."""

@@ -10,14 +10,14 @@ import probes
 import pytest
 import torch
 import yaml
-from support import ROOT, SMALL_ARGS, stop_after
+from support import ROOT, SMALL_ARGS, preset, stop_after
 
 import rc_rl
 from rc_rl.reservoirs import BenchReservoir
 from rc_rl.reservoirs.bench.checks import is_forgetful
 
 BENCH = ["reservoir.kind=bench", "reservoir.bench=probes:ResettingBench"]
-PROBE = [3, 3, 3, 3, 6, 6]  # the periods in each of its calls
+PROBE = [3, 3, 3, 3, 6, 6] * 2  # the periods in each of its calls
 EPISODIC = {"nodes": 16, "reset": True, "washout": 2}
 
 
@@ -46,7 +46,7 @@ def recorded(folder, name):
         (probes.ResettingBench, {}, [*PROBE, 3, 1, 1, 3]),
         (probes.Bench, {"fade_periods": 400}, [*PROBE, 403, 1, 1, 403]),
         (probes.Bench, {"forgets": True, "bench_kwargs": {"forgets": True}}, [3, 4, 5, 3]),
-        (probes.Bench, {"bench_kwargs": {"forgets": True}}, [*PROBE, 3, 4, 5, 3]),
+        (probes.Bench, {"bench_kwargs": {"forgets": True}}, [*PROBE[:6], 3, 4, 5, 3]),
     ],
 )
 def test_each_sort_of_bench_gives_the_states_of_its_loop(bench, settings, lengths, log):
@@ -91,7 +91,7 @@ def test_agents_take_turns_and_everything_is_recorded(command, log):
     agent.close()
     command("report", "run", "--formats", "svg")
     assert sittings(log) == ["open", "close"] * 3
-    assert recorded("run/recordings/evaluation", "begins_call").sum() == len(calls(log)) - 7
+    assert recorded("run/recordings/evaluation", "begins_call").sum() == len(calls(log)) - 13
     assert len(recorded("run/recordings/agent", "time")) == sum(PROBE) + 1
 
 
@@ -112,13 +112,13 @@ def unplugged(levels):
     ],
 )
 def test_a_failing_bench_stops_the_run_at_a_checkpoint(fault, cause, refusal, command, log):
-    probes.Bench.fault[70] = fault
+    probes.Bench.fault[76] = fault
     words = [*SMALL_ARGS, *BENCH, "reservoir.reset=true", "episodes=5", "reservoir.timeout=2"]
     message = refusal("train", *words, "num_seeds=2", "hydra.run.dir=run")
     assert cause in message
     assert "rc-rl resume run" in message
     assert sittings(log) == ["open", "close"]  # the second agent did not begin
-    assert recorded("run/recordings/0000", "begins_call").sum() == 70
+    assert recorded("run/recordings/0000", "begins_call").sum() == 76
     assert torch.load("run/batches/0000/checkpoint.pt", weights_only=True)["state"]["steps"] == 50
     if fault is unplugged:
         command("resume", "run")
@@ -142,7 +142,7 @@ def test_the_probe_tells_whether_a_noisy_loop_forgets(forgets, seed):
     loop = {"kappa": rng.uniform(0.2, 0.95), "delay_nodes": int(rng.integers(5, 60))}
     bench = probes.Bench(forgets=forgets, **loop)
     levels = rng.uniform(-1, 1, (3, 3, 30))
-    assert is_forgetful(lambda u: bench.play(u) + rng.normal(0, 0.005, u.shape), levels) == forgets
+    assert is_forgetful(lambda u: bench.play(u) + rng.normal(0, 0.05, u.shape), levels) == forgets
 
 
 def test_a_signal_closes_the_bench(log):
@@ -200,6 +200,29 @@ def test_calibration_takes_any_units_and_leaves_out_an_overload(level, sample, c
     assert "The first is period 90" in printed
     assert re.search(r"reservoir.tau_low / θ +0\.(6|59)", printed)
     command("train", "--config-dir", "out", "experiment=twin", "episodes=1")
+
+
+def test_calibration_takes_levels_with_an_offset_and_a_curve_with_small_levels(command):
+    record(probes.Bench(kappa=0.6, tau_low=3e-8), periods=180)
+    levels, samples = np.load("recording.npz").values()
+    np.savez("codes.npz", levels=128 + 127 * levels, samples=samples)
+    np.savez("volts.npz", levels=levels / 50, samples=samples)
+    angle = np.linspace(-3, 2, 200)
+    np.save("curve.npy", np.c_[angle, np.cos(angle) ** 2])
+    for name, *more in (
+        ["codes"],
+        ["volts", "reservoir.kind=measured", "reservoir.curve_file=curve.npy"],
+    ):
+        words = *more, "reservoir.delay_nodes=19", "--out", name, "--formats", "svg"
+        assert "poor" not in command("calibrate", f"{name}.npz", *words)
+        assert twin(name)["kappa"] == pytest.approx(0.6, rel=0.03)
+
+
+def test_a_benchs_keywords_are_not_taken_for_a_loops_settings():
+    bench = {"reservoir.kind": "bench", "reservoir.bench_kwargs.bias": 3.3}
+    assert preset(changes=bench).changed({"reservoir.bias": 0}).reservoir.settings.bench_kwargs == {
+        "bias": 3.3
+    }
 
 
 def test_calibration_asks_which_bench_of_a_sweep(command, refusal):

@@ -40,6 +40,10 @@ def european(text):
         ("Points,17\nTime (s),CH1 (V),CH2 (V)\n" + rows("{t},{z},{f}"), ("ch1", "CH2 (V)")),
         (f"Model,TDS,,{Z[0]},{F[0]}\n" + rows(",,,{z},{f}", 1), (4, 5)),
         (rows("{f};ok;{z}"), (3, 1)),
+        ("# F,z\n" + rows("{f},{z}"), None),
+        ("2024-03-01\n# t,CH1,CH2\n" + rows("{t},{z},{f}"), ("CH1", "CH2")),
+        ("t (s) CH1 (V) CH2 (V)\n" + rows("{t} {z} {f} 5 6"), ("CH1", "CH2")),
+        (rows("{z},{f}").replace("-", "–"), None),
         (pd.DataFrame(np.c_[Z, F]).to_csv(index=False), None),
         (pd.DataFrame(np.c_[Z, F]).to_csv(), None),
         ("\ufeff####\r\n" + rows("{z},{f} # volts\r"), None),
@@ -65,6 +69,10 @@ def test_a_first_point_of_0_and_1_is_kept_if_it_lies_on_the_curve():
         "7;0.5",
         "7\t0.5",
         "7,",
+        "7V,0.5V",
+        "7|0.5",
+        "#ДЕЛ/0!,0.5",
+        "#ERROR,0.5",
         "7,9.9e37",
         "nan,nan",
     ],
@@ -77,9 +85,24 @@ def test_a_bad_row_is_named_wherever_it_stands(bad, place):
         read_curve("\n".join(["z,F", *lines]).encode(), "curve.csv", None)
 
 
+@pytest.mark.parametrize("bad", ["0.1;7;0.5", "0.1,,", "0.1,OVLD,OVLD"])
+@pytest.mark.parametrize("place", [0, 5, 17])
+def test_a_bad_row_is_named_among_chosen_columns(bad, place):
+    lines = rows("{t},{z},{f}").splitlines()
+    lines.insert(place, bad)
+    with pytest.raises(ValueError, match=f"line {place + 2}:"):
+        read_curve("\n".join(["t,CH1,CH2", *lines]).encode(), "curve.csv", ("CH1", "CH2"))
+
+
 @pytest.mark.parametrize(
     ("text", "columns", "message"),
     [
+        (
+            "".join(f"{300 * n:,};{n}\n".replace(",", ".") for n in range(20)),
+            None,
+            "point of '1.200'",
+        ),
+        ("".join(f"{n}.100;0,5\n" for n in range(1, 20)), None, "point of '1.100'"),
         ("".join(f"{n},500\t{n}\n" for n in range(1, 20)), None, "line 1: the comma of '1,500'"),
         ("code,F2,error\n" + rows("{n},{f},0.01"), None, r"3 columns \(code, F2, error\)"),
         ("t,CH1,CH2\n" + rows("{t},{z},{f}"), None, r"curve_columns=\[2,3\]"),

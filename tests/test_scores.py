@@ -83,8 +83,9 @@ def test_a_typed_criterion_applies_to_a_twin():
 
 
 def test_returns_are_the_tasks_own_under_a_wrapper_that_normalises_them():
-    task = {"id": "Pendulum-v1", "max_steps": 20, "use_twin": False}
-    wrapped = task | {"wrappers": ["gymnasium.wrappers:NormalizeReward"]}
+    skip = {"class": "gymnasium.wrappers:MaxAndSkipObservation", "skip": 2}
+    task = {"id": "Pendulum-v1", "max_steps": 20, "wrappers": [skip]}
+    wrapped = task | {"wrappers": ["gymnasium.wrappers:NormalizeReward", skip]}
     plain, scaled = (rc_rl.train("general", env=each, **BRIEF) for each in (task, wrapped))
     assert scaled.random_return == plain.random_return
     np.testing.assert_array_equal(scaled.returns[0, :3], plain.returns[0, :3])

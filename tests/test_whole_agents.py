@@ -2,6 +2,7 @@
 
 import pickle
 import shlex
+import shutil
 
 import gymnasium
 import numpy as np
@@ -235,3 +236,59 @@ def test_a_task_that_drops_its_render_mode_gives_no_warning(command):
     task = "env.id=popgym-PositionOnlyCartPoleHard-v0"
     command("train", *BRIEF_ARGS, task, "hydra.run.dir=run")
     assert "the task draws no pictures" in command("evaluate", "run", "episodes=1")
+
+
+def test_an_agent_keeps_its_order_and_its_budget_from_a_twin_to_the_original():
+    order = ["angle", "angular_velocity", "position", "velocity"]
+    first = rc_rl.train(folder="first", env={"order": order, "hide": ["position"]}, **SMALL)
+    carried = rc_rl.train(init="first", learning=False, env={"use_twin": False})
+    observations = np.random.default_rng(0).normal(0, 0.3, (60, 4))
+    np.testing.assert_array_equal(
+        *(actions(run.agent(0), observations) for run in (first, carried))
+    )
+    assert carried.played == first.played
+
+
+def test_without_a_preset_only_typed_values_choose_the_point(refusal):
+    sweep = {"reservoir.slow.kappa": [0.6, 0.9]}
+    first = rc_rl.train("general", folder="first", sweep=sweep, **BRIEF)
+    assert "Give init_point" in refusal("train", "init=first")
+    again = rc_rl.train(init="first", sweep=sweep, learning=False, episodes=3)
+    np.testing.assert_equal(again.policy(1), first.policy(1))
+
+
+def test_a_stopped_sweep_under_init_has_typed_and_carried_scales():
+    rc_rl.train(folder="first", env={"scale": 3}, **SMALL)
+    stop_after(1, "train", "-m", "init=first", "env.scale=3,2", "hydra.sweep.dir=run")
+    assert [rc_rl.load("run").policy(row)["scale"][0] for row in (0, 1)] == [3, 2]
+
+
+def test_a_pickled_agent_has_its_own_curve():
+    np.save("curve.npy", np.linspace([-9, -3], [9, 3], 20))
+    loop = {"kind": "measured", "curve_file": "curve.npy"}
+    agent = rc_rl.train(folder="run", reservoir=loop, **SMALL).agent(0)
+    stored, observations = pickle.dumps(agent), np.random.default_rng(0).normal(0, 0.1, (30, 4))
+    shutil.rmtree("run")
+    np.testing.assert_array_equal(
+        actions(pickle.loads(stored), observations), actions(agent, observations)
+    )
+
+
+class Late(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.known = {"steps": 0, "mean": np.zeros(3)}
+
+    def observation(self, observation):
+        self.known["steps"] += 1
+        if self.known["steps"] % 100 == 0:
+            self.known["mean"] = observation.astype(float)
+        return observation - self.known["mean"]
+
+
+def test_a_wrapper_of_ones_own_keeps_what_it_learns_late():
+    task = {"id": "Pendulum-v1", "max_steps": 20, "wrappers": [f"{__name__}:Late"]}
+    results = rc_rl.train("general", env=task, **BRIEF)
+    mean = results.policy(0)["wrapper.Late.known.mean"]
+    assert mean.any()
+    np.testing.assert_array_equal(results.agent(0).make_env().known["mean"], mean)

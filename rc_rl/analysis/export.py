@@ -10,6 +10,7 @@ import numpy as np
 from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.config.keys import prefixed
+from rc_rl.envs import Continuous
 from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
 from rc_rl.files import write_arrays
@@ -45,6 +46,11 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     for name, values in policy.items():
         if name.startswith(WRAPPER):
             parameters += [(f"{name}_{n}", float(v), "") for n, v in enumerate(np.ravel(values))]
+    origin = np.array(config.values.get("env.action_origin") or [0])
+    if isinstance(space := config.spec.action_space, Continuous):
+        for end, bounds in ("low", origin + space.low), ("high", origin + space.high):
+            arrays[f"action_{end}"] = bounds
+            parameters += [(f"action_{end}_{a}", float(v), "") for a, v in enumerate(bounds)]
     for loop, steps in sheets.items():
         rate, waveform = _waveform(steps, sample_rate)
         own = [*steps[0].parameters, ("sample_rate", rate, "Hz")]
@@ -55,10 +61,10 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
     name = config.learner.component.output_name
     if f"{name}_values" in episode:
         weights, constant = np.split(policy["weights"], [config.nodes], axis=1)
-        offsets, origin = constant.sum(1), config.values.get("env.action_origin")
-        if origin and any(origin):
-            offsets = offsets + np.array(origin)
-            arrays |= {key: arrays[key] + np.array(origin) for key in ("actions", f"{name}_values")}
+        offsets = constant.sum(1)
+        if origin.any():
+            offsets = offsets + origin
+            arrays |= {key: arrays[key] + origin for key in ("actions", f"{name}_values")}
         arrays |= {"weights": weights, f"{name}_offset": offsets}
         parameters += [(f"{name}_offset_{a}", float(q), "") for a, q in enumerate(offsets)]
         tables["weights"] = {f"action_{a}": column for a, column in enumerate(weights)}

@@ -14,6 +14,7 @@ from rc_rl.calibrate.delays import likely_delays
 from rc_rl.calibrate.stretches import Stretch, size
 from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
+from rc_rl.kernels.reservoir import COLUMN
 from rc_rl.reservoirs import Reservoir
 
 ROUGH_POINTS, FINE_POINTS = 6, 14  # fixed, so that the misfit is smooth in the parameters
@@ -31,14 +32,17 @@ class Fit(NamedTuple):
 
 
 def simulate(component: Any, loops: Sequence[Any], stretch: Stretch) -> np.ndarray:
-    """[loops, samples]: the whole stretch is played as one long period, whose mask it is."""
+    """Return [loops, samples]: the whole stretch is played as one long period, whose mask it is.
+
+    The loops are built with no drive, so that no trial of the fit is refused for its reach.
+    """
     levels = torch.tensor(stretch.levels).ravel()
-    bare: dict[str, Any] = {"nodes": len(levels), "mu": 1.0, "bias": 0.0}
+    bare: dict[str, Any] = {"nodes": len(levels), "mu": 0.0, "bias": 0.0}
     bare |= {"noise": 0.0, "detection_noise": 0.0, "drift_rate": 0.0}
     bare |= dict.fromkeys(("mask_file", "dac_bits", "adc_bits"))
     configs = [replace(loop, delay_nodes=loop.delay, **bare) for loop in loops]
     reservoir = component([0] * len(loops), 1, configs=configs)
-    reservoir.mask_rows[:, 0] = levels
+    reservoir.mask_rows[:, 0], reservoir.coefficients[:, COLUMN.mu] = levels, 1
     always = torch.ones(len(loops), dtype=torch.bool)
     states = reservoir.step(torch.ones(len(loops), 1), always, always)
     return states[:, stretch.samples[: stretch.skipped].size :].double().numpy()

@@ -38,6 +38,10 @@ def calibrate(
 ) -> tuple[dict[str, Any], str]:
     """Returns the twin's `reservoir.` settings, and what to print. What is typed is not fitted."""
     to_fit, to_check = read_stretches(files)
+    if middle := _middle_of_unsigned(to_fit):
+        to_fit, to_check = (
+            [s._replace(levels=s.levels - middle) for s in each] for each in (to_fit, to_check)
+        )
     nodes = {"reservoir.nodes": to_fit[0].levels.shape[1]}
     part = reservoir_part({**of_the_bench, "reservoir.kind": "electro_optic", **typed, **nodes})
     _check(part.component, part.settings, typed, to_fit)
@@ -67,6 +71,10 @@ def calibrate(
         f"{noise / samples.std():.1%} of their deviation, which the twin takes as detection noise."
     )
     warnings = _warnings(found, noise / samples.std(), noise)
+    if middle:
+        warnings.append(
+            f"The twin's level 0 is the recording's {middle:.4g}. Add that in your play()."
+        )
     if "reservoir.theta" not in typed:
         warnings.append(
             f"The samples show times only as multiples of θ. The twin and calibration.csv take θ "
@@ -85,6 +93,13 @@ def calibrate(
     )
     used = {key: value for key, value in loop.values().items() if key not in loop.unmet_needs()}
     return prefixed("reservoir.", used), "\n".join([text_table(HEADINGS, rows), summary, *warnings])
+
+
+def _middle_of_unsigned(stretches: Sequence[Stretch]) -> float:
+    """Return the middle of levels that are a converter's unsigned codes, and 0 for any others."""
+    levels = np.concatenate([each.levels for each in stretches])
+    are_codes = levels.min() >= 0 and levels.max() > 16
+    return float(levels.min() + levels.max()) / 2 if are_codes else 0.0
 
 
 def _rows(
@@ -119,6 +134,8 @@ def _warnings(found: Fit, share: float, noise: float) -> list[str]:
         warnings.append(
             "The fit is poor. Check the node (reservoir.kind), reservoir.delay_nodes, the scope's "
             "timing, and whether the loop keeps its state between calls (reservoir.forgets)."
+            + " Mackey–Glass has no gains, so levels and samples must be in its z."
+            * ("beta" not in loop.fitted)
         )
     vague = [
         name

@@ -63,7 +63,13 @@ def is_in_a_loop(key: str, shared: str) -> bool:
     section, _, name = shared.partition(".")
     if section != "reservoir" or name in ("kind", "enabled", "loops"):  # those are of the whole
         return False
-    return key.startswith("reservoir.") and key.endswith(f".{name}") and key != shared
+    is_a_keyword = "_kwargs." in key  # of a user's class, whatever it is called
+    return (
+        key.startswith("reservoir.")
+        and key.endswith(f".{name}")
+        and key != shared
+        and not is_a_keyword
+    )
 
 
 def unknown_key(key: str, known: Iterable[str]) -> UserError:

@@ -14,6 +14,8 @@ from rc_rl.reservoirs.number_files import NUMBER, Table, counts_up, read_table, 
 
 CHOICE = "reservoir.curve_columns"
 MIN_POINTS = 8
+BEGINS_WITH_A_NUMBER = re.compile(r"[\s\"]*[-+−–]?[.,]?\d")
+DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}")
 OF_ROW_NUMBERS = {"", "i", "n", "no", "index", "row", "point", "sample", "sequence"}
 
 
@@ -50,17 +52,53 @@ def _of_array(content: bytes) -> Table:
 
 
 def _of_text(text: str, name: str, columns: Sequence[Any] | None) -> Table:
-    cells = split_cells(text)
+    lines = text.splitlines()
+    cells = split_cells("\n".join(_with_headings_out_of_a_comment(lines)))
     places = [_place_of(each, cells) for each in columns or ()]
     table = read_table(_without_a_preamble(cells, places) if places else cells)
-    if places and set(places) != set(table.numbers.columns):
+    if places and sorted(places) != list(table.numbers.columns):
         raise ValueError(f"{CHOICE} must name two columns of numbers")
-    for line, words in enumerate(text.splitlines(), 1):
-        rest = re.findall(r"[^\s;,]+", words.lstrip("# ")) if words.startswith("#") else []
-        if len(rest) > 1 and all(map(NUMBER.fullmatch, rest)):
-            note(f"Line {line} of {name} has numbers behind a #. Such lines are left out.")
-            break
+    _account_for_the_rest(lines, table, name)
     return table._replace(numbers=table.numbers[places]) if places else table
+
+
+def _is_a_row(line: str) -> bool:
+    return bool(BEGINS_WITH_A_NUMBER.match(line)) and not DATE.match(line)
+
+
+def _with_headings_out_of_a_comment(lines: list[str]) -> list[str]:
+    """`numpy.savetxt` writes them behind a #, just above the numbers."""
+    first = next((n for n, line in enumerate(lines) if _is_a_row(line)), 0)
+    if not first or not re.match(r"#(,|;|\t| *[^\W\d][^!?]*$)", comment := lines[first - 1]):
+        return lines
+    separator = next((mark for mark in ";\t," if mark in lines[first]), None)
+    if len(comment[1:].split(separator)) != len(lines[first].split(separator)):
+        return lines
+    headings = comment[1:].lstrip(" ")
+    has_numbers = any(NUMBER.fullmatch(word.strip()) for word in headings.split(separator))
+    return lines if has_numbers else [*lines[: first - 1], headings, *lines[first:]]
+
+
+def _account_for_the_rest(lines: list[str], table: Table, name: str) -> None:
+    """Refuse a line that looks like data and was not read, and mention one behind a #."""
+    read, commented = set(table.numbers.index), []
+    for number, line in enumerate(lines, 1):
+        words = re.findall(r"[^\s;,|\"]+", line.lstrip("# \t"))
+        count = sum(bool(BEGINS_WITH_A_NUMBER.match(word)) for word in words)
+        is_a_row = _is_a_row(" ".join(words))
+        if number in read or not (is_a_row or (count > 1 and number > min(read))):
+            continue
+        if line.lstrip().startswith("#"):
+            commented += [number] * (count > 1)
+        elif words == list(map(str, range(len(words)))) and number < min(read):
+            note(f"Line {number} of {name} is taken for the columns' numbers, and no point.")
+        else:
+            raise ValueError(
+                f"line {number}: {line.strip()[:40]!r} cannot be read as the other rows are. Fix "
+                "it, or begin it with # if it is no point"
+            )
+    if commented:
+        note(f"Line {commented[0]} of {name} has numbers behind a #. Such lines are left out.")
 
 
 def _without_a_preamble(cells: pd.DataFrame, places: Sequence[int]) -> pd.DataFrame:
@@ -75,8 +113,8 @@ def _without_a_preamble(cells: pd.DataFrame, places: Sequence[int]) -> pd.DataFr
 
 def _place_of(column: Any, cells: pd.DataFrame) -> int:
     """Return the column with this number or heading. A heading's unit may be left out."""
-    if isinstance(column, int):
-        found = [column] if column in cells.columns else []
+    if str(column).isdecimal():
+        found = [int(column)] if int(column) in cells.columns else []
     else:
         wanted = str(column).lower()
         found = list(cells.columns[(cells.map(str.lower) == wanted).any()])
@@ -99,7 +137,8 @@ def _z_and_f(table: Table) -> pd.DataFrame:
     if numbers.shape[1] == 3 and counts_up(numbers.iloc[:, 0].to_numpy()):
         steps = np.diff(numbers.iloc[:, 1])
         is_a_sweep = np.allclose(steps, steps.mean(), rtol=0.05, atol=0)
-        if is_a_sweep or (names and OF_ROW_NUMBERS & set(map(_first_word, table.above.iloc[:, 0]))):
+        says_so = OF_ROW_NUMBERS & set(map(_first_word, table.above.iloc[:, 0]))
+        if says_so if names else is_a_sweep:
             numbers = numbers.iloc[:, 1:]
     if numbers.shape[1] > 2:
         listing = ", ".join(table.headings[:8] or map(str, numbers.columns[:8]))

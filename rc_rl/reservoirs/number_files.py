@@ -15,7 +15,7 @@ from rc_rl.errors import UserError
 
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 # What a spreadsheet or a driver writes in the place of a number, such as #DIV/0! or -1.#INF.
-_ERROR = r"#[A-Z/0]+[!?]|#N/?[AVD]\b|1\.#[A-Z]+|#{3,}(?=[,;\t])|(?<=[,;\t])#{3,}"
+_ERROR = r"#[^\s,;]*[!?]|#N/?[AVD]\b|1\.#[A-Z]+|#[^\s,;\d]+(?=[,;\t][-+ ]*\d)|(?<=[,;\t])#{3,}"
 NO_READING = re.compile(rf"[+-]?(?:{_ERROR}|#+|(?i:nan|inf|infinity))")
 COMMENT = re.compile(rf"({_ERROR})|#.*")
 
@@ -74,7 +74,9 @@ def read_table(cells: pd.DataFrame, rows: int | None = None) -> Table:
     top = [cell for cell in cells.iloc[first : first + 1].to_numpy().ravel() if cell]
     if all(map(str.isdecimal, top)) and counts_up(np.array(top, float)):
         is_narrower = len(cells) > first + 1 and counts.iloc[first + 1] > len(top)
-        first += len(top) > 2 or is_narrower or (rows is not None and len(cells) - first > rows)
+        is_surplus = len(cells) - first > rows if rows is not None else False
+        counts_on = len(cells) > first + 1 and cells.iat[first + 1, 0] == str(int(top[0]) + 1)
+        first += is_narrower or is_surplus or (len(top) > 2 and not counts_on)
     data = cells.iloc[first:]
     if len(faults := np.argwhere((~is_number.iloc[first:] & _is_used(data)).to_numpy())):
         cell = data.iat[*faults[0]]
@@ -95,7 +97,10 @@ def _has_only_numbers(row: pd.Series) -> bool:
 
 
 def _as_numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    """A mark that cannot be between thousands is the decimal one. If none is, a point is."""
+    """A mark that cannot be between thousands is the decimal one. If none is, a point is.
+
+    Between thousands, a mark must make sense of its column: 900 and 1.200, but not 0,5 and 1.200.
+    """
     texts = cells.stack().astype(str)
 
     def is_decimal(mark: str) -> pd.Series:
@@ -109,6 +114,14 @@ def _as_numbers(cells: pd.DataFrame) -> pd.DataFrame:
             f"line {unclear.index[0][0]}: the comma of {unclear.iloc[0]!r} may mark decimals or "
             "thousands; write it with a point, or with no mark"
         )
+    may_be_thousands = texts.str.contains(".", regex=False) & ~point & ~comma
+    has_smaller = texts.str.fullmatch(r"[+-]?[1-9]\d{1,2}(,\d*)?|[+-]?\d{1,3}\.\d{3}[.,].*")
+    is_grouped = may_be_thousands & has_smaller.groupby(level=1).transform("any") & ~point.any()
+    if (unclear := texts[is_grouped ^ (may_be_thousands & comma.any() & ~point.any())]).size:
+        raise ValueError(
+            f"line {unclear.index[0][0]}: the point of {unclear.iloc[0]!r} may mark decimals or "
+            "thousands; write all numbers with a decimal point, and with no other mark"
+        )
     comma |= comma.any() & ~point.any()
     with_points = texts.str.replace(".", "").str.replace(",", ".")
     numbers = pd.to_numeric(with_points.where(comma, texts.str.replace(",", "")), errors="coerce")
@@ -119,9 +132,16 @@ def _as_numbers(cells: pd.DataFrame) -> pd.DataFrame:
 
 def split_cells(text: str) -> pd.DataFrame:
     """Return the cells as text, without comments. Lines and columns are counted from 1."""
-    lines = [COMMENT.sub(r"\1", line).strip(" ") for line in text.replace("−", "-").splitlines()]
+    lines = [COMMENT.sub(r"\1", line).strip(" ") for line in re.sub("[−–]", "-", text).splitlines()]
+    for number, line in enumerate(lines, 1):
+        if line.lstrip().startswith('"') and line.count('"') % 2:
+            raise ValueError(f"line {number}: a quotation mark is not closed")
     votes = Counter(_separator_of(line) for line in reversed(lines) if re.search(r"\d", line))
     separator = next(iter(votes.most_common()), " ")[0]
+    if separator == " ":  # a heading's unit is no column
+        lines = [
+            re.sub(r"(?<=[^\W\d]\w) +(?=[(\[])|(?<=[^\W\d]) +(?=[(\[])", "", line) for line in lines
+        ]
     cells = pd.read_csv(
         io.StringIO("\n".join(lines)),
         sep=separator,

@@ -1,5 +1,6 @@
 """One trained agent, for a loop of the user's own."""
 
+import tempfile
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,7 +46,9 @@ class TrainedAgent:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is built anew, and goes on from the same step. It opens a bench for itself."""
-        return type(self), self._made_from, (self._time, self._controller.state_dict())
+        config = self._made_from[0]
+        files = {file: Path(file).read_bytes() for file in config.files()}
+        return _unpickled, (files, *self._made_from), (self._time, self._controller.state_dict())
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         self._time = state[0]
@@ -88,3 +91,15 @@ class TrainedAgent:
         if not self._controller.inputs.visible(torch.tensor(numbers)[None]).isfinite().all():
             raise UserError("The observation is not finite. Fix it, and call the agent again.")
         return numbers
+
+
+def _unpickled(files: Mapping[str, bytes], config: Config, *rest: Any) -> TrainedAgent:
+    """The agent gets its own copies of the files, since the run's folder may be gone."""
+    folder, copies = tempfile.TemporaryDirectory(), {}
+    for file, content in files.items():
+        copies[file] = Path(tempfile.mkdtemp(dir=folder.name), Path(file).name)
+        copies[file].write_bytes(content)
+    moved = {key: copies[value] for key, value in config.values.items() if value in copies}
+    agent = TrainedAgent(config.changed(moved), *rest)
+    weakref.finalize(agent, folder.cleanup)
+    return agent

@@ -133,9 +133,10 @@ class Composer:
 
         That is the typed `keys`, and whatever another preset has that theirs did not.
         """
-        source, typed = self._sources.of(point), {key: values[key] for key in keys}
+        typed, has_preset = {key: values[key] for key in keys}, "experiment=" in " ".join(choices)
+        source = self._sources.find(point.run, (point.values if has_preset else {}) | freeze(typed))
         theirs, preset, stated = source.settings["experiment"], self._preset(choices), {}
-        if point.run.experiment != theirs and not any("experiment=" in text for text in choices):
+        if not has_preset:
             values = {key: source.settings.get(key) for key in ("experiment", "episodes", "steps")}
         elif point.run.experiment != theirs:
             before: dict[str, Any] = {}

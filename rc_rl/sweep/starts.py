@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from rc_rl.agents import learner_part
 from rc_rl.agents.inputs import InputSettings
+from rc_rl.config import RunSettings
 from rc_rl.config.keys import is_in_a_loop, prefixed
 from rc_rl.controllers import Controllers
 from rc_rl.envs.base import WRAPPER
@@ -20,7 +22,7 @@ from rc_rl.results.plan import Spaces
 from rc_rl.results.trained import on_the_cpu
 
 POINTS_LISTED = 6
-IN_ANY_TASK = {*prefixed("env.", InputSettings().values()), "env.wrappers", "env.action_origin"}
+IN_ANY_TASK = {*prefixed("env.", InputSettings().values()), "env.wrappers"}
 
 
 class Source:
@@ -63,14 +65,14 @@ class Source:
 
     def with_its_inputs(self, config: Config, wanted: Mapping[str, Any]) -> Config:
         """Return `config` with the observations matched by name; or refuse other observations."""
-        names = config.spec.names
-        before = self._spaces(config).observations
-        hidden = self.settings.get("env.hide", ())
+        names, (before, hidden) = config.spec.names, self._observations()
         if len(before) == len(names) and (_are_numbered(before) != _are_numbered(names)):
             # A twin and its original have other names for the same columns.
-            renamed = dict(zip(before, names, strict=True))
-            before, hidden = names, tuple(renamed[name] for name in hidden)
+            in_their_task = self.results.run.config(self.point).spec.names
+            renamed = dict(zip(in_their_task, names, strict=True))
+            before, hidden = (tuple(map(renamed.__getitem__, each)) for each in (before, hidden))
             config = config.changed({} if "env.hide" in wanted else {"env.hide": hidden})
+        before = before or names
         taken = tuple(name for name in before if name not in hidden)
         shown = tuple(name for name in names if name not in config.values.get("env.hide", ()))
         can_be_ordered = "env.order" in config.values and sorted(shown) == sorted(taken)
@@ -81,7 +83,19 @@ class Source:
                 f"{self.settings['env.id']}) and env.hide (it was [{','.join(hidden)}])."
             )
         order = [*(n for n in before if n in names), *(n for n in names if n not in before)]
+        if wanted.get("env.order") and list(wanted["env.order"]) != order:
+            raise UserError(
+                f"The agents of init={self.name} keep their own env.order. Leave it out."
+            )
         return config.changed({"env.order": None if tuple(order) == names else order})
+
+    def _observations(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return the names of all, or none if they cannot be known; and of the hidden ones."""
+        spaces = self.results.points[self.point].spaces
+        if not spaces:
+            with suppress(UserError):  # its task may be a module that is not here
+                spaces = Spaces.of(self.results.run.config(self.point))
+        return spaces.observations if spaces else (), self.settings.get("env.hide", ())
 
     def _spaces(self, config: Config) -> Spaces:
         """Formats 1 to 3 did not store them, so theirs are taken to be the present ones."""
@@ -175,8 +189,12 @@ class Sources:
         self._found: dict[tuple[str, int], Source] = {}
 
     def of(self, config: Config) -> Source:
-        """Return the point that `init_point` gives, or else the one with these swept values."""
-        folder, chosen = str(config.run.init), config.run.init_point
+        """Return the source of a `config` that has its `init_point`."""
+        return self.find(config.run, {})
+
+    def find(self, run: RunSettings, wanted: Mapping[str, Any]) -> Source:
+        """Return the point that `init_point` gives, or else the one with the `wanted` values."""
+        folder, chosen = str(run.init), run.init_point
         if folder not in self._runs:
             try:
                 self._runs[folder] = load(folder)
@@ -187,9 +205,9 @@ class Sources:
         if chosen is not None:
             fitting = fitting[chosen : chosen + 1]
         elif len(fitting) > 1:
-            for key in set(results.swept) & set(config.values):
+            for key in set(results.swept) & set(wanted):
                 values = results.setting(key)
-                fitting = [number for number in fitting if values[number] == config.values[key]]
+                fitting = [number for number in fitting if values[number] == wanted[key]]
         if len(fitting) != 1:
             names = [f"{n} ({each.name})" for n, each in enumerate(results.points[:POINTS_LISTED])]
             raise UserError(

@@ -60,7 +60,7 @@ class Share:
             population.reservoir.record_into(work.recordings)
             population.task.use_cores(work.cores)
             if work.start:
-                population.load_trained(_start_of(population, work.start, places))
+                population.load_trained({name: each[places] for name, each in work.start.items()})
             checkpoint.restore(population, places, work.saved)
             unless_built.pop_all()
         self._random_play = np.array([_summary(play.returns) for play in work.plays[places]])
@@ -159,14 +159,6 @@ class Share:
 
     def close(self) -> None:
         (self._players or self.population).close()
-
-
-def _start_of(
-    population: Population, start: Mapping[str, np.ndarray], places: slice
-) -> dict[str, np.ndarray]:
-    """Where `start` is NaN, an agent keeps what it was built with."""
-    built, own = population.trained(), {name: each[places] for name, each in start.items()}
-    return {name: np.where(each != each, built.get(name, each), each) for name, each in own.items()}
 
 
 def _summary(returns: np.ndarray) -> tuple[float, float, int]:

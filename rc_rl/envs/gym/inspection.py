@@ -29,6 +29,7 @@ from rc_rl.envs.gym.spaces import (
 from rc_rl.envs.gym.wrapper_statistics import (
     Shapes,
     find_statistics,
+    may_have_statistics,
     read_statistics,
     write_statistics,
 )
@@ -76,7 +77,9 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
             _check_interface(env.unwrapped)
             origin = action_origin(env.action_space, settings.action_origin)
             actions = our_actions(env.action_space, origin)
-            statistics = find_statistics(env, lambda: _first_observations(env))
+            statistics: Shapes = {}
+            if may_have_statistics(env):
+                statistics = find_statistics(env, lambda: _first_observations(env, PROBE_STEPS))
             spec = _specify(env, settings, actions, statistics)
             seconds = _step_seconds(env)
         except UserError as error:
@@ -121,8 +124,8 @@ def _check_interface(env: Any) -> None:
     as_number(stepped[1])
 
 
-def _first_observations(env: gymnasium.Env) -> list[np.ndarray]:
-    return [seen for seen, _ in islice(_random_play(env), REPEAT_STEPS)]
+def _first_observations(env: gymnasium.Env, count: int = REPEAT_STEPS) -> list[np.ndarray]:
+    return [seen for seen, _ in islice(_random_play(env), count)]
 
 
 def _specify(

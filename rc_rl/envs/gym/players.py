@@ -78,6 +78,8 @@ class Player:
     def move(self, action: Any) -> tuple[Any, float, bool, bool]:
         """The observation, the reward, whether the task has ended, and whether the episode has."""
         self.actions.append(action)
+        if self.tap:
+            self.tap.total = 0.0
         self._seed_globals()
         seen, reward, terminated, truncated, _ = self.env.step(self.their_action(action))
         last = terminated or truncated or len(self.actions) >= self.max_steps
@@ -135,7 +137,7 @@ class Players:
                     elif playing[b]:
                         observation, reward, terminated, last = player.move(actions[b])
                         player.write(observation, seen[b])
-                        unscaled = as_number(player.tap.latest) if player.tap else reward
+                        unscaled = player.tap.total if player.tap else reward
                         outcomes[b] = reward, terminated, last, unscaled
                 except (Exception, SystemExit) as error:
                     failures[b] = f"its task raised {one_line(error)}"

@@ -8,21 +8,29 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import NormalizeReward, RecordEpisodeStatistics, RecordVideo
+from gymnasium.wrappers import (
+    NormalizeReward,
+    OrderEnforcing,
+    RecordEpisodeStatistics,
+    RecordVideo,
+    TimeLimit,
+)
 
 from rc_rl.envs.base import WRAPPER
 from rc_rl.envs.gym.making import wrappers_of
+from rc_rl.envs.gym.spaces import as_number
 
+DEPTH = 2  # of objects and mappings within a wrapper
 Shapes = dict[str, tuple[int, ...]]
 
 
 class RewardTap(gymnasium.RewardWrapper):
-    """It keeps the latest reward that passes through it."""
+    """It adds up the rewards that pass through it, since a wrapper above may repeat an action."""
 
-    latest: Any = 0.0
+    total = 0.0
 
     def reward(self, reward: Any) -> Any:
-        self.latest = reward
+        self.total += as_number(reward)
         return reward
 
 
@@ -35,29 +43,37 @@ def tap_unscaled_rewards(env: gymnasium.Env) -> RewardTap | None:
     return None
 
 
-def _attributes(env: gymnasium.Env) -> Iterator[tuple[str, Any, str]]:
-    """Yield a name, the owner and the attribute, for each wrapper and the objects that it holds."""
+def _places(env: gymnasium.Env) -> Iterator[tuple[str, Any, Any]]:
+    """Yield a name, a mapping and a key, for all that the wrappers hold."""
     titles: list[str] = []
     for wrapper in reversed(wrappers_of(env)):
-        if isinstance(wrapper, RecordEpisodeStatistics | RecordVideo):  # these only watch
-            continue
-        titles.append(kind := type(wrapper).__name__)
-        title = WRAPPER + kind + (str(titles.count(kind)) if titles.count(kind) > 1 else "")
-        for name, value in vars(wrapper).items():
-            yield f"{title}.{name}", wrapper, name
-            if not isinstance(value, gymnasium.Env | type):
-                for inner in getattr(value, "__dict__", ()):
-                    yield f"{title}.{name}.{inner}", value, inner
+        if not isinstance(wrapper, RecordEpisodeStatistics | RecordVideo):  # these only watch
+            titles.append(kind := type(wrapper).__name__)
+            number = str(titles.count(kind)) if titles.count(kind) > 1 else ""
+            yield from _places_in(vars(wrapper), WRAPPER + kind + number, DEPTH)
+
+
+def _places_in(holder: dict[Any, Any], path: str, depth: int) -> Iterator[tuple[str, Any, Any]]:
+    for key, value in holder.items():
+        yield f"{path}.{key}", holder, key
+        inner = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+        if depth and inner and not isinstance(value, gymnasium.Env | gymnasium.Space | type):
+            yield from _places_in(inner, f"{path}.{key}", depth - 1)
 
 
 def _numbers(env: gymnasium.Env) -> dict[str, np.ndarray]:
-    values = {name: getattr(owner, attribute) for name, owner, attribute in _attributes(env)}
+    values = {name: holder[key] for name, holder, key in _places(env)}
     return {
         name: np.array(value, float)
         for name, value in values.items()
         if isinstance(value, int | float | np.generic | np.ndarray)
         and np.asarray(value).dtype.kind in "fiu"
     }
+
+
+def may_have_statistics(env: gymnasium.Env) -> bool:
+    """Say whether it has any wrapper besides those that `gymnasium.make` adds."""
+    return not all(type(each) in (TimeLimit, OrderEnforcing) for each in wrappers_of(env))
 
 
 def find_statistics(env: gymnasium.Env, play: Callable[[], object]) -> Shapes:
@@ -83,9 +99,9 @@ def write_statistics(
     env: gymnasium.Env, values: Mapping[str, np.ndarray], frozen: bool = False
 ) -> None:
     """If `frozen`, Gymnasium's own wrappers no longer change them."""
-    for name, owner, attribute in list(_attributes(env)):
+    for name, holder, key in list(_places(env)):
         if name in values and not np.isnan(value := np.array(values[name])).all():
-            setattr(owner, attribute, _as_the_type_of(getattr(owner, attribute), value))
+            holder[key] = _as_the_type_of(holder[key], value)
     for wrapper in wrappers_of(env) if frozen and values else ():
         if hasattr(type(wrapper), "update_running_mean"):
             wrapper.update_running_mean = False

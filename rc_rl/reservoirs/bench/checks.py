@@ -9,6 +9,7 @@ from rc_rl.reservoirs.base import OVERLOAD
 
 FROZEN_CALLS = 5
 CLEAR_CHANGE = 0.2  # of the levels' r.m.s.: any converter would show it
+PROBE_ROUNDS, SURE = 12, 3  # the most; and a clear result, in standard errors
 PROBE_PERIODS = 3  # more than the longest delay that `calibrate` looks for
 
 
@@ -36,15 +37,39 @@ class SampleCheck:
             )
 
 
-def is_forgetful(play: Callable[[np.ndarray], np.ndarray], levels: np.ndarray) -> bool:
-    """Say whether earlier levels echo in the same call, but not in the next.
+def is_forgetful(play: Callable[[np.ndarray], np.ndarray], levels: np.ndarray) -> bool | None:
+    """Say whether earlier levels echo in the same call but not in the next; None if noise hides it.
 
-    `levels` is [3, `PROBE_PERIODS`, nodes]: two different pasts, and what follows each.
+    `levels` is [3, `PROBE_PERIODS`, nodes]: two different pasts, and what follows each. The echo is
+    what the past changes of the samples that follow, and is measured again until it stands out.
     """
     *pasts, present = levels
-    apart = [(play(past), play(present))[1] for past in pasts]
-    together = [play(np.concatenate([past, present]))[len(past) :] for past in pasts]
-    return _size(apart[0] - apart[1]) < _size(together[0] - together[1]) / 2
+    apart, together = [], []
+    for rounds in range(1, PROBE_ROUNDS + 1):
+        first, second = ((play(past), play(present))[1].astype(float) for past in pasts)
+        apart.append((first - second).ravel())
+        first, second = (play(np.concatenate([past, present]))[len(past) :] for past in pasts)
+        together.append((first.astype(float) - second).ravel())
+        if _size(apart[0]) < _size(together[0]) / 4:
+            return True
+        if rounds == 1:
+            continue
+        # Echoes of different rounds have independent noise, so their products show only the echo.
+        within, error = _common_power(np.array(together))
+        across, other_error = _common_power(np.array(apart))
+        if abs(across - within / 2) >= SURE * np.hypot(error / 2, other_error) and (
+            max(within, across) >= SURE * error
+        ):
+            return bool(across < within / 2)
+    return None
+
+
+def _common_power(echoes: np.ndarray) -> tuple[float, float]:
+    """Return the mean product of different rows of `echoes`, and its standard error."""
+    rounds, noise = len(echoes), echoes.var(0, ddof=1).mean()
+    power = np.mean(echoes.mean(0) ** 2) - noise / rounds
+    variance = 2 * noise**2 / (rounds * (rounds - 1)) + 4 * max(power, 0) * noise / rounds
+    return float(power), float(np.sqrt(variance / echoes.shape[1]))
 
 
 def _size(values: np.ndarray) -> float:

@@ -135,9 +135,15 @@ class BenchReservoir(Reservoir):
 
     def _probe(self) -> bool:
         """Return whether to treat the loop as one that forgets."""
-        draws = random_weights([0], 3 * PROBE_PERIODS, self.inputs, Purpose.RANDOM_PLAY)[0] / 2
+        draws = random_weights([0], 3 * PROBE_PERIODS, self.inputs, Purpose.RANDOM_PLAY)[0]
         levels = self.drive(draws.to(self.mask_rows)).view(3, PROBE_PERIODS, -1).cpu().numpy()
-        if not is_forgetful(lambda each: self._play(torch.tensor(each), from_rest=False), levels):
+        found = is_forgetful(lambda each: self._play(torch.tensor(each), from_rest=False), levels)
+        if found is None and self.settings.forgets is None:
+            note(
+                "The probe found no echo above the bench's noise, so the loop may have no memory. "
+                "If it is a fibre, set reservoir.forgets=true."
+            )
+        if not found:
             return False
         if self.settings.forgets is None:
             note(
