@@ -26,6 +26,7 @@ class Controllers(Stateful):
             [c.inputs.settings for c in rows],
             copy_seeds(seeds, self.copies),
             [c.spec for c in rows],
+            self.copies,
         )
         self.reservoir = first.reservoir.component(
             [seed for seed in seeds for _ in range(self.copies)],
@@ -34,7 +35,7 @@ class Controllers(Stateful):
             copies=self.copies,
         )
         self.learner = first.learner.component(
-            [c.learner.settings for c in configs], seeds, first.features, first.spec
+            [c.learner_settings for c in configs], seeds, first.features, first.spec
         )
         self.action = self.action_space.idle(len(rows))
         # The reservoir overwrites all of it at each step, but for the learner's constant 1.

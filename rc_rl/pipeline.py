@@ -24,6 +24,7 @@ from rc_rl.reservoirs.direct import Direct
 from rc_rl.reservoirs.kinds import reservoir_part
 
 STEP_BYTES = 4000  # per copy of a task: a chunk's draws, and the small temporaries of a step
+USUAL_EPISODE = 200  # steps, for a learner that plans by a budget of episodes
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,12 @@ class Config:
     def nodes(self) -> int:
         return self.reservoir.component.size(self.reservoir.settings, self.input_names)
 
+    @cached_property
+    def learner_settings(self) -> Any:
+        """With what was left to follow from the budget filled in."""
+        steps = self.run.steps or self.run.episodes * min(self.spec.max_steps, USUAL_EPISODE)
+        return self.learner.component.for_budget(self.learner.settings, steps)
+
     @property
     def copies(self) -> int:
         """Of the task, for each agent."""
@@ -184,10 +191,10 @@ class Config:
             + 4 * self.features
             + STEP_BYTES
         )
-        own = learner.component.bytes_per_agent(learner.settings, self.features, self.spec)
+        own = learner.component.bytes_per_agent(self.learner_settings, self.features, self.spec)
         return self.copies * per_copy + shared + own
 
     def workspace_bytes(self, device: torch.device) -> int:
         """Memory that a batch needs whatever its size."""
-        learner = self.learner
-        return learner.component.workspace_bytes(learner.settings, self.features, self.spec, device)
+        learner = self.learner.component
+        return learner.workspace_bytes(self.learner_settings, self.features, self.spec, device)

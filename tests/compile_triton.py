@@ -56,11 +56,15 @@ def compile_a_step(changes, experiment="cartpole", updates=False):
 
 def compile_the_replay(nodes, actions):
     population = Population([preset(changes={"reservoir.nodes": 1})], [0])
-    features, *rest, weights, errors, _ = CASES["replay"](
-        population.learner.memory.features, population.learner.weights, None, 64
+    features, *rest, weights, errors, allowed, _ = CASES["replay"](
+        population.learner.memory.features,
+        population.learner.weights,
+        None,
+        population.learner.memory.allowed,
+        64,
     )
     features, weights = features.new_zeros(1, 2001, nodes), weights.new_zeros(1, actions, nodes)
-    replay.run(features, *rest, weights, errors, 64)
+    replay.run(features, *rest, weights, errors, allowed, 64)
 
 
 if __name__ == "__main__":

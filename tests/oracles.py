@@ -34,70 +34,93 @@ def scipy_states(levels, loop, node, drifted=lambda n: {}):
 def natural_update(old, settings, spent, probes, action_space):
     """One agent's update in float64, as docs/model.md gives it. `old` holds the learner's arrays.
 
-    It takes one discrete or any continuous actions. Returns the new critics and the new actor.
+    It takes one discrete or any continuous actions. Returns the new critics, the new actor, and the
+    features that were played.
     """
-    steps, copies, size = old["features"].shape
-    x, played, number = old["features"].reshape(-1, size), old["played"].ravel() > 0, old["updates"]
-    begins = np.pad((old["played"][1:] > 0) & (old["last"][:-1] == 0), ((0, 1), (0, 0))).ravel()
-    mean, newest = x[played].mean(0), np.cov(x[played].T, bias=True)
-    drift = mean - old["overall_mean"][0]
-    overall_mean = old["overall_mean"][0] + drift / number
-    overall = _symmetric(old["overall_covariance"]) + np.outer(drift, drift) / number
-    overall += (newest - overall) / number
-    recent = 0.7 * _symmetric(old["recent_covariance"]) + 0.3 * newest if number > 1 else newest
-    ridge = np.diag(np.maximum(overall.diagonal(), recent.diagonal()) + 1e-6 * overall_mean**2)
+    (steps, copies, _), number = old["features"].shape, int(old["updates"])
+
+    def in_time(name):
+        return np.roll(old[name], -number * settings.rollout, 0).reshape(steps * copies, -1)
+
+    def following(values):
+        return np.roll(values.ravel(), -copies)
 
     def scheduled(name):
         start, final = (getattr(settings, f"{name}_{end}") for end in ("start", "final"))
         return start * (final / start) ** spent
 
-    def following(values):
-        return np.roll(values.ravel(), -copies)
+    played, is_new = (
+        in_time("played").ravel() > 0,
+        np.arange(steps * copies) // copies >= steps - settings.rollout,
+    )
+    x = in_time("features") + np.outer(~is_new, old["centre"])
+    begins = played & np.pad(played[copies:], (0, copies)) & (in_time("last").ravel() == 0)
+    mean = x[played].mean(0)
+    newest = (x - mean)[played & is_new].T @ (x - mean)[played & is_new] / (played & is_new).sum()
+    drift = mean - old["overall_mean"][0]
+    overall_mean = old["overall_mean"][0] + drift / number
+    overall = _symmetric(old["overall_covariance"]) + np.outer(drift, drift) / number
+    overall += (newest - overall) / number
+    recent = _symmetric(old["recent_covariance"])
+    recent += max(0.3 / settings.reuse, 1 / number) * (newest - recent)
+    ridge = np.diag(np.maximum(overall.diagonal(), recent.diagonal()) + 1e-6 * overall_mean**2)
 
     def fit(targets, damping):
         weights = np.linalg.solve(recent + damping * ridge, (x - mean).T @ targets / played.sum())
         weights[-1] += targets.sum(0) / played.sum() - mean @ weights
         return weights
 
+    outputs, choices, units = x @ old["actor"].T, in_time("choices"), old["units"]
+    if is_discrete := hasattr(action_space, "count"):
+        chances, chosen, excess = softmax(outputs, 1), choices == np.arange(action_space.count), 0
+        log_chance, score = np.log(chances[chosen]), chosen - chances
+    else:
+        low, high = np.array([action_space.low, action_space.high])
+        place, score = (2 * outputs - low - high) / (high - low), (choices - outputs) / units
+        log_chance, excess = -(score**2 / 2 + np.log(units)).sum(1), place - place.clip(-1.6, 1.6)
+    ratio = np.where(
+        is_new, 1, np.exp((log_chance - in_time("log_chances")[:, 0]).clip(max=np.log(2)))
+    )
+
     def advantages(critic, reward, discount):
-        errors = reward + discount * following(x @ critic) - x @ critic
-        critic[-1] += errors[begins].mean() / (1 - discount[begins].mean())
-        for is_fitted in True, True, False:
+        def summed(trace_decay):
             sums = begins * (reward + discount * following(x @ critic) - x @ critic)
             for n in np.flatnonzero(begins)[::-1]:
-                sums[n] += settings.gamma * settings.trace_decay * sums[n + copies]
-            critic += is_fitted * 0.5 * fit(sums, settings.critic_damping)
+                sums[n] += (
+                    settings.gamma * trace_decay * min(ratio[n + copies], 1) * sums[n + copies]
+                )
+            return sums
+
+        critic[-1] += summed(0)[begins].mean() / (1 - discount[begins].mean())
+        for _ in range(3):
+            step = fit(sums := summed(settings.trace_decay), settings.critic_damping)
+            change = (x @ step)[begins]
+            critic += np.clip(change @ sums[begins] / (change @ change), 0, 1) * step
+        sums = summed(settings.trace_decay)
         return begins * (sums - sums[begins].mean()) / sums[begins].std()
 
     critics, everywhere = old["critics"].copy(), np.full(len(x), settings.gamma)
-    ends = following(old["terminated"])
-    advantage = advantages(critics[0], following(old["rewards"]), everywhere * (1 - ends))
+    ends = following(in_time("terminated"))
+    advantage = advantages(critics[0], following(in_time("rewards")), everywhere * (1 - ends))
     if (weight := settings.novelty * (1 - spent / settings.novelty_until)) > 0:
         white = np.linalg.solve(np.linalg.cholesky(overall + 1e-3 * ridge), (x - overall_mean).T)
         rarity = following(np.linalg.norm(probes @ white, axis=0))
         advantage += weight * advantages(critics[1], rarity - rarity[begins].mean(), everywhere)
 
-    outputs, choices = x @ old["actor"].T, old["choices"].reshape(steps * copies, -1)
-    if is_discrete := hasattr(action_space, "count"):
-        chances = softmax(outputs, 1)
-        gradient = advantage[:, None] * ((choices == np.arange(action_space.count)) - chances)
-    else:
-        low, high = np.array([action_space.low, action_space.high])
-        place = (2 * outputs - low - high) / (high - low)
-        gradient = advantage[:, None] * choices - begins[:, None] * (place - place.clip(-1.6, 1.6))
-    direction = 0.5 * old["direction"] + fit(gradient, settings.actor_damping).T
+    gradient = begins[:, None] * ((advantage * ratio)[:, None] * score - excess)
+    direction = fit(gradient, settings.actor_damping).T
     change = x @ direction.T
     squares = (change**2).sum(1)
     squares = _variance(chances, change) + 0.01 * squares if is_discrete else squares
     length = np.sqrt(2 * scheduled("kl") / squares[begins].mean())
-    actor = old["actor"] + length * old["units"].T * direction
+    actor = old["actor"] + length * units.T * direction
     if is_discrete:
         chances = softmax(logits := x[begins] @ actor.T, 1)
         lacking = (
             scheduled("entropy") * np.log(action_space.count) - entropy(chances, axis=1).mean()
         )
         actor *= 1 - np.clip(lacking / _variance(chances, logits).mean(), 0, 0.1)
-    return critics, actor
+    return critics, actor, x[played]
 
 
 def _symmetric(matrix):

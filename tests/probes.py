@@ -368,3 +368,28 @@ class Lottery(Task, ids=["Lottery-v0"]):
 
     def move(self, state, action):
         return state - 1, 1.0, state[:, 0] <= 1
+
+
+def cosine_squared(z):
+    return np.cos(z) ** 2
+
+
+class Far(Task, ids=["Far-v0"]):
+    """The best of its unbounded actions is `size` · (1 + cue / 2), and earns 0."""
+
+    class Settings(Task.Settings):
+        size: float = per_agent(1.0, "Of the best action.")
+
+    actions = Continuous([-np.inf], [np.inf])
+    spec = TaskSpec(names=("cue",), offset=(0,), scale=(1,), actions=actions, max_steps=1)
+    state_size = 1
+
+    def __init__(self, settings, seeds):
+        super().__init__(settings, seeds)
+        self.size = constant(column(settings, "size"))
+
+    def start(self, draws):
+        return 2 * draws - 1
+
+    def move(self, state, action):
+        return state, -(action[:, 0] / self.size - 1 - state[:, 0] / 2).abs(), state[:, 0] > -9

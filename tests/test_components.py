@@ -189,6 +189,8 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.learner": ["least_squares"],
     "agent.copies": [2],
     "agent.rollout": [100],
+    "agent.reuse": [1],
+    "agent.kl_total": [0.1],
     "agent.kl_start": [0.1],
     "agent.kl_final": [0.1],
     "agent.actor_damping": [1],
@@ -253,7 +255,7 @@ PREFIXES |= {  # the loops share the code of their other settings
     "measured": ("reservoir.curve", "reservoir.tau_high"),
 }
 IN_OTHER_FILES = ("bench", "forgets", "fade_periods", "timeout", "processes")
-IN_OTHER_FILES += ("curve_columns", "action_origin")
+IN_OTHER_FILES += ("curve_columns", "action_origin", "action_masks")
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
@@ -316,10 +318,10 @@ STATE = {  # format 4. Changing a name needs a migration, or stopped runs would 
     "series": {"reservoir": "elapsed history filters states"},
     "least_squares": {"learner": f"{MEMORY} score last_score grams grams_for"},
     "continuous": {
-        "learner": "td_error actor weights direction critics units features rewards played last "
+        "learner": "td_error actor weights critics units features rewards played last "
         "terminated choices slot updates overall_mean overall_covariance recent_covariance "
-        "spare_damping",
-        "inputs": "offset scale",
+        "spare_damping centre log_chances",
+        "inputs": "offset scale extremes moments last_spent",
     },
     "actor_critic": {
         "learner": "td_error prediction actor_weights critic_weights trace critic_places "

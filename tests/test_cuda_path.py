@@ -75,8 +75,8 @@ def test_the_natural_update_never_waits_and_takes_few_launches(task, agents, gpu
         gpu.launches.clear()
         gpu.is_capturing = True
         population.learner.between_chunks(*given)
-    assert 0 < gpu.launches.total() <= 400
-    assert population.learner.features.shape == (agents, 50, 16, config.features)  # not padded
+    assert 0 < gpu.launches.total() <= 480
+    assert population.learner.features.shape == (agents, 250, 16, config.features)  # not padded
 
 
 def test_a_step_of_general_copies_its_features_once(gpu):

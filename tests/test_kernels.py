@@ -149,6 +149,7 @@ def test_replay(fast, nodes, actions, dtype):
     transitions = torch.stack(fields, 2)
     transitions[0, [2, 3, 4]] = NAN  # outside its window of 5 … 10
     weights = torch.randn(agents, actions, nodes) / nodes**0.5
+    allowed = (torch.rand(agents, ring, actions) < 0.5) | (torch.arange(actions) == 1)
     arguments = [
         torch.randn(agents, ring, nodes).to(dtype),
         transitions,
@@ -162,11 +163,12 @@ def test_replay(fast, nodes, actions, dtype):
         stream_keys(range(agents), Purpose.REPLAY),
         weights,
         torch.full((agents,), NAN),
+        allowed if nodes in (64, 67, 9) else torch.ones(agents, 1, 1, dtype=torch.bool),
         13,
     ]
     quick, plain = both("replay", fast, arguments)
-    torch.testing.assert_close(quick[-2:], plain[-2:], atol=1e-5, rtol=1e-4)
-    assert [torch.equal(new, old) for new, old in zip(quick[-2], weights, strict=True)] == [
+    torch.testing.assert_close(quick[10:12], plain[10:12], atol=1e-5, rtol=1e-4)
+    assert [torch.equal(new, old) for new, old in zip(quick[10], weights, strict=True)] == [
         False,
         True,
         False,

@@ -25,7 +25,9 @@ QUICK = {"steps": 30_000, "agent.rollout": 50, "reservoir.nodes": 16}
 def samples_with(last, choices=None):
     """From [B, steps, copies]. All are played."""
     choices = last[..., None] if choices is None else choices
-    return Samples(Launcher(), last | True, last, last.float(), last, choices)
+    return Samples(
+        Launcher(), slice(0, last.shape[1]), last | True, last, last.float(), last, choices
+    )
 
 
 def final_returns(population, count=200):
@@ -52,7 +54,8 @@ def test_the_fit_is_a_ridge_regression_and_the_distance_is_mahalanobiss():
     features = (rng.normal(size=(400, size)) @ rng.normal(size=(size, size)) + 50).astype("f4")
     played = torch.arange(400)[None, None] < 350
     targets = torch.tensor(rng.normal(3, size=(1, 2, 400))) * played
-    x = Regression(Launcher(), torch.tensor(np.insert(features, size, 1, 1))[None], played)
+    rows, centre = torch.tensor(np.insert(features, size, 1, 1))[None], torch.zeros(1, 1, size + 1)
+    x = Regression(Launcher(), rows, played, slice(None), centre.double())
     factor = x.factor(x.covariance, torch.full((1, 1, size + 1), 30.0))
 
     a, y = features[:350].astype(float), targets[0, :, :350].numpy().T
@@ -84,17 +87,17 @@ def test_the_update_is_the_rule_in_float64(task, fast, monkeypatch):
     if is_slow and task != "Pendulum-v1":
         pytest.skip("one task is enough for the interpreter")
 
-    def checked_update(own, active, spent):
+    def checked_update(own, newest, active, spent):
         old = {name: each[0].double().cpu().numpy().copy() for name, each in own.named_buffers()}
-        if old["updates"] not in ([2] if is_slow else [1, 2, 5]):
-            return update(own, active, spent)
+        if old["updates"] not in ([7] if is_slow else [1, 7, 24]):
+            return update(own, newest, active, spent)
         own.launch = Launcher(backend)
-        update(own, active, spent)
+        update(own, newest, active, spent)
         count = 16 * config.features
         draws = uniform(own.probe_keys.cpu(), int(old["updates"]) * count + torch.arange(count))
         probes = np.where(draws < 0.5, 1, -1).reshape(16, -1)
-        given = config.learner.settings, float(spent), probes, config.spec.action_space
-        (critics, actor), x = natural_update(old, *given), old["features"].reshape(4000, -1)
+        given = config.learner_settings, float(spent), probes, config.spec.action_space
+        critics, actor, x = natural_update(old, *given)
         pairs = [
             (own.critics[0, 0], critics[0], old["critics"][0]),
             (own.actor[0], actor, old["actor"]),
@@ -137,7 +140,9 @@ def test_the_softmax_agrees_with_torchs_distributions():
     (expected,) = torch.autograd.grad((advantage * sum(scores)).sum(), logits)
     logits = logits.detach()
     samples = samples_with(torch.zeros(1, 50, 1, dtype=torch.bool), actions.T[None, :, None])
-    torch.testing.assert_close(policy.gradient(samples, logits, advantage[None]), expected)
+    log_chance, score = policy.score(samples, logits, None)
+    torch.testing.assert_close(advantage[None] * score, expected)
+    torch.testing.assert_close(log_chance[0, 0], sum(scores).detach())
 
     change = 1e-3 * torch.randn(1, 9, 50).double()
     exact = sum(map(kl_divergence, parts(logits.double()), parts(logits + change)))
@@ -145,7 +150,7 @@ def test_the_softmax_agrees_with_torchs_distributions():
     found = policy.divergence(samples, logits, change.float())
     assert float(found) == pytest.approx(float(exact[:-1].mean()), rel=0.01)
 
-    factor = policy.shrink(samples, logits, torch.tensor([[[0.8]]]))
+    factor = policy.shrink(samples, logits, 0.8 - policy.entropy(samples, logits))
     entropy = sum(part.entropy() for part in parts(logits * factor)).mean()
     assert factor < 1
     assert entropy == pytest.approx(0.8 * np.log(24), rel=0.01)
@@ -183,6 +188,24 @@ def test_rewards_and_observations_of_any_scale_or_offset_learn_alike(device):
     scores = final_returns(trained(configs, [3] * 4, device)) / units - 10 * shifts
     assert scores[0] > -1.2  # random play scores −5.5
     np.testing.assert_allclose(scores, scores[0], atol=0.03)
+
+
+def test_an_unbounded_action_finds_its_scale():
+    sizes = [1e-3, 1, 300]
+    changes = QUICK | {"env.id": "probes:Far-v0", "steps": 40_000, "agent.novelty": 0}
+    population = trained(
+        [preset("general", changes | {"env.size": size}) for size in sizes], [0] * 3
+    )
+    assert (final_returns(population) > -0.3).all()  # it would be −1 or less at a fixed scale
+
+
+@pytest.mark.parametrize("steps", [100_000, 1_000_000, 10_000_000])
+def test_the_steps_of_any_budget_add_up_to_the_same_kl(steps):
+    own = preset("general", {"steps": steps}).learner_settings
+    updates = steps // (own.rollout * own.copies)
+    assert updates >= 25
+    total = np.geomspace(own.kl_start, own.kl_final, updates).sum()
+    assert total == pytest.approx(own.kl_total, rel=0.3)
 
 
 def test_novelty_finds_a_goal_that_the_rewards_lead_away_from():

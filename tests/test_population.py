@@ -174,3 +174,15 @@ def test_the_last_agent_is_right_past_two_billion_elements():
     crowd = trained(config, range(agents), "cuda")
     assert crowd.learner.memory.features.numel() > 2**31
     assert fingerprint(crowd, agents - 1) == fingerprint(trained(config, [agents - 1], "cuda"), 0)
+
+
+def test_the_tape_tells_the_method_where_from_the_function():
+    def step(state, draw):
+        state.copy_((draw > 0.5).where(draw > 0.2, state))
+
+    draws = torch.rand(6, 40, generator=torch.Generator().manual_seed(0))
+    eager, taped = torch.ones(2, 40, dtype=torch.bool)
+    Tape(lambda draw: step(taped, draw))(draws)
+    for draw in draws:
+        step(eager, draw)
+    assert torch.equal(taped, eager)

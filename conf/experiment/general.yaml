@@ -25,6 +25,6 @@ agent:
   learner: natural_actor_critic
 env:
   id: CartPole-v1
-  scaling: random_play
+  scaling: running
   compress: true
   last_action: true

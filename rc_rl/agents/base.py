@@ -28,6 +28,10 @@ class Experience(NamedTuple):
     episode: Tensor  # [B] int64: episodes finished
     active: Tensor  # [B] bool: false once an agent has spent its budget, or failed
 
+    def masked(self, values: Tensor) -> Tensor:
+        """Return a value [B, width] of each action, with −∞ for those that the task forbids."""
+        return values if self.now.allowed is None else values.where(self.now.allowed, -torch.inf)
+
 
 class LearnerSettings(config.Settings):
     learner: str = config.structural("q_learning", "One of the learners below, or module:Class.")
@@ -68,6 +72,11 @@ class Learner(Stateful, ABC):
     def copies(cls, settings: Any) -> int:
         """How many copies of the task each agent plays at once."""
         return 1
+
+    @classmethod
+    def for_budget(cls, settings: Any, steps: int) -> Any:
+        """Return the settings to build with, for training that takes about so many `steps`."""
+        return settings
 
     @classmethod
     def least_steps(cls, settings: Any) -> int:
@@ -143,6 +152,10 @@ class Learner(Stateful, ABC):
         `active` [B] marks the agents that play on, and `spent` [B] is the share of its budget
         that each has used.
         """
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        """Return figures [B] of the latest update, by their names in `results.diagnostics()`."""
+        return {}
 
     def diverged(self, largest_reward: Tensor) -> Tensor:
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rc_rl import config
+from rc_rl.agents.ranges import Ranges
 from rc_rl.config import per_agent, structural
 from rc_rl.envs import TaskSpec, TimeStep
 from rc_rl.envs.random_play import RandomPlay
@@ -27,7 +28,11 @@ class RawInputs(Stateful):
     Settings: ClassVar[type[Any]] = config.Settings
 
     def __init__(
-        self, settings: Sequence[Any], seeds: Sequence[int], specs: Sequence[TaskSpec]
+        self,
+        settings: Sequence[Any],
+        seeds: Sequence[int],
+        specs: Sequence[TaskSpec],
+        copies: int = 1,
     ) -> None:
         super().__init__()
         self.keys = constant(stream_keys(seeds, Purpose.OBSERVATION_NOISE))
@@ -56,6 +61,12 @@ class RawInputs(Stateful):
         """[B, inputs] in float32. `action` is the one that led to `now`."""
         return now.observation.float()
 
+    def between_chunks(self, active: Tensor, spent: Tensor, may_change: bool) -> None:
+        """In training, follow the observations of the rows that are `active` [agents, copies]."""
+
+    def latest(self, action: Tensor) -> Tensor | None:
+        """Return the inputs from the latest observation and this `action`, if it scales them."""
+
     def policy(self) -> dict[str, Tensor]:
         return {}
 
@@ -69,8 +80,9 @@ class InputSettings(config.Settings):
     )
     scaling: str = structural(
         "task",
-        "Where offset and scale come from if null: the task's own range, or random play's.",
-        choices=("task", "random_play"),
+        "Where offset and scale come from if null: the task's own range; random play's; or that, "
+        "widened in training to what the policy reaches.",
+        choices=("task", "random_play", "running"),
     )
     offset: tuple[float, ...] | None = per_agent(
         None, "Subtracted from each observation; null follows env.scaling.", within=(-1e30, 1e30)
@@ -94,7 +106,11 @@ class Inputs(RawInputs):
     Settings: ClassVar[type[Any]] = InputSettings
 
     def __init__(
-        self, settings: Sequence[InputSettings], seeds: Sequence[int], specs: Sequence[TaskSpec]
+        self,
+        settings: Sequence[InputSettings],
+        seeds: Sequence[int],
+        specs: Sequence[TaskSpec],
+        copies: int = 1,
     ) -> None:
         super().__init__(settings, seeds, specs)
         first, spec = settings[0], specs[0]
@@ -104,14 +120,19 @@ class Inputs(RawInputs):
         rows = [_rows(*each) for each in zip(settings, specs, strict=True)]
         offset, scale, noise = torch.tensor(rows, dtype=spec.dtype).transpose(0, 1)
         # A measured scaling goes into the checkpoint, since measuring again might change it.
-        measured = spec.measured or first.scaling == "random_play"
+        measured = spec.measured or first.scaling != "task"
         self.offset = offset.clone() if measured else constant(offset.clone())
         self.scale = scale.clone() if measured else constant(scale.clone())
+        self.scaled = constant(torch.zeros_like(self.offset))  # each step overwrites it
         self._given = list(zip(settings, specs, strict=True))
         self.noise = constant(noise.clone())
         self.noisy = any(any(deviations) for _, _, deviations in rows)
         self.action_space = spec.action_space
         self.action_code = constant(spec.action_space.code())
+        agents, self.copies = len(settings) // copies, copies
+        self.ranges = Ranges(agents, len(self.kept)) if first.scaling == "running" else None
+        follows = [not (each.offset or each.scale) for each in settings[::copies]]
+        self.follows = constant(torch.tensor(follows))
 
     @classmethod
     def names(cls, settings: InputSettings, spec: TaskSpec) -> tuple[str, ...]:
@@ -122,19 +143,32 @@ class Inputs(RawInputs):
 
     @classmethod
     def bytes_per_agent(cls, settings: InputSettings, spec: TaskSpec) -> int:
-        return len(cls.names(settings, spec)) * (1600 if any(settings.observation_noise) else 64)
+        return len(cls.names(settings, spec)) * (1600 if any(settings.observation_noise) else 128)
 
     def adapt(self, plays: Sequence[RandomPlay]) -> None:
         if self._given[0][0].scaling == "task":
             return
-        copies = len(self._given) // len(plays)
-        rows = [
-            _rows(own, _standardised(own, spec, play))
-            for (own, spec), play in zip(self._given[::copies], plays, strict=True)
-        ]
-        table = torch.tensor(rows, dtype=torch.float64).repeat_interleave(copies, 0)
-        self.offset.copy_(table[:, 0])
-        self.scale.copy_(table[:, 1])
+        agents = zip(self._given[:: self.copies], plays, strict=True)
+        found = [(own, *_standardised(own, spec, play)) for (own, spec), play in agents]
+        table = torch.tensor([_rows(own, spec) for own, spec, _ in found], dtype=torch.float64)
+        self._set_scaling(table[:, 0], table[:, 1])
+        if self.ranges:
+            self.ranges.adapt(plays, self.kept.tolist(), [crowding for *_, crowding in found])
+
+    def _set_scaling(self, offset: Tensor, scale: Tensor) -> None:
+        self.offset.copy_(offset.repeat_interleave(self.copies, 0))
+        self.scale.copy_(scale.repeat_interleave(self.copies, 0))
+
+    def between_chunks(self, active: Tensor, spent: Tensor, may_change: bool) -> None:
+        if not self.ranges:
+            return
+        observations = (self.scaled * self.scale + self.offset).double()
+        self.ranges.look(observations.unflatten(0, active.shape), active, spent)
+        if may_change:
+            before = self.offset[:: self.copies].double(), self.scale[:: self.copies].double()
+            moves = (active.any(1) & self.follows)[:, None]
+            offset, scale = self.ranges.widened(*before, spent)
+            self._set_scaling(offset.where(moves, before[0]), scale.where(moves, before[1]))
 
     def draw(self, step: Tensor) -> Tensor:
         """Standard normal numbers."""
@@ -146,15 +180,21 @@ class Inputs(RawInputs):
         return observation.index_select(1, self.kept) if self.selects else observation
 
     def step(self, now: TimeStep, action: Tensor, draw: Tensor) -> Tensor:
-        centred = self.visible(now.observation) - self.offset
+        torch.sub(self.visible(now.observation), self.offset, out=self.scaled)
         if self.noisy:
-            centred += self.noise * draw
-        inputs = centred.div_(self.scale)
-        inputs = (_compressed(inputs) if self.compresses else inputs).float()
+            self.scaled.add_(self.noise * draw)
+        self.scaled.div_(self.scale)
+        return self._encoded(action, now.continuing)
+
+    def _encoded(self, action: Tensor, continuing: Tensor) -> Tensor:
+        inputs = (_compressed(self.scaled) if self.compresses else self.scaled).float()
         if not self.appends_action:
             return inputs
-        last_action = self.action_space.encode(action, self.action_code) * now.continuing[:, None]
+        last_action = self.action_space.encode(action, self.action_code) * continuing[:, None]
         return torch.cat([inputs, last_action], 1)
+
+    def latest(self, action: Tensor) -> Tensor:
+        return self._encoded(action, action.new_ones(len(action), dtype=torch.bool))
 
     def policy(self) -> dict[str, Tensor]:
         return {"offset": self.offset, "scale": self.scale}
@@ -168,12 +208,14 @@ def _compressed(z: Tensor) -> Tensor:
     return ((size + (size * size + 1).sqrt()).log() * 0.5).float().copysign(z.float())
 
 
-def _standardised(settings: InputSettings, spec: TaskSpec, play: RandomPlay) -> TaskSpec:
-    """`spec` with the scaling that gives each observation the mean 0 and the deviation ½.
+def _standardised(
+    settings: InputSettings, spec: TaskSpec, play: RandomPlay
+) -> tuple[TaskSpec, float]:
+    """Return `spec` with the scaling that gives each observation the mean 0 and the deviation ½.
 
     One that took just two values, as a flag or a one-hot code does, becomes 0 or 1. One that never
-    changed becomes 0, at the task's own scale. Many inputs are all made smaller, so that they
-    drive a reservoir no harder than two.
+    changed becomes 0, at the task's own scale. Many inputs are all made smaller by one
+    factor, which is returned too, so that they drive a reservoir no harder than two.
     """
     varies = play.most > play.least
     spread = (play.mean - play.least) * (play.most - play.mean)  # the variance, if of two values
@@ -183,8 +225,8 @@ def _standardised(settings: InputSettings, spec: TaskSpec, play: RandomPlay) -> 
         [two_values, varies], [play.most - play.least, 2 * play.deviation], spec.scale
     )
     variance = ((play.deviation / scale)[_kept(settings, spec)] ** 2).sum()
-    scale *= np.sqrt(max(variance / USUAL_VARIANCE, 1))
-    return replace(spec, offset=tuple(offset.tolist()), scale=tuple(scale.tolist()))
+    scale *= (crowding := float(np.sqrt(max(variance / USUAL_VARIANCE, 1))))
+    return replace(spec, offset=tuple(offset.tolist()), scale=tuple(scale.tolist())), crowding
 
 
 def _kept(settings: InputSettings, spec: TaskSpec) -> list[int]:

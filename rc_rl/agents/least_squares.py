@@ -152,12 +152,19 @@ class LeastSquares(ReadoutLearner):
         lowest = reward.amin(1).clamp(max=0)[:, None, None] * for_ever
         highest = reward.amax(1).clamp(min=0)[:, None, None] * for_ever
 
+        allowed = None
+        if self.memory.has_masks:
+            allowed = self.memory.allowed[agents, :rows].mT
+            allowed = torch.constant_pad_nd(allowed, (0, x.shape[1] - rows), True)
+
         before = weights = torch.constant_pad_nd(self.weights[agents], (0, x.shape[2] - size))
         values, sums = weights.new_empty(taken.shape), weights.new_empty(weights.shape)
         for _ in range(self.settings.fit_iterations):
             self.launch("project", x, weights.contiguous(), values)
             possible = values.clamp(lowest, highest)
-            best = target = possible.amax(1)
+            best = target = (possible if allowed is None else possible.where(allowed, lowest)).amax(
+                1
+            )
             for _ in range(self.settings.return_steps):
                 following = target.index_select(1, next_row)
                 target = torch.where(begins, reward + discount * following, best)

@@ -5,14 +5,17 @@ import torch
 from torch import Tensor
 
 from rc_rl.agents.base import Experience
-from rc_rl.state import Stateful, large_zeros
+from rc_rl.state import Stateful, constant, large_zeros
 
 
 class ReplayMemory(Stateful):
-    def __init__(self, agents: int, steps: int, features: int, dtype: str) -> None:
+    def __init__(self, agents: int, steps: int, features: int, dtype: str, masks: int = 0) -> None:
+        """With `masks`, it also keeps which of so many actions each step allowed."""
         super().__init__()
         self.features = large_zeros((agents, steps + 1, features), dtype)
         self.transitions = torch.zeros(agents, steps + 1, 4)
+        allowed = torch.ones(agents, steps + 1 if masks else 1, max(masks, 1), dtype=torch.bool)
+        self.allowed, self.has_masks = allowed if masks else constant(allowed), bool(masks)
         self.written = torch.zeros(agents, dtype=torch.int64)
         self.oldest = torch.zeros(agents, dtype=torch.int64)
         self.total = torch.zeros(agents, dtype=torch.int64)
@@ -22,6 +25,13 @@ class ReplayMemory(Stateful):
         return (steps + 1) * (features * np.dtype(dtype).itemsize + 16)
 
     def store(self, seen: Experience, gamma: Tensor) -> None:
+        if seen.now.allowed is not None:
+            row = self.written.remainder(self.allowed.shape[1]).view(-1, 1, 1)
+            row = row.expand(-1, 1, self.allowed.shape[2])
+            newest = seen.now.allowed[:, None].where(
+                seen.active.view(-1, 1, 1), self.allowed.gather(1, row)
+            )
+            self.allowed.scatter_(1, row, newest)
         self.launch(
             "store",
             features=self.features,

@@ -66,6 +66,7 @@ class QLearning(ReadoutLearner):
             keys=self.replay_keys,
             weights=self.weights,
             td_error=self.td_error,
+            allowed=self.memory.allowed,
             batch_size=self.batch_size,
         )
 

@@ -53,7 +53,9 @@ class ReadoutLearner(Learner):
         super().__init__(settings, seeds, features, spec)
         self.gamma = constant(column(settings, "gamma"))
         first = settings[0]
-        self.memory = ReplayMemory(len(seeds), first.memory_size, features, first.memory_dtype)
+        sizes = len(seeds), first.memory_size, features
+        masks = spec.action_space.width if spec.has_masks else 0
+        self.memory = ReplayMemory(*sizes, first.memory_dtype, masks)
         self.weights = torch.zeros(len(seeds), spec.action_space.width, features)
         final = column(settings, "epsilon_final")
         span, rate = column(settings, "epsilon_start") - final, column(settings, "epsilon_rate")
@@ -71,6 +73,7 @@ class ReadoutLearner(Learner):
     @classmethod
     def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
         memory = ReplayMemory.bytes_per_agent(settings.memory_size, features, settings.memory_dtype)
+        memory += spec.has_masks * settings.memory_size * spec.action_space.width
         return memory + 4 * (spec.action_space.width + 3) * features
 
     @classmethod
@@ -93,19 +96,25 @@ class ReadoutLearner(Learner):
     def step(self, seen: Experience, draw: Tensor) -> Tensor:
         self.memory.store(seen, self.gamma)
         self.learn(seen)
+        values = seen.masked(self.outputs(seen.features))
+        action = self._choose(values, seen, self.epsilon_schedule, draw[:, :2].contiguous())
+        if (allowed := seen.now.allowed) is None:
+            return action
+        # A random action that is forbidden is drawn again, as a tie among the allowed ones.
+        never = torch.zeros_like(self.epsilon_schedule)
+        again = self._choose(allowed.float(), seen, never, draw[:, 1:].contiguous())
+        return action.where(allowed.gather(1, action[:, None])[:, 0], again)
+
+    def draw(self, step: Tensor) -> Tensor:
+        return self.chunk_draws(self.keys, step, self.draws_per_step + self.memory.has_masks)
+
+    def _choose(self, values: Tensor, seen: Experience, schedule: Tensor, draws: Tensor) -> Tensor:
         action = torch.empty_like(seen.action)
-        self.launch(
-            "explore",
-            values=self.outputs(seen.features),
-            episode=seen.episode,
-            schedule=self.epsilon_schedule,
-            draws=draw,
-            action=action,
-        )
+        self.launch("explore", values, seen.episode, schedule, draws, action)
         return action
 
     def greedy(self, seen: Experience) -> Tensor:
-        return self.outputs(seen.features).argmax(1)
+        return seen.masked(self.outputs(seen.features)).argmax(1)
 
     def outputs(self, features: Tensor) -> Tensor:
         return self.dot(self.weights, features)  # Eq. 3

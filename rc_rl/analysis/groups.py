@@ -29,6 +29,7 @@ _NOT_OF_THE_TASK = (
     "default_max_steps",
     "use_twin",
     "action_origin",
+    "action_masks",
 )
 _COLUMNS = (*COLUMNS, "played", "final_episodes")
 

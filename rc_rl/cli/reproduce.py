@@ -12,6 +12,8 @@ PARTS = [
     "tasks",
     "maze",
     "general",
+    "few_steps",
+    "mujoco",
     "long_memory",
     "held_out",
     "gates",

@@ -15,6 +15,10 @@ FINEST_RANGE = 2**-15  # of its distance from 0, which leaves 256 values in floa
 
 
 class ActionSpace(ABC):
+    """`counts` has the number of choices in each entry of an action. Real actions have none."""
+
+    counts: Sequence[int]
+
     @abstractmethod
     def idle(self, agents: int) -> Tensor:
         """A valid action for each agent, with the shape and type of all actions."""
@@ -22,6 +26,11 @@ class ActionSpace(ABC):
     @abstractmethod
     def holds(self, action: Tensor) -> bool:
         """Whether every agent's action is one that the task can take."""
+
+    def allowed_at_random(self, draws: Tensor, allowed: Tensor) -> Tensor:
+        """Return uniformly random choices among the `allowed` [B, width]."""
+        entries = ((1 + draws) * allowed).split(list(self.counts), 1)
+        return torch.stack([entry.argmax(1) for entry in entries], 1).view_as(self.idle(len(draws)))
 
     def check_precision(self) -> None:  # noqa: B027
         """Raise a UserError if float32 cannot tell its actions apart."""
@@ -81,6 +90,9 @@ class Discrete(ActionSpace):
 
     count: int
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "counts", (self.count,))
+
     def idle(self, agents: int) -> Tensor:
         return torch.zeros(agents, dtype=torch.int64)
 
@@ -111,6 +123,7 @@ class Continuous(ActionSpace):
     def __post_init__(self) -> None:
         object.__setattr__(self, "low", tuple(map(float, self.low)))
         object.__setattr__(self, "high", tuple(map(float, self.high)))
+        object.__setattr__(self, "counts", ())
 
     def idle(self, agents: int) -> Tensor:
         return torch.zeros(agents, self.width).clamp(*torch.tensor([self.low, self.high]))

@@ -40,6 +40,7 @@ class TaskSpec:
         found: Settings that were worked out at some cost, for the run to store.
         notes: What a user should be told before training.
         unreadable: Observations that have no numbers, such as a text, and so must be hidden.
+        has_masks: At each step it says which of its discrete actions are allowed.
     """
 
     names: tuple[str, ...]
@@ -53,6 +54,7 @@ class TaskSpec:
     found: FrozenDict = field(default_factory=FrozenDict)
     notes: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()
+    has_masks: bool = False
 
     @property
     def action_space(self) -> ActionSpace:
@@ -70,6 +72,7 @@ class TimeStep(NamedTuple):
     terminated: Tensor  # [B] bool: the task itself ended here, as by a fall
     last: Tensor  # [B] bool: terminated, or out of time
     unscaled_reward: Tensor | None = None  # if a wrapper normalises `reward` as it goes
+    allowed: Tensor | None = None  # [B, the actions' width] bool, if the task `has_masks`
 
     @property
     def earned(self) -> Tensor:

@@ -54,6 +54,7 @@ def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> l
     returns: list[list[float]] = [[] for _ in tasks]
     ranges, step, moves = [_Range(len(spec.names)) for _ in tasks], 0, np.zeros(len(seeds))
 
+    allowed = None
     settings = [task.settings for task in tasks for _ in range(copies)]
     with closing(component(settings, seeds)) as task:
         task.use_launcher(Launcher("reference" if backend == "reference" else "auto"))
@@ -62,7 +63,13 @@ def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> l
             choices = uniform(keys, counters + step * space.width)
             seen = np.full((CHUNK, len(seeds), len(spec.names)), np.nan)
             for draw, choice, row in zip(draws, choices, seen, strict=True):
-                now = task.step(space.at_random(choice), torch.tensor(playing), draw)
+                action = (
+                    space.at_random(choice)
+                    if allowed is None
+                    else space.allowed_at_random(choice, allowed)
+                )
+                now = task.step(action, torch.tensor(playing), draw)
+                allowed = now.allowed
                 row[playing] = now.observation.numpy()[playing]
                 score = np.where(now.continuing.numpy(), score, 0) + now.earned.numpy()
                 ended = playing & now.last.numpy()

@@ -35,6 +35,9 @@ def stand_in(original: TaskSpec, seeds: Sequence[int]) -> Task:
         ) -> tuple[Tensor, Tensor, Tensor]:
             return noise[0], state[:, 0], state[:, 0] < 0
 
+        def allowed(self, state: Tensor) -> Tensor:
+            return state.new_ones((len(state), original.action_space.width), dtype=torch.bool)
+
         def observe(self, state: Tensor) -> Tensor:
             return self.offset + self.scale * (2 * state - 1)
 

@@ -69,6 +69,7 @@ class Task(Environment):
         super().__init__(settings, seeds)
         spec = self.describe(settings[0])
         self.max_steps, self._names, self._dtype = spec.max_steps, spec.names, spec.dtype
+        self._has_masks = spec.has_masks
         self.keys = constant(stream_keys(seeds, Purpose.ENVIRONMENT))
         self._noise_keys = constant(stream_keys(seeds, Purpose.TASK_NOISE))
         self.state = torch.zeros(len(seeds), self.state_size, dtype=self.state_dtype)
@@ -107,6 +108,9 @@ class Task(Environment):
     def observe(self, state: Tensor) -> Tensor:
         """[B, observations]."""
         return state
+
+    def allowed(self, state: Tensor) -> Tensor | None:
+        """Return [B, the actions' width] bool, if the `spec` says that it `has_masks`."""
 
     def check_built(self) -> None:
         """`start` gets a chunk's steps at once, so `draws[:, 0]` would pick an agent."""
@@ -152,6 +156,7 @@ class Task(Environment):
             continuing=torch.empty_like(self.last),
             terminated=torch.empty_like(self.last),
             last=self.last,
+            allowed=self.allowed(self.state) if self._has_masks else None,
         )
         self.launch(
             "episode",

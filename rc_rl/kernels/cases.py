@@ -102,15 +102,20 @@ def _store(features: Tensor, *real: Any) -> list[Any]:
 
 
 def _replay(*real: Any) -> list[Any]:
-    features, *_, weights, _, samples = real
+    features, *_, weights, _, masks, samples = real
     actions = min(weights.shape[1], MAX_ACTIONS)
     states, transitions = _memory(features, actions)
-    nodes = states.shape[2]
+    nodes, allowed = states.shape[2], _eighths(AGENTS, states.shape[1], actions) > 0
+    allowed[..., -1] = True
     return [
         *(states, transitions, torch.tensor([5, 2**33, 0, 0]), torch.tensor([11, 2**33 + 8, 1, 1])),
         *(_flags("yyyy"), _flags("yyny"), _flags("nnny")),
         *(_floats(0.1, 0.1 / nodes, 0.1, 0.1), _flags("ynyy"), _keys()),
-        *(_eighths(AGENTS, actions, nodes) / nodes, _eighths(AGENTS), min(samples, MAX_SAMPLES)),
+        *(_eighths(AGENTS, actions, nodes) / nodes, _eighths(AGENTS)),
+        *(
+            allowed if masks.shape[1] > 1 else allowed[:, :1, -1:].clone(),
+            min(samples, MAX_SAMPLES),
+        ),
     ]
 
 

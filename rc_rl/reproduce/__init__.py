@@ -12,6 +12,8 @@ PARTS = {
     "tasks": ours.tasks,
     "maze": ours.maze,
     "general": untuned.general,
+    "few_steps": untuned.few_steps,
+    "mujoco": untuned.mujoco,
     "long_memory": untuned.long_memory,
     "held_out": untuned.held_out,
     "gates": gates.run,

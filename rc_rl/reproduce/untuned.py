@@ -1,5 +1,6 @@
 """`general` and `long_memory` on many tasks, beside their controls and the published figures."""
 
+import importlib.util
 import re
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from rc_rl.analysis.evaluate import EPISODES
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import Estimate, iqm_estimate
 from rc_rl.analysis.tables import digits_for
+from rc_rl.output import note
 from rc_rl.reproduce.ours import SOURCE
 from rc_rl.reproduce.study import Study, labelled
 from rc_rl.results.measures import above_random
@@ -25,6 +27,7 @@ class Row(NamedTuple):
     published: str = "–"  # the best that we know of; docs/untuned.md gives the sources
     stack_nodes: int | None = None  # for a task whose frames are too wide for `STACK_NODES`
     control_seeds: int = 4
+    seeds: int = SEEDS
 
     @property
     def name(self) -> str:
@@ -49,6 +52,13 @@ GENERAL = [
     Row(_popgym("NoisyPositionOnlyCartPoleEasy"), 1_000_000, 0.95, f"0.995 ({MORAD})"),
     Row(_popgym("NoisyPositionOnlyCartPoleMedium"), 1_000_000, 0.52, f"0.66 ({MORAD})"),
     Row(_popgym("NoisyPositionOnlyCartPoleHard"), 1_000_000, 0.30, f"0.40 ({MORAD})"),
+]
+FEW_STEPS = [Row("CartPole-v1", 40_000, 475), Row("Pendulum-v1", 60_000, -190)]
+MUJOCO = [
+    Row("InvertedDoublePendulum-v5", 300_000, 9000, seeds=6),
+    Row("HalfCheetah-v5", 1_000_000, 4000, seeds=6),
+    Row("Hopper-v5", 1_000_000, 2400, seeds=6),
+    Row("Walker2d-v5", 1_000_000, 2300, seeds=6),
 ]
 LONG_MEMORY = [
     Row(_popgym("RepeatPreviousMedium"), 500_000, 0.99),
@@ -88,9 +98,9 @@ def score(study: Study, preset: str, row: Row, control: str | None = None) -> Sc
     if folder == "stack":
         reservoir = reservoir | {"nodes": row.stack_nodes or STACK_NODES[preset]}
     results = study.train(
-        f"{row.name}-{folder}",
+        f"{row.name}-{row.steps}-{folder}",
         preset,
-        study.size(row.control_seeds if control else SEEDS, 2),
+        study.size(row.control_seeds if control else row.seeds, 2),
         steps=study.size(row.steps, 20_000),
         env={"id": row.task},
         **{f"reservoir.{key}": value for key, value in reservoir.items()},
@@ -101,6 +111,17 @@ def score(study: Study, preset: str, row: Row, control: str | None = None) -> Sc
 
 def general(study: Study) -> None:
     _table(study, "general", "general", GENERAL, list(CONTROLS))
+
+
+def few_steps(study: Study) -> None:
+    _table(study, "few-steps", "general", FEW_STEPS, ["ESN"])
+
+
+def mujoco(study: Study) -> None:
+    if not importlib.util.find_spec("mujoco"):
+        note("MuJoCo is not installed, so its tasks are left out. The extra rc-rl[mujoco] has it.")
+        return
+    _table(study, "mujoco", "general", MUJOCO, ["ESN"])
 
 
 def long_memory(study: Study) -> None:

@@ -18,6 +18,7 @@ from rc_rl.kernels import Launcher
 from rc_rl.state import Stateful, default_dtype
 
 LAST_ACTION = "last_action_"  # how the names of those inputs begin; they follow the others
+FLAT = 0.1  # of its steepest slope: a node with less is saturated
 OVERLOAD = 9e37  # an instrument reports an overload as 9.9e37, and no reading as 9.91e37
 
 
@@ -165,6 +166,9 @@ class Reservoir(Stateful, ABC):
     def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         """Describe the first agent's delay loops, by name, at the step with these tensors."""
         return {}
+
+    def saturated(self, inputs: Tensor, states: Tensor) -> Tensor | None:
+        """Return [B, nodes] bool: which nodes hardly respond at this step, if it can say."""
 
     def hold_drift_of(self, other: Self) -> None:
         """Stop drifting, where `other` is now. That has the same settings and seeds."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rc_rl.config import Quantity, per_agent, structural
 from rc_rl.kernels.random import Purpose
-from rc_rl.reservoirs.base import NodeSettings
+from rc_rl.reservoirs.base import FLAT, NodeSettings
 from rc_rl.reservoirs.discrete import DiscreteReservoir
 from rc_rl.reservoirs.masks import random_weights
 from rc_rl.state import column, constant
@@ -72,6 +72,10 @@ class EchoStateNetwork(DiscreteReservoir):
     def update(self, states: Tensor, inputs: Tensor) -> Tensor:
         drive = self.dot(self.mask, torch.cat([inputs, self.input_bias], 1)) * self.input_gain
         return states + self.leak * ((self.dot(self.recurrent, states) + drive).tanh() - states)
+
+    def saturated(self, inputs: Tensor, states: Tensor) -> Tensor:
+        squashed = (self.update(states, inputs) - states) / self.leak + states
+        return 1 - squashed.square() < FLAT
 
     def policy(self) -> dict[str, Tensor]:
         return {"mask": self.mask, "recurrent": self.recurrent}

@@ -107,6 +107,18 @@ class Loops(Reservoir):
         for loop in self._each.values():
             loop.reset()
 
+    def saturated(self, inputs: Tensor, states: Tensor) -> Tensor | None:
+        parts, before, flags = (
+            states.split([loop.nodes for loop in self._each.values()], 1),
+            None,
+            [],
+        )
+        for loop, own in zip(self._each.values(), parts, strict=True):
+            flags.append(loop.saturated(self.inputs_for(loop, inputs, before), own))
+            before = own
+        known = [each for each in flags if each is not None]
+        return torch.cat(known, 1) if known else None
+
     def hold_drift_of(self, other: Self) -> None:
         for name, loop in self._each.items():
             loop.hold_drift_of(other._each[name])

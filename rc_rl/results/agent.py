@@ -12,7 +12,9 @@ import torch
 from rc_rl.agents import Experience
 from rc_rl.controllers import Controllers
 from rc_rl.envs import TimeStep
+from rc_rl.envs.gym.action_masks import read_mask
 from rc_rl.errors import UserError, one_line
+from rc_rl.output import note
 from rc_rl.pipeline import Config
 from rc_rl.results.trained import on_the_cpu
 
@@ -30,7 +32,7 @@ class TrainedAgent:
     ) -> None:
         self._made_from = config, seed, policy, recordings
         config = config.for_playing({"reservoir.reset": True, "env.observation_noise": 0})
-        self._spec = config.spec
+        self._spec, self._has_warned = config.spec, False
         self._task = task = config.task.component.evaluated_as(config.task.settings)
         self._interface = task.component.interface(task.settings)
         with on_the_cpu():
@@ -59,8 +61,10 @@ class TrainedAgent:
         """Begin an episode: the reservoir returns to rest, and the last action is forgotten."""
         self._time = 0
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: Any, info: Any = None, *, action_mask: Any = None) -> Any:
+        """For a task with action masks, also give the step's `info`, or its `action_mask`."""
         numbers, controller = self._flatten(observation), self._controller
+        allowed = self._allowed(info if action_mask is None else action_mask)
         with on_the_cpu():
             yes, no = torch.tensor([[True], [False]])
             now = TimeStep(
@@ -70,6 +74,7 @@ class TrainedAgent:
                 continuing=yes if self._time else no,
                 terminated=no,
                 last=no,
+                allowed=allowed,
             )
             _, features = controller.perceive(now, yes, torch.empty(1, 0))
             if cause := controller.reservoir.failure_of(0):
@@ -78,6 +83,17 @@ class TrainedAgent:
             controller.action.copy_(controller.learner.greedy(seen))
         self._time = min(self._time + 1, self._spec.max_steps)
         return self._interface.their_action(controller.action[0].tolist())
+
+    def _allowed(self, info: Any) -> torch.Tensor | None:
+        if info is None and self._spec.has_masks and not self._has_warned:
+            self._has_warned = True
+            note("This agent was trained with action masks. Call it as agent(observation, info).")
+        if info is None or not self._spec.action_space.counts:
+            return None
+        try:
+            return torch.from_numpy(read_mask(info, self._spec.action_space))[None]
+        except ValueError as error:
+            raise UserError(f"The agent cannot read this step: {error}.") from None
 
     def _flatten(self, observation: Any) -> np.ndarray:
         size = len(self._spec.names)

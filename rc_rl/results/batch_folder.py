@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +11,11 @@ import numpy as np
 
 from rc_rl.errors import UserError
 from rc_rl.files import read_arrays, write_arrays, write_text
+
+DIAGNOSTICS = (
+    *("step", "episode", "kl", "entropy", "deviation", "explained_variance"),
+    *("input_rms", "input_max", "saturated"),
+)
 
 
 @dataclass
@@ -24,15 +30,24 @@ class Outcome:
     failure: np.ndarray  # [B] objects: why its task failed it, or an empty text
     random_play: np.ndarray  # [B, 3]: the mean, deviation and number of random play's returns
     final_play: np.ndarray  # [B, 3]: the same of the trained agent's greedy play, if it had any
+    diagnostics: np.ndarray  # [B, marks, `DIAGNOSTICS`]
 
     @classmethod
-    def blank(cls, agents: int, episodes: int) -> Self:
+    def blank(cls, agents: int, episodes: int, marks: int = 0) -> Self:
         def missing() -> np.ndarray:
             return np.full((agents, episodes), np.nan, np.float32)
 
         lengths, nothing = np.zeros((agents, episodes), np.int32), np.full(agents, "", object)
-        diverged, unknown = np.zeros(agents, bool), np.full((2, agents, 3), np.nan)
-        return cls(missing(), lengths, missing(), missing(), diverged, nothing, *unknown)
+        diverged, (chance, final) = np.zeros(agents, bool), np.full((2, agents, 3), np.nan)
+        figures = np.full((agents, marks, len(DIAGNOSTICS)), np.nan, np.float32)
+        return cls(
+            missing(), lengths, missing(), missing(), diverged, nothing, chance, final, figures
+        )
+
+    @classmethod
+    def with_room_for(cls, agents: int, parts: Sequence["Outcome"], episodes: int = 0) -> Self:
+        episodes = max([episodes, *(part.returns.shape[1] for part in parts)])
+        return cls.blank(agents, episodes, max([0, *(p.diagnostics.shape[1] for p in parts)]))
 
     def take(self, rows: Any) -> "Outcome":
         return Outcome(**{name: array[rows] for name, array in vars(self).items()})

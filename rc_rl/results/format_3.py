@@ -15,7 +15,8 @@ from rc_rl.results.format_3_curves import as_it_was_read
 def upgrade_settings(old: dict[str, Any]) -> dict[str, Any]:
     """Settings that are new say what was done then, and curves are read as they were then."""
     curves = {key: file for key, file in old.items() if key.endswith(".curve_file") and file}
-    as_it_was = {"final_steps": 0, "env.action_origin": (0.0,)}
+    as_it_was = {"final_steps": 0, "env.action_origin": (0.0,), "env.action_masks": False}
+    as_it_was |= {"agent.reuse": 1} if "agent.rollout" in old else {}
     return as_it_was | old | {key: as_it_was_read(file) for key, file in curves.items()}
 
 
@@ -50,16 +51,21 @@ def upgrade_checkpoint(old: dict[str, Any], agents: Controllers) -> dict[str, An
 def _natural_actor_critic(old: dict[str, Tensor], agents: Controllers) -> dict[str, Tensor]:
     """Its features and copies were padded, and one table held all else of the rollout."""
     size, notes = agents.features, old["notes"][:, :, : agents.copies]
+    features, choices = old["features"][:, :, : agents.copies, :size], notes[..., 4:]
+    if "deviation" in old:  # of a real action, it held only the noise
+        choices = features @ old["actor"][:, None].mT + old["deviation"][:, None] * choices
     return {
-        "features": old["features"][:, :, : agents.copies, :size],
+        "features": features,
         **dict(zip(("rewards", "played", "last", "terminated"), notes.unbind(3), strict=False)),
-        "choices": notes[..., 4:],
+        "choices": choices,
+        "log_chances": torch.zeros_like(notes[..., 0]),
+        "centre": torch.zeros_like(old["overall_mean"][:, None, :size]),
         "updates": old["updates"].max().expand(agents.agents),
         "overall_mean": old["overall_mean"][:, None, :size],
         "overall_covariance": old["overall_covariance"][:, :size, :size],
         "recent_covariance": old["recent_covariance"][:, :size, :size],
         "spare_damping": torch.zeros(agents.agents, 1, 1),
         "critics": torch.cat([old["critic"], old["novelty_critic"]], 1)[..., :size],
-        "direction": old["direction"][..., :size],
+        "reach": torch.ones_like(old["actor"][:, None, :, 0]),
         "units": old.get("deviation", torch.ones_like(old["actor"][:, None, :, 0])),
     }

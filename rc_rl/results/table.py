@@ -12,7 +12,7 @@ from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
 from rc_rl.output import note
 from rc_rl.results.agent import TrainedAgent
-from rc_rl.results.batch_folder import Outcome
+from rc_rl.results.batch_folder import DIAGNOSTICS, Outcome
 from rc_rl.results.folder import RunFolder
 from rc_rl.results.measures import Scores, can_be_judged, step_of, verdicts
 from rc_rl.results.trained import trained_arrays
@@ -66,9 +66,8 @@ class Results:
         self.rows: dict[Any, Any] = agents.groupby("point").indices  # of each point
 
         outcomes = [self._outcome_of(index) for index in range(len(run.plan.batches))]
-        widths = [each.returns.shape[1] for each in outcomes if each]
-        widths += [point.budget for point in self.points if not point.steps]
-        self.outcome = Outcome.blank(len(agents), max(widths, default=0))
+        episodes = max((point.budget for point in self.points if not point.steps), default=0)
+        self.outcome = Outcome.with_room_for(len(agents), list(filter(None, outcomes)), episodes)
         self.status = np.full(len(agents), "unfinished")
         self.is_saved = np.zeros(len(agents), bool)
         for index, own in agents.sort_values("place").groupby("batch"):
@@ -178,6 +177,14 @@ class Results:
                 "length": self.lengths[rows, episodes],
             }
         )
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Return a row for each agent and mark, with the figures that docs/results.md explains."""
+        rows, marks = np.nonzero(~np.isnan(self.outcome.diagnostics[..., 0]))
+        who = {"row": rows, **{key: each[rows] for key, each in self.identity_columns().items()}}
+        figures = pd.DataFrame(self.outcome.diagnostics[rows, marks], columns=list(DIAGNOSTICS))
+        figures = figures.astype({"step": int, "episode": int})
+        return pd.concat([pd.DataFrame(who), figures], axis=1)
 
     def best_row(self, among: np.ndarray | None = None) -> int:
         """The healthy agent with the highest final return, of all or of the mask `among` [B].

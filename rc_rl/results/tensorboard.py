@@ -12,7 +12,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rc_rl.agents import learner_part
 from rc_rl.errors import UserError
-from rc_rl.results.batch_folder import Outcome
+from rc_rl.results.batch_folder import DIAGNOSTICS, Outcome
 from rc_rl.results.folder import RunFolder
 from rc_rl.results.measures import (
     Scores,
@@ -48,7 +48,7 @@ class CurveWriter:
         marks = min(max(MAX_MARKS_IN_ALL // len(run.plan.points), 5), MAX_MARKS, budget)
         first = budget / marks if self.point.steps else 1
         self.marks = np.linspace(budget, first, marks).round().astype(int)[::-1]
-        self.written = 0
+        self.written = self.diagnosed = 0
         folder = run.path / "tensorboard" / self.point.name
         self.file, self.mark_of_completion = folder / f"{EVENTS}{time.time_ns()}", folder / ".done"
         self.is_open = False
@@ -79,6 +79,7 @@ class CurveWriter:
         if not self.is_open or not counted.any():
             return
         sound, in_steps = outcome if counted.all() else outcome.take(counted), self.point.steps
+        self._add_diagnostics(sound.diagnostics)
         passed = (sound.lengths.sum(1) if in_steps else sound.played).min()
         reached = len(self.marks) if finished else np.searchsorted(self.marks, passed, "right")
         marks = self.marks[self.written : reached]
@@ -113,6 +114,17 @@ class CurveWriter:
                 for n, mark in enumerate(marks)
             )
         )
+
+    def _add_diagnostics(self, table: np.ndarray) -> None:
+        """Add the marks that all of these seeds have, as the median over them."""
+        reached = int((~np.isnan(table[..., 0])).sum(1).min())
+        every = max(MAX_MARKS // 10 // len(self.marks), 1)  # in a large sweep
+        for mark in range(self.diagnosed + -self.diagnosed % every, reached, every):
+            step, episode, *figures = np.median(table[:, mark], axis=0)
+            known = zip(DIAGNOSTICS[2:], figures, strict=True)
+            values = {f"diagnostics/{name}": value for name, value in known if value == value}
+            self._append(_scalars(step if self.point.steps else episode, values))
+        self.diagnosed = max(reached, self.diagnosed)
 
     def finish(self, outcome: Outcome) -> None:
         """Complete the curves, and add the figures of the hparams tab."""

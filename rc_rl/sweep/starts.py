@@ -22,7 +22,7 @@ from rc_rl.results.plan import Spaces
 from rc_rl.results.trained import on_the_cpu
 
 POINTS_LISTED = 6
-IN_ANY_TASK = {*prefixed("env.", InputSettings().values()), "env.wrappers"}
+IN_ANY_TASK = {*prefixed("env.", InputSettings().values()), "env.wrappers", "env.action_masks"}
 
 
 class Source:

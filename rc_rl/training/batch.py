@@ -153,7 +153,7 @@ class Batch:
 
     def _outcome(self) -> Outcome:
         parts = ask_each(self.workers, "outcome")
-        outcome = Outcome.blank(len(self.seeds), max(part.returns.shape[1] for part in parts))
+        outcome = Outcome.with_room_for(len(self.seeds), parts)
         for share, part in zip(self.shares, parts, strict=True):
             outcome.put(share, part)
         speed = np.full(outcome.returns.shape[1], self.rate, np.float32)

@@ -23,6 +23,7 @@ from rc_rl.kernels.record import BAD_INPUT
 from rc_rl.output import note
 from rc_rl.pipeline import Config
 from rc_rl.state import Stateful
+from rc_rl.training.diagnostics import Diagnostics
 from rc_rl.training.record import Record
 
 USUAL_LENGTH = 10  # of an episode, in planning memory under a budget of steps
@@ -104,6 +105,7 @@ class Population(Controllers):
         self.task = task or first.task.component(tasks, copy_seeds(seeds, self.copies))
         limits = steps or [first.run.steps or first.run.episodes] * self.agents
         self.record = Record(limits, bool(steps or first.run.steps), self.copies)
+        self.diagnostics = Diagnostics()
         self.replayable = is_replayable(first, self.action.device)
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.use_launcher(Launcher(first.run.backend))
@@ -142,9 +144,14 @@ class Population(Controllers):
     def between_chunks(self) -> None:
         record = self.record
         record.collect()
-        if self.learning:
-            active = record.by_agent(record.in_budget).any(1)
-            self.learner.between_chunks(int(self.steps), active, record.spent())
+        if not self.learning:
+            return
+        active, spent, steps = record.by_agent(record.in_budget), record.spent(), int(self.steps)
+        self.learner.between_chunks(steps, active.any(1), spent)
+        updates, since = divmod(steps, self.learner.update_interval)
+        if not since:
+            self.diagnostics.after_an_update(updates, self, record)
+        self.inputs.between_chunks(active, spent, may_change=not since)
 
     def finish(self) -> None:
         """Once all have stopped, skip to the next update, which they would reach in company."""
@@ -192,7 +199,7 @@ class Population(Controllers):
             self.reservoir.close()
 
     def _components(self) -> dict[str, Stateful]:
-        names = ("task", "inputs", "reservoir", "learner", "record")
+        names = ("task", "inputs", "reservoir", "learner", "record", "diagnostics")
         return {f"{name}.": getattr(self, name) for name in names}
 
     def checkpoint(self) -> dict[str, Any]:

@@ -140,6 +140,7 @@ class Share:
             failure=np.array(failures, dtype=object),
             random_play=self._random_play,
             final_play=self._final_play(),
+            diagnostics=population.diagnostics.table(population.agents),
         )
 
     def _final_play(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from rc_rl.training.host_reads import NoHostReads, tensors_in
@@ -45,6 +46,8 @@ class Tape(NoHostReads):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
+        if function is Tensor.where and len(args) == 3:  # whose arguments have another order
+            function, args = torch.where, (args[1], args[0], args[2])
         name, options = function.__name__, dict(kwargs or {})
         result = super().__torch_function__(function, types, args, options)
         if hasattr(function, "bind"):  # see `rc_rl.kernels.taped`

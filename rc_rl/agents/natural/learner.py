@@ -1,4 +1,4 @@
-"""The rule: play a rollout with a fixed policy, and then take one natural-gradient step."""
+"""The rule: play a rollout, and then take one natural-gradient step on the last few."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from rc_rl.agents.base import Experience, Learner
 from rc_rl.agents.natural.policies import policy_for
 from rc_rl.agents.natural.regression import Factor, Regression
 from rc_rl.agents.natural.samples import Samples
-from rc_rl.agents.natural.settings import NaturalSettings, schedule, scheduled, setting
+from rc_rl.agents.natural.settings import NaturalSettings, for_budget, schedule, scheduled, setting
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
@@ -20,15 +20,17 @@ from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.state import constant, large_zeros, may_hold
 
-RECENT_SHARE = 0.3  # of the newest rollout in the recent covariance
+RECENT_SHARE = 0.3  # of the remembered samples in the recent covariance
 LEAST_VARIANCE = 1e-6  # of a feature's squared mean: below this it varies only by rounding
 SPARE_DAMPING = 1e-5  # about the most that float32 takes from an eigenvalue
-CRITIC_PASSES, CRITIC_RATE = 2, 0.5
+CRITIC_PASSES = 3
+MOST_RATIO = 2  # a sample that the present policy would take more often counts at most so much
 ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
 PROBES, RARITY_DAMPING = 16, 1e-3
-MOMENTUM = 0.5
+REACH_STEP = 1.5  # the most by which the scale of an unbounded action changes in one update
 LEAST_STEPS = 10  # of each copy
 AVERAGING = 0.1  # the newest actor's share in the weights that are kept
+FIGURES = ("kl", "entropy", "deviation", "explained_variance")
 GROUP_BYTES = {"cpu": 2**25, "cuda": 2**32}  # for one `update`; on a CPU it stays in the cache
 
 
@@ -65,24 +67,29 @@ class NaturalActorCritic(Learner):
         self._seeks_novelty = any(each.novelty for each in settings)
         self._update_bytes = _update_bytes(settings[0], features, width)
 
-        shape = len(seeds), settings[0].rollout, settings[0].copies
+        self.rollout = settings[0].rollout
+        shape = len(seeds), self.rollout * settings[0].reuse, settings[0].copies
         self.slot = torch.zeros(1, dtype=torch.int64)
         self.features, self.rewards = large_zeros((*shape, features), "float32"), torch.zeros(shape)
         self.played, self.last, self.terminated = (
             torch.zeros(shape, dtype=torch.bool) for _ in range(3)
         )
         self.choices = self.distribution.no_choices.repeat(*shape, 1)
+        self.log_chances = torch.zeros(shape)
+        self.allowed = torch.ones(*shape, width, dtype=torch.bool) if spec.has_masks else None
 
         def zeros(rows: int, columns: int = features) -> Tensor:
             return torch.zeros(len(seeds), rows, columns, dtype=torch.float64)
 
         self.updates = torch.zeros(len(seeds), dtype=torch.int64)
-        self.overall_mean, self.spare_damping = zeros(1), zeros(1, 1)
+        self.centre, self.overall_mean, self.spare_damping = zeros(1), zeros(1), zeros(1, 1)
+        self.figures = constant(zeros(len(FIGURES), 1) + torch.nan)  # each update overwrites them
         size = features if settings[0].rollout else 0  # one that only plays has no rollout
         self.overall_covariance = torch.zeros(len(seeds), size, size)
         self.recent_covariance = torch.zeros_like(self.overall_covariance)
-        self.critics, self.direction = zeros(2), zeros(width)
+        self.critics = zeros(2)
         self.units = self.distribution.units(self.deviation_schedule[:, :1])
+        self.reach = torch.ones_like(self.units) if self.distribution.is_unbounded.any() else None
         self.actor = torch.zeros(len(seeds), width, features)
         self.actor[..., -1] = self.distribution.first_outputs
         self.weights = self.actor.clone()
@@ -93,7 +100,7 @@ class NaturalActorCritic(Learner):
         return self.distribution.noise(self.chunk_draws(self.keys, step, self.distribution.draws))
 
     def step(self, seen: Experience, draw: Tensor) -> Tensor:
-        outputs = self.dot(self.actor, seen.features)
+        outputs = seen.masked(self.dot(self.actor, seen.features))
         action, choices = self.distribution.sample(outputs, draw, self.units)
         for table, newest in (
             (self.features, seen.features),
@@ -102,46 +109,65 @@ class NaturalActorCritic(Learner):
             (self.last, seen.now.last),
             (self.terminated, seen.now.terminated),
             (self.choices, choices),
+            (self.allowed, seen.now.allowed),
         ):
-            table.index_copy_(1, self.slot, newest.view_as(table[:, :1]))
+            if table is not None and newest is not None:
+                table.index_copy_(1, self.slot, newest.view_as(table[:, :1]))
         self.slot.add_(1).remainder_(self.features.shape[1])
         return action
 
     def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        if steps % self.update_interval:
+        if steps % self.rollout:
             return
         self.updates += 1
-        active = self.played.flatten(1).any(1)  # a rollout that the budget cut short counts too
+        first, then = ((steps + ahead) % self.played.shape[1] for ahead in (-self.rollout, 0))
+        newest = slice(first, first + self.rollout)
+        active = self.played[:, newest].any(2).any(1)  # even if the budget has cut it short
         size = max(GROUP_BYTES[active.device.type] // self._update_bytes, 1)
-        for first in range(0, len(active), size):
-            group = slice(first, first + size)
+        for group in (slice(agent, agent + size) for agent in range(0, len(active), size)):
             if may_hold(active[group]):
                 own = self.cut_to(group, len(active))
-                own.update(active[group, None, None], spent[group, None, None])
-        self.played.zero_()
+                own.update(newest, active[group, None, None], spent[group, None, None])
+        self.played[:, then : then + self.rollout] = False
 
     @property
     def update_interval(self) -> int:
-        return self.features.shape[1]
+        return self.rollout
 
     # The update
 
-    def update(self, active: Tensor, spent: Tensor) -> None:
-        """Learn from the rollout. `spent` is the share of its budget that each agent has used."""
-        played = self.played & active
-        outcomes = self.last, self.rewards, self.terminated
-        samples = Samples(self.launch, played, *outcomes, self.choices)
-        x = Regression(self.launch, self.features.flatten(1, 2), samples.played)
+    def update(self, newest: slice, active: Tensor, spent: Tensor) -> None:
+        """Learn from the remembered steps, of which the `newest` are the latest rollout.
+
+        `spent` is the share of its budget that each agent has used.
+        """
+        outcomes = self.last, self.rewards, self.terminated, self.choices, self.allowed
+        samples = Samples(self.launch, newest, self.played & active, *outcomes)
+        features = self.features.flatten(1, 2)
+        x = Regression(self.launch, features, samples.played, samples.newest, self.centre)
         self.track_covariance(x, active)
-        advantage = self.advantage(x, samples, spent)
         outputs = x.outputs(self.actor).float()
-        self.direction.mul_(MOMENTUM).add_(self.natural_gradient(x, samples, outputs, advantage))
-        actor = self.improved_actor(x, samples, outputs, spent)
+        score = self.weigh_samples(samples, outputs)
+        gradient = self.advantage(x, samples, spent).float() * samples.ratio * score
+        gradient -= self.distribution.excess(outputs)
+        direction = self.natural_gradient(x, samples, gradient)
+        actor = self.improved_actor(x, samples, outputs, direction, spent)
 
         share = (2 / (self.updates[:, None, None] + 1)).clamp(min=AVERAGING)
         self.actor.copy_(actor.where(active, self.actor))
         self.weights += (share * (self.actor - self.weights)).where(active, 0)
-        self.units.copy_(self.distribution.units(scheduled(self.deviation_schedule, spent)))
+        if self.reach is not None:
+            self.reach.copy_(self.next_reach(x, samples, outputs).where(active, self.reach))
+        units = self.distribution.units(scheduled(self.deviation_schedule, spent))
+        self.units.copy_(units if self.reach is None else units * self.reach)
+
+    def weigh_samples(self, samples: Samples, outputs: Tensor) -> Tensor:
+        """Set each sample's `ratio`, and return the slopes of its action's log chance."""
+        now, score = self.distribution.score(samples, outputs, self.units)
+        then = self.log_chances.view_as(now)
+        then[..., samples.newest] = now[..., samples.newest]
+        samples.ratio = (now - then).exp().clamp(max=MOST_RATIO).where(samples.played, 0)
+        return score
 
     def track_covariance(self, x: Regression, active: Tensor) -> None:
         """Keep the features' covariance over the last few rollouts, and over all so far."""
@@ -150,7 +176,7 @@ class NaturalActorCritic(Learner):
         self.overall_mean += share * drift
         with_the_drift = (((1 - share) * drift).mT * drift).add_(x.covariance)
         self.overall_covariance.mul_(1 - share).add_(with_the_drift.mul_(share))
-        share = torch.where(updates > 1, RECENT_SHARE, updates) * active
+        share = share.clamp(min=RECENT_SHARE * self.rollout / self.features.shape[1]) * active
         self.recent_covariance.mul_(1 - share).add_(share * x.covariance)
 
     def advantage(self, x: Regression, samples: Samples, spent: Tensor) -> Tensor:
@@ -183,40 +209,75 @@ class NaturalActorCritic(Learner):
     ) -> Tensor:
         """Fit both critics, and return their generalised advantages (Schulman et al., 2016)."""
         factor = self.damped(x, self.recent_covariance, self.critic_damping)
-        decline = (1 - discounts).where(samples.begins, 0)  # of δ, if all values rise by 1
-        for passes_left in range(CRITIC_PASSES, -1, -1):
-            values = x.outputs(self.critics)
+        # A trace is cut where the present policy would not have gone on so (Munos et al., 2016).
+        decay = self.gamma * self.trace_decay * samples.following(samples.ratio).clamp(max=1)
+
+        def td_errors(values: Tensor) -> Tensor:
             targets = rewards + discounts * samples.following(values)
-            errors = (targets - values).where(samples.begins, 0)
-            if passes_left == CRITIC_PASSES:
-                # The passes would take long to follow a change in the level of the rewards.
-                rise = samples.mean(errors) / samples.mean(decline).clamp(min=1e-6)
-                self.critics[..., -1:] += rise
-                errors -= rise * decline
-            advantages = samples.discounted_sums(errors, self.gamma * self.trace_decay)
-            if passes_left:
-                self.critics += CRITIC_RATE * x.fit(factor, advantages)
+            return (targets - values).where(samples.begins, 0)
+
+        # The passes would take long to follow a change in the level of the rewards.
+        values = x.outputs(self.critics)
+        rise = samples.mean(td_errors(values)) / samples.mean(1 - discounts).clamp(min=1e-6)
+        self.critics[..., -1:] += rise
+        values += rise
+        for _ in range(CRITIC_PASSES):
+            advantages = samples.discounted_sums(td_errors(values), decay)
+            change = x.outputs(step := x.fit(factor, advantages))
+            # The covariance lags behind the samples, so a whole step could overshoot.
+            length = samples.mean(change * advantages) / (samples.mean(change.square()) + 1e-300)
+            self.critics += length.clamp_(0, 1) * step
+            values += length * change
+        advantages = samples.discounted_sums(errors := td_errors(values), decay)
+
         self.td_error.view(len(errors), 1, -1).copy_(samples.mean(errors[:, :1].abs()))
+        both = torch.cat([advantages[:, :1], (advantages + values)[:, :1]], 1)
+        missed, whole = samples.mean((both - samples.mean(both)).square()).split(1, 1)
+        self._note("explained_variance", 1 - missed / whole)
         return advantages
 
-    def natural_gradient(
-        self, x: Regression, samples: Samples, outputs: Tensor, advantage: Tensor
-    ) -> Tensor:
-        """Return the weights whose outputs best match each sample's own policy gradient."""
-        gradient = self.distribution.gradient(samples, outputs, advantage.float())
+    def natural_gradient(self, x: Regression, samples: Samples, gradient: Tensor) -> Tensor:
+        """Return the weights whose outputs best match each sample's own policy `gradient`."""
         factor = self.damped(x, self.recent_covariance, self.actor_damping)
         return x.fit(factor, gradient.where(samples.begins, 0))
 
     def improved_actor(
-        self, x: Regression, samples: Samples, outputs: Tensor, spent: Tensor
+        self, x: Regression, samples: Samples, outputs: Tensor, direction: Tensor, spent: Tensor
     ) -> Tensor:
         """Go along `direction` as far as the KL divergence allows, and keep enough entropy."""
-        change = x.outputs(self.direction).float()
-        divergence = self.distribution.divergence(samples, outputs, change)
+        policy, change = self.distribution, x.outputs(direction).float()
+        divergence = policy.divergence(samples, outputs, change)
         length = (scheduled(self.kl_schedule, spent) / divergence).where(divergence != 0, 0).sqrt()
-        moved = outputs + length.float() * change
-        shrink = self.distribution.shrink(samples, moved, scheduled(self.entropy_schedule, spent))
-        return ((self.actor + length * self.units.mT * self.direction) * shrink).float()
+        actor, change = (
+            self.actor + length * self.units.mT * direction,
+            length.float() * change,
+        )
+        if (entropy := policy.entropy(samples, moved := outputs + change)) is None:
+            self._note("deviation", scheduled(self.deviation_schedule, spent))
+            self._note("kl", length.square() * divergence)
+            return actor.float()
+        shrink = policy.shrink(samples, moved, scheduled(self.entropy_schedule, spent) - entropy)
+        self._note("entropy", entropy)
+        self._note("kl", policy.exact_divergence(samples, outputs, shrink.float() * moved))
+        return (actor * shrink).float()
+
+    def next_reach(self, x: Regression, samples: Samples, outputs: Tensor) -> Tensor:
+        """Return [B, 1, W]: what stands for half the range of each action that has no bounds.
+
+        It follows how much the action varies between states, and how far it has lately moved.
+        """
+        assert self.reach is not None
+        varied = samples.mean((outputs - samples.mean(outputs)).square()).sqrt()
+        moved = samples.mean(x.outputs(self.actor - self.weights).square()).sqrt()
+        wanted = (
+            (2 * varied + 2 * moved)
+            .mT.float()
+            .clamp(self.reach / REACH_STEP, self.reach * REACH_STEP)
+        )
+        return wanted.clamp(1e-9, 1e12).where(self.distribution.is_unbounded, 1)
+
+    def _note(self, figure: str, value: Tensor) -> None:
+        self.figures[:, FIGURES.index(figure)] = value[:, 0]
 
     def damped(self, x: Regression, covariance: Tensor, damping: Tensor | float) -> Factor:
         """Factorise `covariance`, with `damping` times each feature's variance as the ridge.
@@ -234,10 +295,13 @@ class NaturalActorCritic(Learner):
     # What the rest of the program asks of a learner
 
     def greedy(self, seen: Experience) -> Tensor:
-        return self.distribution.best(self.outputs(seen.features))
+        return self.distribution.best(seen.masked(self.outputs(seen.features)))
 
     def outputs(self, features: Tensor) -> Tensor:
         return self.dot(self.weights, features)
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        return dict(zip(FIGURES, self.figures[..., 0].unbind(1), strict=True))
 
     def policy(self) -> dict[str, Tensor]:
         return {"weights": self.weights}
@@ -250,27 +314,31 @@ class NaturalActorCritic(Learner):
         return settings.copies
 
     @classmethod
+    def for_budget(cls, settings: NaturalSettings, steps: int) -> NaturalSettings:
+        return for_budget(settings, steps)
+
+    @classmethod
     def least_steps(cls, settings: NaturalSettings) -> int:
         return LEAST_STEPS * settings.copies
 
     @classmethod
     def check(cls, settings: NaturalSettings, spec: TaskSpec) -> None:
-        if settings.rollout % CHUNK:
+        if settings.rollout and settings.rollout % CHUNK:
             raise UserError(f"agent.rollout={settings.rollout} must be a multiple of {CHUNK}.")
 
     @classmethod
-    def bytes_per_agent(cls, settings: NaturalSettings, features: int, spec: TaskSpec) -> int:
+    def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
         width = spec.action_space.width
-        rollout = 4 * settings.rollout * settings.copies * (features + 2 + width)
+        rollout = 4 * _samples(settings) * (features + 3 + 2 * width)
         draws = 24 * CHUNK * settings.copies * width
         return rollout + draws + 8 * features * (features + 2 * width + 3)
 
     @classmethod
     def workspace_bytes(
-        cls, settings: NaturalSettings, features: int, spec: TaskSpec, device: torch.device
+        cls, settings: Any, features: int, spec: TaskSpec, device: torch.device
     ) -> int:
         each = _update_bytes(settings, features, spec.action_space.width)
-        temporaries = each - 4 * settings.rollout * settings.copies * features
+        temporaries = each - 4 * _samples(settings) * features
         return temporaries * max(GROUP_BYTES[device.type] // each, 1)
 
     @classmethod
@@ -294,7 +362,11 @@ class NaturalActorCritic(Learner):
         }
 
 
-def _update_bytes(settings: NaturalSettings, features: int, width: int) -> int:
+def _samples(settings: Any) -> int:
+    return settings.reuse * settings.rollout * settings.copies
+
+
+def _update_bytes(settings: Any, features: int, width: int) -> int:
     """Return what one agent's update works on, at its peak."""
-    per_sample = 4 * features + 40 * width + 4 * PROBES + 200
-    return settings.rollout * settings.copies * per_sample + 20 * features * (features + 2 * width)
+    per_sample = 4 * features + 4 * features // settings.reuse + 48 * width + 4 * PROBES + 260
+    return _samples(settings) * per_sample + 20 * features * (features + 2 * width)

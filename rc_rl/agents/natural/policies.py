@@ -23,11 +23,13 @@ class Policy(Stateful, ABC):
         draws: Uniform numbers for one step of one row.
         no_choices: [1, K]: what `sample` notes of an action, with its type.
         first_outputs: [W]: those of an untrained actor.
+        is_unbounded: [W] bool: real actions with no range to take a scale from.
     """
 
     draws: int
     no_choices: Tensor
     first_outputs: Tensor
+    is_unbounded: Tensor
 
     @abstractmethod
     def units(self, deviation: Tensor) -> Tensor:
@@ -39,23 +41,34 @@ class Policy(Stateful, ABC):
 
     @abstractmethod
     def sample(self, outputs: Tensor, noise: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
-        """Return random actions, and what the update needs to know of them [rows, K]."""
+        """Return random actions, and the same before any clipping [rows, K]."""
 
     @abstractmethod
     def best(self, outputs: Tensor) -> Tensor:
         """Return the likeliest actions."""
 
     @abstractmethod
-    def gradient(self, samples: Samples, outputs: Tensor, advantage: Tensor) -> Tensor:
-        """Return advantage · ∂ ln π(action) / ∂ outputs."""
+    def score(self, samples: Samples, outputs: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+        """Return ln π(action) [B, 1, n] up to a constant, and its slopes [B, W, n] in `units`."""
+
+    def excess(self, outputs: Tensor) -> Tensor | float:
+        """Return how far each output lies beyond what any reward could lead it back from."""
+        return 0
+
+    def exact_divergence(self, samples: Samples, before: Tensor, after: Tensor) -> Tensor:
+        """Return [B, 1, 1]: the KL divergence between two policies that have an `entropy`."""
+        raise NotImplementedError
+
+    def entropy(self, samples: Samples, outputs: Tensor) -> Tensor | None:
+        """Return [B, 1, 1]: that of a choice, as a share of the greatest."""
 
     @abstractmethod
     def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
         """Return [B, 1, 1]: the KL divergence that a `change` makes, to second order."""
 
-    def shrink(self, samples: Samples, outputs: Tensor, least_entropy: Tensor) -> Tensor:
-        """Return [B, 1, 1]: the factor for the weights that keeps the policy random enough."""
-        return torch.ones_like(least_entropy)
+    def shrink(self, samples: Samples, outputs: Tensor, lacking: Tensor) -> Tensor:
+        """Return [B, 1, 1]: the factor for the weights that adds the `lacking` share of entropy."""
+        return torch.ones_like(lacking)
 
 
 def policy_for(space: ActionSpace) -> Policy:
@@ -75,6 +88,7 @@ class Softmax(Policy):
         self.action_shape = (-1, *space.idle(1).shape[1:])
         self.no_choices = constant(torch.zeros(1, len(self.counts), dtype=torch.int64))
         self.first_outputs = constant(torch.zeros(space.width))
+        self.is_unbounded = constant(torch.zeros(space.width, dtype=torch.bool))
         self.entry_of = constant(
             torch.tensor([k for k, n in enumerate(self.counts) for _ in range(n)])
         )
@@ -100,24 +114,39 @@ class Softmax(Policy):
             outputs = outputs.index_select(1, self.into_table) + self.absent
         return outputs.view(-1, len(self.counts), self.most).argmax(2).view(self.action_shape)
 
-    def gradient(self, samples: Samples, outputs: Tensor, advantage: Tensor) -> Tensor:
-        is_chosen = samples.choices.index_select(1, self.entry_of) == self.choice_of
-        return advantage * (is_chosen.float() - self._chances(outputs))
+    def score(self, samples: Samples, outputs: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+        chosen = (samples.choices.index_select(1, self.entry_of) == self.choice_of).float()
+        chances = self._chances(samples, outputs)
+        return samples.total(chosen * chances.clamp(min=1e-30).log()), chosen - chances
 
     def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
-        fisher = self._variances(samples, self._chances(outputs), change)
+        fisher = self._variances(samples, self._chances(samples, outputs), change)
         return samples.mean_total(fisher + LOGIT_COST * change.square()) / 2
 
-    def shrink(self, samples: Samples, outputs: Tensor, least_entropy: Tensor) -> Tensor:
-        """Take one Newton step towards the least entropy: ∂ entropy / ∂ factor = −Var(logit)."""
-        chances = self._chances(outputs)
-        entropy = -samples.mean_total(chances * chances.clamp(min=1e-30).log())
-        slope = samples.mean_total(self._variances(samples, chances, outputs))
-        lacking = least_entropy * sum(map(math.log, self.counts)) - entropy
+    def exact_divergence(self, samples: Samples, before: Tensor, after: Tensor) -> Tensor:
+        old, new = (self._chances(samples, each).clamp(min=1e-30) for each in (before, after))
+        return samples.mean_total(old * (old / new).log())
+
+    def entropy(self, samples: Samples, outputs: Tensor) -> Tensor:
+        chances = self._chances(samples, outputs)
+        return -samples.mean_total(chances * chances.clamp(min=1e-30).log()) / self._most(samples)
+
+    def shrink(self, samples: Samples, outputs: Tensor, lacking: Tensor) -> Tensor:
+        """Take one Newton step: ∂ entropy / ∂ factor = −Var(logit)."""
+        variances = self._variances(samples, self._chances(samples, outputs), outputs)
+        slope = samples.mean_total(variances) / self._most(samples)
         return 1 - (lacking / (slope + 1e-9)).clamp(0, MAX_SHRINK)
 
-    def _chances(self, outputs: Tensor) -> Tensor:
-        return torch.cat([entry.softmax(1) for entry in outputs.split(self.counts, 1)], 1)
+    def _most(self, samples: Samples) -> Tensor | float:
+        """Return the entropy of a uniform choice among the allowed actions."""
+        if samples.allowed is None:
+            return max(sum(map(math.log, self.counts)), 1e-9)
+        options = [samples.total(entry) for entry in samples.allowed.float().split(self.counts, 1)]
+        return samples.mean_total(torch.cat(options, 1).log()).clamp(min=1e-9)
+
+    def _chances(self, samples: Samples, outputs: Tensor) -> Tensor:
+        logits = outputs if samples.allowed is None else outputs.where(samples.allowed, -math.inf)
+        return torch.cat([entry.softmax(1) for entry in logits.split(self.counts, 1)], 1)
 
     def _variances(self, samples: Samples, chances: Tensor, values: Tensor) -> Tensor:
         """Return each choice's part of the variance of the chosen value."""
@@ -133,7 +162,7 @@ class Gaussian(Policy):
         self.draws, self.no_choices = 2 * space.width, constant(torch.zeros(1, space.width))
         self.low, self.high = constant(torch.tensor(space.low)), constant(torch.tensor(space.high))
         self.first_outputs, self.half_range = map(constant, space.code())
-        self.is_bounded = constant(self.high - self.low < 4 * self.half_range)
+        self.is_unbounded = constant(self.high - self.low >= 4 * self.half_range)
 
     def units(self, deviation: Tensor) -> Tensor:
         return deviation.float() * self.half_range
@@ -143,16 +172,20 @@ class Gaussian(Policy):
 
     def sample(self, outputs: Tensor, noise: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
         spread = noise.view(len(units), -1, units.shape[2]) * units
-        return self.best(outputs + spread.view_as(outputs)), noise
+        unclipped = outputs + spread.view_as(outputs)
+        return self.best(unclipped), unclipped
 
     def best(self, outputs: Tensor) -> Tensor:
         return outputs.nan_to_num().clamp(self.low, self.high)  # a diverged agent plays on
 
-    def gradient(self, samples: Samples, outputs: Tensor, advantage: Tensor) -> Tensor:
-        """Far beyond a bound all samples are clipped alike, and no reward would lead back."""
+    def score(self, samples: Samples, outputs: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+        noise = ((samples.choices - outputs) / units.mT).where(samples.played, 0)
+        return samples.total(noise.square() / -2 - units.mT.log()), noise
+
+    def excess(self, outputs: Tensor) -> Tensor:
+        """Far beyond a bound, all samples are clipped alike."""
         place = (outputs - self.first_outputs[:, None]) / self.half_range[:, None]
-        excess = (place - place.clamp(-MARGIN, MARGIN)) * self.is_bounded[:, None]
-        return advantage * samples.choices - excess
+        return (place - place.clamp(-MARGIN, MARGIN)) * ~self.is_unbounded[:, None]
 
     def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
         return samples.mean_total(change.square()) / 2

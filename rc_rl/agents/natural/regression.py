@@ -1,4 +1,4 @@
-"""Ridge regression on a rollout's features.
+"""Ridge regression on the remembered features.
 
 Node states are so correlated that a plain gradient learns only their few largest directions.
 Multiplying it by the inverse covariance makes it natural: all directions learn alike.
@@ -21,24 +21,31 @@ class Factor(NamedTuple):
 
 
 class Regression:
-    """Making one centres `features` [B, n, P] in place. Only the `played` [B, 1, n] count.
+    """Only the `played` [B, 1, n] of the `features` [B, n, P] count.
 
-    Weights are in float64, and act on the uncentred features, of which the last is a constant 1.
+    The `newest` of them are as the reservoir gave them, and the others are less `centre`. Making
+    one centres them all anew, in place, and moves `centre` with them. Weights are in float64, and
+    act on the uncentred features, of which the last is a constant 1.
 
     Attributes:
         mean: [B, 1, P].
-        covariance: [B, P, P]: its lower triangle.
+        covariance: [B, P, P]: the lower triangle of that of the `newest`, about `mean`.
     """
 
-    def __init__(self, launch: Launcher, features: Tensor, played: Tensor) -> None:
+    def __init__(
+        self, launch: Launcher, features: Tensor, played: Tensor, newest: slice, centre: Tensor
+    ) -> None:
         self.launch, self.centred, (agents, _, size) = launch, features, features.shape
         self._count = played.sum(2, True).clamp(min=1)
         self._shares = played.double() / self._count
-        mean = self._mean_products(played)
-        features.sub_(mean)
+        features[:, newest].sub_(centre.float())
+        drift = self._mean_products(played)
+        features.sub_(drift)
+        self.mean = centre.add_(drift)
+        rows, counted = features[:, newest].contiguous(), played[:, 0, newest].contiguous()
         products = features.new_empty((agents, size, size))
-        launch("gram", features, played[:, 0], products)
-        self.mean, self.covariance = mean.double(), products.div_(self._count)
+        launch("gram", rows, counted, products)
+        self.covariance = products.div_(counted.sum(1).clamp(min=1)[:, None, None])
 
     def factor(self, covariance: Tensor, ridge: Tensor) -> Factor:
         """Factorise covariance + diag(ridge), for a `ridge` [B, 1, P]."""

@@ -1,4 +1,4 @@
-"""A rollout's samples as transitions, and sums over them."""
+"""The remembered samples as transitions, and sums over them."""
 
 from torch import Tensor
 
@@ -6,33 +6,44 @@ from rc_rl.kernels import Launcher
 
 
 class Samples:
-    """The n samples are ordered by step and then by copy. The arguments are [B, steps, copies].
+    """The n samples are ordered by their step's place in a ring, and then by copy.
 
+    The arguments are [B, steps, copies], and `newest` is the ring's steps of the latest rollout.
     Sums go through kernels, since torch's would round by the size of the batch.
 
     Attributes:
         played: [B, 1, n] bool. It is false once a copy has finished.
-        begins: [B, 1, n] bool: the sample begins a transition, whose end is in this rollout too.
+        newest: The samples of the latest rollout, as a slice of the n.
+        begins: [B, 1, n] bool: the sample begins a transition, whose end is known too.
         reward, terminated: [B, 1, n]: what the sample's action led to.
-        choices: [B, K, n]: what the policy noted of that action.
+        choices: [B, K, n]: that action, before any clipping.
+        allowed: [B, W, n] bool: the actions that it could have been; None if all.
+        ratio: [B, 1, n]: how much likelier the present policy is to take it. The learner sets this.
     """
+
+    ratio: Tensor
 
     def __init__(
         self,
         launch: Launcher,
+        newest: slice,
         played: Tensor,
         last: Tensor,
         reward: Tensor,
         terminated: Tensor,
         choices: Tensor,  # [B, steps, copies, K]
+        allowed: Tensor | None = None,  # [B, steps, copies, W]
     ) -> None:
         self.launch, (agents, self.steps, self.copies) = launch, played.shape
+        self.newest = slice(newest.start * self.copies, newest.stop * self.copies)
         self.played = played.view(agents, 1, -1)
-        self.begins = self.following(self.played) & ~last.view_as(self.played)
-        self.begins[..., -self.copies :] = False  # what follows the latest step is not yet known
+        self.begins = self.following(self.played) & self.played & ~last.view_as(self.played)
+        # What follows the latest step is not yet known.
+        self.begins[..., self.newest.stop - self.copies : self.newest.stop] = False
         self.reward = self.following(reward.view_as(self.played)).double().where(self.begins, 0)
         self.terminated = self.following(terminated.view_as(self.played))
         self.choices = choices.flatten(1, 2).mT
+        self.allowed = None if allowed is None else allowed.flatten(1, 2).mT
         self._shares = self.begins.double() / self.begins.sum(2, True).clamp(min=1)
 
     def following(self, values: Tensor) -> Tensor:
@@ -50,15 +61,18 @@ class Samples:
     def total(self, values: Tensor) -> Tensor:
         """Return [B, 1, n]: the sum of each sample's K values, which are in float32."""
         agents, count, size = values.shape
+        if count == 1:
+            return values
         sums = values.new_empty((agents, 1, size))
         self.launch("accumulate", values.contiguous(), values.new_ones((agents, 1, count)), sums)
         return sums
 
     def discounted_sums(self, errors: Tensor, decay: Tensor) -> Tensor:
-        """Return A_t = δ_t + decay · A_t+1 within each episode."""
-        sums, in_time = errors.clone(), (self.steps, self.copies)
-        self.launch("scan", sums.unflatten(2, in_time), (decay * self.begins).unflatten(2, in_time))
-        return sums
+        """Return A_t = δ_t + decay_t · A_t+1 within each episode."""
+        oldest, in_time = self.newest.stop, (self.steps, self.copies)
+        sums, keep = errors.roll(-oldest, 2), (decay * self.begins).roll(-oldest, 2)
+        self.launch("scan", sums.unflatten(2, in_time), keep.unflatten(2, in_time))
+        return sums.roll(oldest, 2)
 
 
 def dot(launch: Launcher, rows: Tensor, vector: Tensor) -> Tensor:

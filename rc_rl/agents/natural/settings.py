@@ -1,51 +1,71 @@
 """The natural actor-critic's settings. Its defaults are those of `experiment=general`."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from rc_rl.agents.base import LearnerSettings
-from rc_rl.config import Quantity, per_agent, structural
+from rc_rl.config import Need, Quantity, per_agent, structural
 from rc_rl.config.run import CHUNK
 from rc_rl.state import column, constant
+
+KL_FALL, MOST_KL = 10, 0.12
+SAMPLES_PER_ROOT, LEAST_SAMPLES = 4.8, 800  # a rollout has 4.8 √steps samples, in all copies
+MEMORY_SAMPLES, LEAST_REUSE = 4000, 2
 
 
 class NaturalSettings(LearnerSettings):
     """Each `_start` passes geometrically into its `_final` as the budget is spent."""
 
     copies: int = structural(16, "Copies of the task that an agent plays.", within=(1, 4096))
-    rollout: int = structural(
-        250, f"Steps of each copy between updates, a multiple of {CHUNK}.", within=(CHUNK, 100_000)
+    rollout: int | None = structural(
+        None,
+        f"Steps of each copy between updates, a multiple of {CHUNK}; null follows the budget.",
+        within=(CHUNK, 100_000),
+    )
+    reuse: int | None = structural(
+        None,
+        "The latest rollouts that each update learns from; null follows the budget.",
+        within=(1, 100),
     )
     gamma: float = per_agent(0.99, "Discount γ.", within=(0, 1))
     trace_decay: float = per_agent(
-        0.9,
+        0.95,
         "λ of the advantage estimate.",
         within=(0, 1),
         search="interval(0.5, 0.98)",
         quantity=Quantity("Trace decay", "λ"),
     )
-    kl_start: float = per_agent(
-        0.013,
-        "The policy's change in one update, as a KL divergence.",
+    kl_total: float = per_agent(
+        5.0,
+        "The policy's change in all updates together, as a sum of KL divergences.",
+        within=(1e-6, 1e4),
+        search="tag(log, interval(1, 20))",
+        needs=Need("agent.kl_start=null", lambda own: own.kl_start is None),
+        quantity=Quantity("KL in all"),
+    )
+    kl_start: float | None = per_agent(
+        None,
+        "That of the first update; null follows from kl_total.",
         within=(1e-9, 10),
-        search="tag(log, interval(0.003, 0.1))",
         quantity=Quantity("KL step at first"),
     )
-    kl_final: float = per_agent(
-        4e-4,
-        "The same at the end of the budget.",
+    kl_final: float | None = per_agent(
+        None,
+        f"That of the last update; null is kl_start / {KL_FALL}.",
         within=(1e-9, 10),
         quantity=Quantity("KL step at the end"),
     )
     actor_damping: float = per_agent(
-        0.006,
+        0.03,
         "Ridge of the actor's fit, as a share of each node's variance.",
         within=(1e-5, 1e3),
         search="tag(log, interval(0.0001, 0.3))",
     )
-    critic_damping: float = per_agent(2e-4, "The same for the critic.", within=(1e-5, 1e3))
+    critic_damping: float = per_agent(6e-4, "The same for the critic.", within=(1e-5, 1e3))
     novelty: float = per_agent(
         0.4, "Weight of seeking rare states, beside that of reward.", within=(0, 100)
     )
@@ -57,9 +77,26 @@ class NaturalSettings(LearnerSettings):
     )
     entropy_final: float = per_agent(0.05, "The same at the end of the budget.", within=(1e-9, 1))
     deviation_start: float = per_agent(
-        0.65, "Continuous actions: their noise, as a share of half their range.", within=(1e-6, 10)
+        0.55, "Continuous actions: their noise, as a share of half their range.", within=(1e-6, 10)
     )
-    deviation_final: float = per_agent(0.1, "The same at the end of the budget.", within=(1e-6, 10))
+    deviation_final: float = per_agent(0.2, "The same at the end of the budget.", within=(1e-6, 10))
+
+
+def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
+    """Fill in what follows the budget.
+
+    The noise that a run gathers grows with the sum of its KL steps, so that sum stays the same. A
+    longer run makes both more and larger batches, each by the root of its length.
+    """
+    samples = max(SAMPLES_PER_ROOT * math.sqrt(steps), LEAST_SAMPLES)
+    usual = CHUNK * max(round(samples / own.copies / CHUNK), 1)
+    rollout = usual if own.rollout is None else own.rollout
+    samples = max(rollout, 1) * own.copies
+    reuse = own.reuse or min(max(round(MEMORY_SAMPLES / samples), LEAST_REUSE), 5)
+    mean_over_first = (1 - 1 / KL_FALL) / math.log(KL_FALL)
+    start = own.kl_start or min(own.kl_total * samples / steps / mean_over_first, MOST_KL)
+    final = own.kl_final or start / KL_FALL
+    return replace(own, rollout=rollout, reuse=reuse, kl_start=start, kl_final=final)
 
 
 def setting(settings: Sequence[NaturalSettings], name: str) -> Tensor:

@@ -102,20 +102,29 @@ class GymnasiumTask(Environment):
         self.time.add_(1).mul_(continuing)
         reward = torch.empty_like(self.last, dtype=torch.float32)
         terminated = torch.empty_like(self.last)
-        unscaled = [torch.empty_like(reward)] if self._scales_rewards else []
-        as_one_operation(self._move)(action, active, reward, terminated, *unscaled)
+        unscaled = torch.empty_like(reward) if self._scales_rewards else None
+        width, allowed = self.facts.spec.action_space.width, None
+        if self.facts.spec.has_masks:
+            allowed = terminated.new_empty((len(reward), width))
+        as_one_operation(self._move)(action, active, reward, terminated, unscaled, allowed)
         ends = continuing, terminated, self.last
-        return TimeStep(self.observation, reward, self.time, *ends, *unscaled)
+        return TimeStep(self.observation, reward, self.time, *ends, unscaled, allowed)
 
     def _move(
-        self, action: Tensor, active: Tensor, reward: Tensor, terminated: Tensor, *unscaled: Tensor
+        self,
+        action: Tensor,
+        active: Tensor,
+        reward: Tensor,
+        terminated: Tensor,
+        *optional: Tensor | None,
     ) -> None:
-        outputs = self.observation, reward, terminated, self.last, *unscaled
+        outputs = self.observation, reward, terminated, self.last, *optional
         parts = self._of_each_share("step", action.tolist(), active.tolist(), self.last.tolist())
         firsts = [0, *(share.start for _, share in self._remote)]
         for first, part in zip(firsts, parts, strict=True):
             for field, tensor in enumerate(outputs):
-                tensor[first : first + len(part.seen)] = torch.from_numpy(part[field])
+                if tensor is not None:
+                    tensor[first : first + len(part.seen)] = torch.from_numpy(part[field])
             for row, cause in part.failures.items():
                 self.failures[first + row] = cause
 

@@ -17,6 +17,7 @@ from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.envs.actions import UNBOUNDED, ActionSpace
 from rc_rl.envs.base import Criterion, Interface, TaskSpec
+from rc_rl.envs.gym.action_masks import RandomPlayer
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch, time_limits
 from rc_rl.envs.gym.players import Rules
 from rc_rl.envs.gym.spaces import (
@@ -71,14 +72,22 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
     global_generators.seed_all(0)
     untouched = global_generators.states()
     with ExitStack() as cleanup:
-        cleanup.callback(close, env := make(settings))
+        env: Any = make(settings)
+        cleanup.callback(close, env)
         used_in_making = global_generators.states() != untouched
         try:
-            _check_interface(env.unwrapped)
             origin = action_origin(env.action_space, settings.action_origin)
             actions = our_actions(env.action_space, origin)
+            has_our_actions = env.action_space == env.unwrapped.action_space
+            _check_interface(
+                RandomPlayer(env.unwrapped, actions, settings.action_masks and has_our_actions)
+            )
             statistics: Shapes = {}
-            if may_have_statistics(env):
+            is_wrapped, env = (
+                may_have_statistics(env),
+                RandomPlayer(env, actions, settings.action_masks),
+            )
+            if is_wrapped:
                 statistics = find_statistics(env, lambda: _first_observations(env, PROBE_STEPS))
             spec = _specify(env, settings, actions, statistics)
             seconds = _step_seconds(env)
@@ -95,15 +104,22 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
         found = spec.found | {"env.action_origin": tuple(origin.tolist())}
         spec = replace(spec, found=FrozenDict(found))
     uses_globals = used_in_making or used_in_play
-    rules = Rules(spec.max_steps, torch.get_default_dtype(), uses_globals, origin, statistics)
+    rules = Rules(
+        spec.max_steps,
+        torch.get_default_dtype(),
+        uses_globals,
+        origin,
+        statistics,
+        actions if spec.has_masks else None,
+    )
     return Inspection(spec, interface, name, rules, seconds)
 
 
-def _step_seconds(env: gymnasium.Env) -> float:
+def _step_seconds(env: RandomPlayer) -> float:
     env.reset(seed=0)
     times = []
     for _ in range(REPEAT_STEPS):
-        action, began = env.action_space.sample(), time.perf_counter()
+        action, began = env.random_action(), time.perf_counter()
         _, _, terminated, truncated, _ = env.step(action)
         times.append(time.perf_counter() - began)
         if terminated or truncated:
@@ -111,12 +127,12 @@ def _step_seconds(env: gymnasium.Env) -> float:
     return float(np.median(times))
 
 
-def _check_interface(env: Any) -> None:
+def _check_interface(env: RandomPlayer) -> None:
     begun = env.reset(seed=0)
     if not (isinstance(begun, tuple) and len(begun) == 2):
         raise UserError("its reset must return (observation, info), and not as in the old Gym")
     env.action_space.seed(0)
-    if len(stepped := env.step(env.action_space.sample())) != 5:
+    if len(stepped := env.step(env.random_action())) != 5:
         raise UserError(
             f"its step returns {len(stepped)} values, as the old four-value Gym step did. Return "
             "(observation, reward, terminated, truncated, info)"
@@ -124,12 +140,12 @@ def _check_interface(env: Any) -> None:
     as_number(stepped[1])
 
 
-def _first_observations(env: gymnasium.Env, count: int = REPEAT_STEPS) -> list[np.ndarray]:
+def _first_observations(env: RandomPlayer, count: int = REPEAT_STEPS) -> list[np.ndarray]:
     return [seen for seen, _ in islice(_random_play(env), count)]
 
 
 def _specify(
-    env: gymnasium.Env, settings: GymnasiumSettings, actions: ActionSpace, statistics: Shapes
+    env: RandomPlayer, settings: GymnasiumSettings, actions: ActionSpace, statistics: Shapes
 ) -> TaskSpec:
     observations, notes, found = Observations(env.observation_space), [], FrozenDict()
     before, once = read_statistics(env, statistics), _first_observations(env)
@@ -172,20 +188,21 @@ def _specify(
         found=found,
         notes=tuple(notes),
         unreadable=observations.unreadable,
+        has_masks=env.has_met_a_mask,
     )
 
 
-def _cuts_an_episode_before(env: gymnasium.Env, limit: int) -> int | None:
+def _cuts_an_episode_before(env: RandomPlayer, limit: int) -> int | None:
     """Return the length of a random episode that is truncated before `limit`, if there is one."""
     env.reset(seed=0)
     for length in range(1, min(limit, PROBE_STEPS)):
-        _, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        _, _, terminated, truncated, _ = env.step(env.random_action())
         if terminated or truncated:
             return None if terminated else length
     return None
 
 
-def _ends_an_episode(env: gymnasium.Env, name: str) -> bool:
+def _ends_an_episode(env: RandomPlayer, name: str) -> bool:
     endings = (ended for _, ended in _random_play(env))
     if any(islice(endings, PROBE_STEPS)):
         return True
@@ -196,20 +213,20 @@ def _ends_an_episode(env: gymnasium.Env, name: str) -> bool:
     return any(islice(endings, MAX_EPISODE_STEPS + 1 - PROBE_STEPS))
 
 
-def _random_play(env: gymnasium.Env) -> Iterator[tuple[np.ndarray, bool]]:
+def _random_play(env: RandomPlayer) -> Iterator[tuple[np.ndarray, bool]]:
     """Each observation, and whether it ends an episode, under a seed that is always the same."""
     flatten = Observations(env.observation_space).flatten
     global_generators.seed_all(0)
     env.action_space.seed(0)
     yield flatten(env.reset(seed=0)[0]).copy(), False
     while True:
-        observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        observation, _, terminated, truncated, _ = env.step(env.random_action())
         yield flatten(observation).copy(), bool(terminated or truncated)
         if terminated or truncated:
             yield flatten(env.reset()[0]).copy(), False
 
 
-def _scaling(env: gymnasium.Env, observations: Observations) -> tuple[np.ndarray, np.ndarray]:
+def _scaling(env: RandomPlayer, observations: Observations) -> tuple[np.ndarray, np.ndarray]:
     """Map each number to [−1, 1]: from its bounds if it fills them, else from the values seen.
 
     One-hot codes stay as they are. With more than eight other numbers, each is made smaller, so

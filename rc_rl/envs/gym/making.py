@@ -33,6 +33,9 @@ class GymnasiumSettings(EnvConfig):
         "Time limit if none is registered; null lets the task end its own episodes.",
         within=(1, MAX_EPISODE_STEPS),
     )
+    action_masks: bool = structural(
+        True, 'Take only the discrete actions that info["action_mask"] allows, if there is one.'
+    )
     action_origin: tuple[float, ...] | None = structural(
         None,
         "Real actions are learned as distances from this; null is the middle of a range that "

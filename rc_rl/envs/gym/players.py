@@ -14,6 +14,8 @@ import numpy as np
 import torch
 
 from rc_rl import global_generators
+from rc_rl.envs.actions import ActionSpace
+from rc_rl.envs.gym.action_masks import read_mask
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch
 from rc_rl.envs.gym.spaces import Observations, action_converter, as_number
 from rc_rl.envs.gym.wrapper_statistics import (
@@ -33,6 +35,7 @@ class Rules(NamedTuple):
     uses_global_generators: bool
     action_origin: np.ndarray
     statistics: Shapes
+    masked_actions: ActionSpace | None  # its actions, if it has masks for them
 
 
 class Moves(NamedTuple):
@@ -43,6 +46,7 @@ class Moves(NamedTuple):
     terminated: np.ndarray
     last: np.ndarray
     unscaled_reward: np.ndarray
+    allowed: np.ndarray  # with no columns, if it has no masks
     failures: dict[int, str]
 
 
@@ -73,7 +77,8 @@ class Player:
         self.begun, self.actions = self.begun + 1, []
         self.first_statistics = read_statistics(self.env, self.shapes)
         self._seed_globals()
-        return self.env.reset(seed=self.seed)[0]
+        seen, self.info = self.env.reset(seed=self.seed)
+        return seen
 
     def move(self, action: Any) -> tuple[Any, float, bool, bool]:
         """The observation, the reward, whether the task has ended, and whether the episode has."""
@@ -81,7 +86,7 @@ class Player:
         if self.tap:
             self.tap.total = 0.0
         self._seed_globals()
-        seen, reward, terminated, truncated, _ = self.env.step(self.their_action(action))
+        seen, reward, terminated, truncated, self.info = self.env.step(self.their_action(action))
         last = terminated or truncated or len(self.actions) >= self.max_steps
         return seen, as_number(reward), bool(terminated), bool(last)
 
@@ -128,6 +133,8 @@ class Players:
     def step(self, actions: list[Any], playing: list[bool], beginning: list[bool]) -> Moves:
         seen, failures = np.zeros((len(actions), self.size)), {}
         outcomes = [(0.0, False, True, 0.0)] * len(actions)
+        space = self.rules.masked_actions
+        allowed = np.ones((len(actions), space.width if space else 0), bool)
         with self._users_code():
             for b, player in enumerate(self.each):
                 try:
@@ -139,10 +146,12 @@ class Players:
                         player.write(observation, seen[b])
                         unscaled = player.tap.total if player.tap else reward
                         outcomes[b] = reward, terminated, last, unscaled
+                    if space and playing[b]:
+                        allowed[b] = read_mask(player.info, space)
                 except (Exception, SystemExit) as error:
                     failures[b] = f"its task raised {one_line(error)}"
                     outcomes[b] = math.nan, False, True, math.nan
-        return Moves(seen, *map(np.array, zip(*outcomes, strict=True)), failures)  # type: ignore[call-arg,arg-type]
+        return Moves(seen, *map(np.array, zip(*outcomes, strict=True)), allowed, failures)  # type: ignore[call-arg,arg-type]
 
     def progress(self) -> list[tuple[int, list[Any]]]:
         """Each row's episodes begun, and its actions in the latest."""

@@ -25,13 +25,16 @@ def run(
     keys: np.ndarray,
     weights: np.ndarray,
     td_error: np.ndarray,
+    allowed: np.ndarray,
     batch_size: int,
 ) -> None:
     for b in range(len(features)):
         td_error[b] = 0
         if active[b] and continuing[b] and not paused[b]:
             samples = _sample(transitions[b], oldest[b], total[b], keys[b], batch_size)
-            td_error[b] = _learn(features[b], samples, alpha[b], normalized[b], weights[b])
+            td_error[b] = _learn(
+                features[b], samples, alpha[b], normalized[b], weights[b], allowed[b]
+            )
 
 
 @inlined
@@ -46,7 +49,12 @@ def _sample(transitions: np.ndarray, oldest: int, total: int, key: int, size: in
 
 @inlined
 def _learn(
-    features: np.ndarray, samples: np.ndarray, alpha: float, normalized: bool, weights: np.ndarray
+    features: np.ndarray,
+    samples: np.ndarray,
+    alpha: float,
+    normalized: bool,
+    weights: np.ndarray,
+    allowed: np.ndarray,
 ) -> float:
     ring, nodes = features.shape
     actions, whole = len(weights), nodes - nodes % WIDTH
@@ -74,6 +82,9 @@ def _learn(
                 value, norm = value + weights[action, i] * one, norm + one * one
                 left_value += weights[left, i] * one_next
                 right_value += weights[right, i] * one_next
+            if len(allowed) > 1:
+                left_value = left_value if allowed[next_row, left] else best
+                right_value = right_value if allowed[next_row, right] else best
             best = max(best, left_value, right_value)
 
         delta = samples[k, 2] + samples[k, 3] * best - value

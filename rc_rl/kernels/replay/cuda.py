@@ -23,9 +23,10 @@ WEIGHTS_PER_WARP, MAX_WARPS = 2048, 8
 
 def run(*arguments: Any) -> None:
     *tensors, batch_size = arguments
-    features, *_, weights, _ = tensors
+    features, *_, weights, _, allowed = tensors
     agents, actions, nodes = weights.shape
     sizes = {"RING": features.shape[1], "NODES": nodes, "ACTIONS": actions, "BATCH": batch_size}
+    sizes["HAS_MASKS"] = allowed.shape[1] > 1
     # Two power-of-two blocks pad less than one: 600 nodes are 512, and 88 of 128.
     head = 1 << (nodes.bit_length() - 1)
     tail = triton.next_power_of_2(max(nodes - head, 1))
@@ -81,10 +82,12 @@ def update_kernel(
     keys: tl.tensor,
     weights: tl.tensor,
     td_error: tl.tensor,
+    allowed: tl.tensor,
     RING: tl.constexpr,
     NODES: tl.constexpr,
     ACTIONS: tl.constexpr,
     BATCH: tl.constexpr,
+    HAS_MASKS: tl.constexpr,
     IS_HELD: tl.constexpr,
     HEAD: tl.constexpr,
     TAIL: tl.constexpr,
@@ -117,7 +120,13 @@ def update_kernel(
             taken = actions == action
             values = tl.sum(w_head * x_head, 1) + tl.sum(w_tail * x_tail, 1)
             next_values = tl.sum(w_head * y_head, 1) + tl.sum(w_tail * y_tail, 1)
-            target = reward + discount * tl.max(tl.where(real, next_values, -float("inf")))
+            counts = real
+            if HAS_MASKS:
+                counts = (
+                    tl.load(allowed + (b * RING + (row + 1) % RING) * ACTIONS + actions, real, 0)
+                    != 0
+                )
+            target = reward + discount * tl.max(tl.where(counts, next_values, -float("inf")))
             delta = target - tl.sum(tl.where(taken, values, 0.0))
             norm = tl.sum(x_head * x_head) + tl.sum(x_tail * x_tail)
             step = tl.where(taken, delta * tl.where(divide, rate / (norm + TINY), rate), 0.0)
@@ -134,7 +143,11 @@ def update_kernel(
             x, x_next = rows + row * NODES, rows + (row + 1) % RING * NODES
             best = tl.full((), -float("inf"), tl.float32)
             for a in range(ACTIONS):
-                best = tl.maximum(best, _dot(own + a * NODES, x_next, NODES, HEAD))
+                value = _dot(own + a * NODES, x_next, NODES, HEAD)
+                if HAS_MASKS:
+                    counts = tl.load(allowed + (b * RING + (row + 1) % RING) * ACTIONS + a) != 0
+                    value = tl.where(counts, value, best)
+                best = tl.maximum(best, value)
             w = own + action * NODES
             delta = reward + discount * best - _dot(w, x, NODES, HEAD)
             step = delta * tl.where(divide, rate / (_dot(x, x, NODES, HEAD) + TINY), rate)

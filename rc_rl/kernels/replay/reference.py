@@ -20,6 +20,7 @@ def run(
     keys: Tensor,  # [B] int64
     weights: Tensor,  # [B, A, N], updated
     td_error: Tensor,  # [B], written: the minibatch's mean |δ|, or 0 for a skipped agent
+    allowed: Tensor,  # [B, R, A] bool: the actions that count in each row; [B, 1, 1] if all do
     batch_size: int,
 ) -> None:
     (agents,) = torch.where(active & continuing & ~paused)
@@ -32,7 +33,8 @@ def run(
         row, action, reward, discount = transitions[agents, pick].T
         row, action = row.long(), action.long()
         x, x_next = features[agents, row].float(), features[agents, (row + 1) % ring].float()
-        target = reward + discount * (w * x_next[:, None]).sum(2).amax(1)
+        counts = allowed[agents, (row + 1) % allowed.shape[1]]
+        target = reward + discount * (w * x_next[:, None]).sum(2).where(counts, -torch.inf).amax(1)
         delta = target - (w[own, action] * x).sum(1)
         step = torch.where(divide, rate / ((x * x).sum(1) + TINY), rate)
         w[own, action] += (step * delta)[:, None] * x  # Eq. 6

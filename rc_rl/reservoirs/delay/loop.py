@@ -12,8 +12,8 @@ from torch import Tensor
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import copy_seeds, stream_keys
-from rc_rl.kernels.reservoir import FILTERS, reference
-from rc_rl.reservoirs.base import BenchSheet, Reservoir
+from rc_rl.kernels.reservoir import FILTERS, KNOTS, Coefficients, reference
+from rc_rl.reservoirs.base import FLAT, BenchSheet, Reservoir
 from rc_rl.reservoirs.delay import scheme
 from rc_rl.reservoirs.delay.drift import Drift
 from rc_rl.reservoirs.delay.integrator import stacked_matrices
@@ -51,7 +51,7 @@ class DelayLoop(Reservoir):
     def shared_bytes(cls, settings: Any, inputs: int) -> int:
         mask = settings.nodes * (inputs + 1)
         matrix = 2 * (FILTERS + scheme.integrator(settings).points) ** 2
-        return 4 * (mask + matrix) + settings.node(settings.phi).table.nbytes
+        return 4 * (mask + matrix) + 2 * settings.node(settings.phi).table.nbytes  # and its slopes
 
     def build(self, settings: Sequence[DelaySettings], seeds: Sequence[int]) -> None:
         self._settings, self.delay = settings, settings[0].delay
@@ -143,6 +143,24 @@ class DelayLoop(Reservoir):
     def reset(self) -> None:
         self.history.zero_()
         self.filters.copy_(reference.rest(self._present_coefficients(), self.tables, self.table_of))
+
+    def saturated(self, inputs: Tensor, states: Tensor) -> Tensor:
+        """Those on a flat part of the node's curve, or clipped by a converter."""
+        c = Coefficients(*self._present_coefficients().T[..., None])
+        levels = torch.empty_like(states, memory_format=torch.contiguous_format)
+        with_bias = torch.cat([inputs, c.bias], 1).view(len(self.mask_rows), self.copies, -1)
+        self.launch("accumulate", self.mask_rows, with_bias, levels.view(*with_bias.shape[:2], -1))
+        is_clipped = (c.dac_step > 0) & ((c.mu * levels).abs() > c.dac_range)
+        is_clipped |= (self.adc_step > 0) & (states.abs() >= self.adc_range - self.adc_step / 2)
+        delayed = states.roll(self.delay % self.nodes, 1)  # about, since it is of this period
+        shift = c.kappa * delayed + c.drive_gain * c.mu * levels + c.phase_shift
+        if self._is_tabulated:
+            segment = torch.searchsorted(shift.new_tensor(KNOTS), shift.abs(), right=True) - 1
+            steepest = self.tables[..., 1].nan_to_num(0).abs_().amax(1)[self.table_of, None]
+            slope = self.tables[self.table_of[:, None], 2 * segment + (shift < 0), 1] / steepest
+        else:
+            slope = c.slope * (2 * shift).cos() + c.bend * (2 * shift).sin()
+        return is_clipped | (slope.abs() < FLAT)
 
     def hold_drift_of(self, other: Self) -> None:
         if self.drifting and other.drifting:
