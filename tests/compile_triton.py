@@ -51,7 +51,8 @@ def compile_a_step(changes, experiment="cartpole", updates=False):
     population = Population([preset(experiment, changes)], [0])
     step_once(population)
     if updates:
-        population.learner.between_chunks(250, torch.tensor([True]), torch.zeros(1).double())
+        steps = population.learner.update_interval
+        population.learner.between_chunks(steps, torch.tensor([True]), torch.zeros(1).double())
 
 
 def compile_the_replay(nodes, actions):

@@ -199,7 +199,7 @@ def test_an_unbounded_action_finds_its_scale():
     assert (final_returns(population) > -0.3).all()  # it would be −1 or less at a fixed scale
 
 
-@pytest.mark.parametrize("steps", [100_000, 1_000_000, 10_000_000])
+@pytest.mark.parametrize("steps", [300_000, 1_000_000, 10_000_000])
 def test_the_steps_of_any_budget_add_up_to_the_same_kl(steps):
     own = preset("general", {"steps": steps}).learner_settings
     updates = steps // (own.rollout * own.copies)

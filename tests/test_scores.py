@@ -30,7 +30,9 @@ def test_the_scores_are_unbiased_for_any_copies_budget_and_lengths(seed):
 
 def test_the_final_return_is_that_of_the_trained_agent_and_not_of_its_training():
     settings = {"env.id": "probes:Switches-v0", "reservoir.nodes": 16, "agent.rollout": 50}
-    results = rc_rl.train("general", steps=20_000, agent={"entropy_final": 0.7}, **settings)
+    results = rc_rl.train(
+        "general", steps=20_000, agent={"entropy_final": 0.7, "kl_start": 0.01}, **settings
+    )
     greedy = evaluate(results, {"episodes": 1000}).returns.mean()
     assert results.final_return[0] == pytest.approx(greedy, abs=0.03)
     assert results.recent_return[0] < greedy - 0.1

@@ -44,6 +44,7 @@ def test_the_best_point_is_retrained_marked_and_written_as_a_preset(command):
 def test_a_stopped_search_ends_as_an_unbroken_one_wherever_it_is_resumed(command, monkeypatch):
     write_preset("mine", "defaults: [general]\n" + yaml.safe_dump({"steps": 900}))
     words = [*SEARCH, "--config-dir", "mine", "experiment=mine", "retrain_seeds=1", "final_steps=0"]
+    words += ["env.max_steps=20"]  # so that no episode is played out for long
     words += [f"{key}={value}" for key, value in BRIEF.items() if key != "steps"]
     command(*words, "hydra.sweep.dir=whole")
     assert stop_after(9, *words, "hydra.sweep.dir=run") > 128

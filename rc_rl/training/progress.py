@@ -31,6 +31,7 @@ class Progress:
         self.counts: dict[int, tuple[int, int]] = {}  # each batch's budget used, and steps taken
         self.resumed = self.new_steps = 0
         self.rate = self.began = self.printed = self.measured = 0.0
+        self.is_full = False
         self.bar: tqdm | None = None
 
     def print(self, line: str) -> None:
@@ -65,8 +66,8 @@ class Progress:
         if not self.bar.disable:
             self.bar.set_postfix_str(rate, refresh=False)
             self.bar.update(done - self.bar.n)
-        elif done == self.total or now - self.printed > LINE_SECONDS:
-            self.printed = now
+        elif not self.is_full and (done == self.total or now - self.printed > LINE_SECONDS):
+            self.printed, self.is_full = now, done == self.total  # the final play is still to come
             style = {"bar_format": LINE, "prefix": self.label, "postfix": rate, "unit": self.unit}
             counts = done, self.total, now - self.began
             self.print(tqdm.format_meter(*counts, initial=self.resumed, **style))
