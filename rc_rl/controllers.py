@@ -49,7 +49,7 @@ class Controllers(Stateful):
 
     def _policy_buffers(self) -> dict[str, Tensor]:
         """Each has a row for every agent, or for every copy."""
-        buffers = dict(self.learner.policy())
+        buffers = self.learner.policy() | self.learner.handed_on()
         for title, part in ("inputs", self.inputs), ("reservoir", self.reservoir):
             for name, value in part.policy().items():
                 buffers[f"{title}.{name}" if name in buffers else name] = value

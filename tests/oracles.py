@@ -82,6 +82,13 @@ def natural_update(old, settings, spent, probes, action_space):
         is_new, 1, np.exp((log_chance - in_time("log_chances")[:, 0]).clip(max=np.log(2)))
     )
 
+    def centred(values):
+        return begins * (values - values[begins].mean())
+
+    def step_length(change, errors):
+        change = change[begins]
+        return np.clip(change @ errors[begins] / (change @ change + 1e-300), 0, 1)
+
     def advantages(critic, reward, discount):
         def summed(trace_decay):
             sums = begins * (reward + discount * following(x @ critic) - x @ critic)
@@ -94,18 +101,35 @@ def natural_update(old, settings, spent, probes, action_space):
         critic[-1] += summed(0)[begins].mean() / (1 - discount[begins].mean())
         for _ in range(3):
             step = fit(sums := summed(settings.trace_decay), settings.critic_damping)
-            change = (x @ step)[begins]
-            critic += np.clip(change @ sums[begins] / (change @ change), 0, 1) * step
-        sums = summed(settings.trace_decay)
-        return begins * (sums - sums[begins].mean()) / sums[begins].std()
+            critic += step_length(x @ step, sums) * step
+        return centred(summed(settings.trace_decay))
 
+    rewards = following(in_time("rewards"))
+    at_once = centred(rewards - x @ old["next_reward"][0])
+    change = x @ fit(at_once, settings.critic_damping)
+    at_once = centred(at_once - step_length(change, at_once) * change)
     critics, everywhere = old["critics"].copy(), np.full(len(x), settings.gamma)
-    ends = following(in_time("terminated"))
-    advantage = advantages(critics[0], following(in_time("rewards")), everywhere * (1 - ends))
-    if (weight := settings.novelty * (1 - spent / settings.novelty_until)) > 0:
+    whole = advantages(critics[0], rewards, everywhere * (1 - following(in_time("terminated"))))
+    parts = np.array([at_once, whole - at_once]) / whole[begins].std()
+
+    def whitened_gradient(part, half):
+        terms = (part * is_new * (np.arange(len(x)) % 2 == half))[:, None] * score / played.sum()
+        root = np.linalg.cholesky(recent + settings.critic_damping * ridge)
+        return np.append(np.linalg.solve(root, (x - mean).T @ terms)[:-1], terms.sum(0))
+
+    products = np.array([whitened_gradient(part, 0) * whitened_gradient(part, 1) for part in parts])
+    now, later = 0.95 * old["evidence"][:2, 0] + products.sum(1)
+    errors = np.sqrt(0.95**2 * old["evidence"][2:, 0] + (products**2).sum(1))
+    foresight = np.clip(8 * (later - errors[1]) / now, 0.15, 1) if now > 4 * errors[0] else 1
+    advantage = parts[0] + foresight * parts[1]
+
+    spread = rewards[begins].var()
+    unforeseen = min(2 * at_once[begins].var() / spread, 1) if spread else 1
+    if (weight := settings.novelty * unforeseen * (1 - spent / settings.novelty_until)) > 0:
         white = np.linalg.solve(np.linalg.cholesky(overall + 1e-3 * ridge), (x - overall_mean).T)
         rarity = following(np.linalg.norm(probes @ white, axis=0))
-        advantage += weight * advantages(critics[1], rarity - rarity[begins].mean(), everywhere)
+        for_novelty = advantages(critics[1], centred(rarity), everywhere)
+        advantage += weight * for_novelty / for_novelty[begins].std()
 
     gradient = begins[:, None] * ((advantage * ratio)[:, None] * score - excess)
     direction = fit(gradient, settings.actor_damping).T

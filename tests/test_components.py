@@ -190,6 +190,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.copies": [2],
     "agent.rollout": [100],
     "agent.reuse": [1],
+    "agent.foresight": [0.5],
     "agent.kl_total": [0.1],
     "agent.kl_start": [0.1],
     "agent.kl_final": [0.1],
@@ -320,7 +321,7 @@ STATE = {  # format 4. Changing a name needs a migration, or stopped runs would 
     "continuous": {
         "learner": "td_error actor weights critics units features rewards played last "
         "terminated choices slot updates overall_mean overall_covariance recent_covariance "
-        "spare_damping centre log_chances",
+        "spare_damping centre log_chances next_reward evidence",
         "inputs": "offset scale extremes moments last_spent",
     },
     "actor_critic": {

@@ -150,7 +150,7 @@ def test_the_softmax_agrees_with_torchs_distributions():
     found = policy.divergence(samples, logits, change.float())
     assert float(found) == pytest.approx(float(exact[:-1].mean()), rel=0.01)
 
-    factor = policy.shrink(samples, logits, 0.8 - policy.entropy(samples, logits))
+    factor, _ = policy.keep_random(samples, logits, logits, None, 0.8)
     entropy = sum(part.entropy() for part in parts(logits * factor)).mean()
     assert factor < 1
     assert entropy == pytest.approx(0.8 * np.log(24), rel=0.01)
@@ -197,6 +197,24 @@ def test_an_unbounded_action_finds_its_scale():
         [preset("general", changes | {"env.size": size}) for size in sizes], [0] * 3
     )
     assert (final_returns(population) > -0.3).all()  # it would be −1 or less at a fixed scale
+
+
+def test_init_hands_on_the_scale_of_an_unbounded_action():
+    changes = {"env.id": "probes:Far-v0", "env.size": 1e-3, "steps": 40_000, "agent.novelty": 0}
+    rc_rl.train("general", folder="first", **QUICK | changes)
+    assert np.nanmean(rc_rl.train(init="first", steps=2000).returns) > -0.3
+
+
+def test_later_rewards_count_little_only_where_the_task_pays_at_once():
+    def run(task, **changes):
+        settings = {"env.id": task, "steps": 8000, "final_steps": 0, "num_seeds": 4}
+        return rc_rl.train("general", **settings | changes)
+
+    answers = "popgym-RepeatPreviousEasy-v0"
+    found, fixed = run(answers), run(answers, **{"agent.foresight": 1})
+    assert found.diagnostics()["foresight"].median() < 0.5
+    assert np.nanmean(found.returns) > np.nanmean(fixed.returns) + 0.05
+    assert (run("CartPole-v1").diagnostics()["foresight"] == 1).all()
 
 
 @pytest.mark.parametrize("steps", [300_000, 1_000_000, 10_000_000])

@@ -143,6 +143,10 @@ class Learner(Stateful, ABC):
     def policy(self) -> dict[str, Tensor]:
         """Views of all the buffers, each [B, ...], that `greedy` needs from training."""
 
+    def handed_on(self) -> dict[str, Tensor]:
+        """Return views of further buffers, each [B, ...], that `init` needs to go on learning."""
+        return {}
+
     def outputs(self, features: Tensor) -> Tensor | None:
         """[B, outputs], such as Q, if they are `policy()["weights"]` times the features."""
 

@@ -103,7 +103,7 @@ def load_trained(
 
     needed = {tensor.untyped_storage().data_ptr() for tensor in agent.policy().values()}
     for part in "inputs", "reservoir", "learner":
-        stored = under(f"{part}.", found.state)
+        stored = agent.learner.handed_on() | under(f"{part}.", found.state)  # format 3 had none
         for name, tensor in getattr(agent, part).checkpoint().items():
             if tensor.numel() and tensor.untyped_storage().data_ptr() in needed:
                 tensor.copy_(own_row(stored[name]))

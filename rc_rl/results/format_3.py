@@ -16,7 +16,7 @@ def upgrade_settings(old: dict[str, Any]) -> dict[str, Any]:
     """Settings that are new say what was done then, and curves are read as they were then."""
     curves = {key: file for key, file in old.items() if key.endswith(".curve_file") and file}
     as_it_was = {"final_steps": 0, "env.action_origin": (0.0,), "env.action_masks": False}
-    as_it_was |= {"agent.reuse": 1} if "agent.rollout" in old else {}
+    as_it_was |= {"agent.reuse": 1, "agent.foresight": 1.0} if "agent.rollout" in old else {}
     return as_it_was | old | {key: as_it_was_read(file) for key, file in curves.items()}
 
 
@@ -66,6 +66,8 @@ def _natural_actor_critic(old: dict[str, Tensor], agents: Controllers) -> dict[s
         "recent_covariance": old["recent_covariance"][:, :size, :size],
         "spare_damping": torch.zeros(agents.agents, 1, 1),
         "critics": torch.cat([old["critic"], old["novelty_critic"]], 1)[..., :size],
+        "next_reward": torch.zeros_like(old["critic"][..., :size]),
+        "evidence": torch.zeros(agents.agents, 4, 1),
         "reach": torch.ones_like(old["actor"][:, None, :, 0]),
         "units": old.get("deviation", torch.ones_like(old["actor"][:, None, :, 0])),
     }

@@ -146,11 +146,8 @@ class Source:
         }
         scales = set() if "scaling" in retyped else agent.inputs.policy().keys() - retyped
         owners = {name: name.removeprefix("inputs.") for name in saved}
-        return [
-            name
-            for name in saved
-            if name in agent.learner.policy() or owners[name] in scales or name.startswith(WRAPPER)
-        ]
+        learned = agent.learner.policy() | agent.learner.handed_on()
+        return [n for n in saved if n in learned or owners[n] in scales or n.startswith(WRAPPER)]
 
     def _misfit(self, config: Config, problem: str) -> UserError:
         differing = [f"agent.learner (it was {self.settings['agent.learner']})"]

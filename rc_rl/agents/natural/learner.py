@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rc_rl.agents.base import Experience, Learner
+from rc_rl.agents.natural import foresight
 from rc_rl.agents.natural.policies import policy_for
 from rc_rl.agents.natural.regression import Factor, Regression
 from rc_rl.agents.natural.samples import Samples
@@ -24,13 +25,14 @@ RECENT_SHARE = 0.3  # of the remembered samples in the recent covariance
 LEAST_VARIANCE = 1e-6  # of a feature's squared mean: below this it varies only by rounding
 SPARE_DAMPING = 1e-5  # about the most that float32 takes from an eigenvalue
 CRITIC_PASSES = 3
+MOST_LENGTH = 1.0
 MOST_RATIO = 2  # a sample that the present policy would take more often counts at most so much
 ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
 PROBES, RARITY_DAMPING = 16, 1e-3
 REACH_STEP = 1.5  # the most by which the scale of an unbounded action changes in one update
 LEAST_STEPS = 10  # of each copy
 AVERAGING = 0.1  # the newest actor's share in the weights that are kept
-FIGURES = ("kl", "entropy", "deviation", "explained_variance")
+FIGURES = ("kl", "entropy", "deviation", "explained_variance", "foresight")
 GROUP_BYTES = {"cpu": 2**25, "cuda": 2**32}  # for one `update`; on a CPU it stays in the cache
 
 
@@ -58,6 +60,7 @@ class NaturalActorCritic(Learner):
         self.gamma, self.trace_decay = setting(settings, "gamma"), setting(settings, "trace_decay")
         self.actor_damping = setting(settings, "actor_damping")
         self.critic_damping = setting(settings, "critic_damping")
+        self.foresight = setting(settings, "foresight")
         self.novelty = setting(settings, "novelty")
         self.novelty_until = setting(settings, "novelty_until")
         self.kl_schedule = schedule(settings, "kl")
@@ -87,7 +90,7 @@ class NaturalActorCritic(Learner):
         size = features if settings[0].rollout else 0  # one that only plays has no rollout
         self.overall_covariance = torch.zeros(len(seeds), size, size)
         self.recent_covariance = torch.zeros_like(self.overall_covariance)
-        self.critics = zeros(2)
+        self.critics, self.next_reward, self.evidence = zeros(2), zeros(1), zeros(4, 1)
         self.units = self.distribution.units(self.deviation_schedule[:, :1])
         self.reach = torch.ones_like(self.units) if self.distribution.is_unbounded.any() else None
         self.actor = torch.zeros(len(seeds), width, features)
@@ -147,8 +150,8 @@ class NaturalActorCritic(Learner):
         x = Regression(self.launch, features, samples.played, samples.newest, self.centre)
         self.track_covariance(x, active)
         outputs = x.outputs(self.actor).float()
-        score = self.weigh_samples(samples, outputs)
-        gradient = self.advantage(x, samples, spent).float() * samples.ratio * score
+        self.weigh_samples(samples, outputs)
+        gradient = self.advantage(x, samples, spent).float() * samples.ratio * samples.score
         gradient -= self.distribution.excess(outputs)
         direction = self.natural_gradient(x, samples, gradient)
         actor = self.improved_actor(x, samples, outputs, direction, spent)
@@ -158,16 +161,18 @@ class NaturalActorCritic(Learner):
         self.weights += (share * (self.actor - self.weights)).where(active, 0)
         if self.reach is not None:
             self.reach.copy_(self.next_reach(x, samples, outputs).where(active, self.reach))
+        self.set_units(spent)
+
+    def set_units(self, spent: Tensor) -> None:
         units = self.distribution.units(scheduled(self.deviation_schedule, spent))
         self.units.copy_(units if self.reach is None else units * self.reach)
 
-    def weigh_samples(self, samples: Samples, outputs: Tensor) -> Tensor:
-        """Set each sample's `ratio`, and return the slopes of its action's log chance."""
-        now, score = self.distribution.score(samples, outputs, self.units)
+    def weigh_samples(self, samples: Samples, outputs: Tensor) -> None:
+        """Set each sample's `ratio` and `score`, for the present policy."""
+        now, samples.score = self.distribution.score(samples, outputs, self.units)
         then = self.log_chances.view_as(now)
         then[..., samples.newest] = now[..., samples.newest]
         samples.ratio = (now - then).exp().clamp(max=MOST_RATIO).where(samples.played, 0)
-        return score
 
     def track_covariance(self, x: Regression, active: Tensor) -> None:
         """Keep the features' covariance over the last few rollouts, and over all so far."""
@@ -181,19 +186,55 @@ class NaturalActorCritic(Learner):
 
     def advantage(self, x: Regression, samples: Samples, spent: Tensor) -> Tensor:
         """Return [B, 1, n]: the advantage for reward, and early on that for novelty as well."""
-        weight = (self.novelty * (1 - spent / self.novelty_until)).clamp(min=0)
+        factor = self.damped(x, self.recent_covariance, self.critic_damping)
+        at_once = self.surprise(x, samples, factor)
+        weight = self.novelty_weight(samples, at_once, spent)
         rarity = torch.zeros_like(samples.reward)
         if self._seeks_novelty and may_hold(weight > 0):
             rarity = samples.following(self.rarity(x, samples)).where(weight > 0, 0)
         rewards = torch.cat([samples.reward, rarity - samples.mean(rarity)], 1)
         # No end stops novelty's discount, or the agent would shun a goal that lies in new ground.
         goes_on = torch.cat([~samples.terminated, torch.ones_like(samples.terminated)], 1)
-        advantages = self.fit_critics(x, samples, rewards, self.gamma * goes_on)
+        advantages = self.fit_critics(x, samples, factor, rewards, self.gamma * goes_on)
 
-        advantages -= samples.mean(advantages)
         least = ROUNDING * samples.mean(rewards.abs()) + 1e-300
-        advantages /= torch.maximum(samples.mean(advantages.square()).sqrt(), least)
-        return advantages[:, :1] + weight * advantages[:, 1:]
+        deviations = torch.maximum(samples.variance(advantages).sqrt(), least)
+        for_reward, for_novelty = (advantages / deviations).split(1, 1)
+        for_reward = self.with_foresight(
+            x, samples, factor, at_once / deviations[:, :1], for_reward
+        )
+        advantage = for_reward + weight * for_novelty
+        return advantage - samples.mean(advantage)
+
+    def surprise(self, x: Regression, samples: Samples, factor: Factor) -> Tensor:
+        """Return [B, 1, n]: the next reward, less what the state alone would lead one to expect."""
+        errors = samples.reward - x.outputs(self.next_reward)
+        errors = (errors - samples.mean(errors)).where(samples.begins, 0)
+        return errors - _step_towards(x, samples, factor, self.next_reward, errors)
+
+    def novelty_weight(self, samples: Samples, surprise: Tensor, spent: Tensor) -> Tensor:
+        """Return [B, 1, 1]. It falls with time, and is low if the reward follows from the state.
+
+        Such a reward leads the way by itself, and the rare states are then mostly falls.
+        """
+        spread, size = samples.variance(samples.reward), samples.mean(samples.reward.abs())
+        unforeseen = (2 * samples.variance(surprise) / spread).clamp(max=1)
+        unforeseen = unforeseen.where(spread.sqrt() > ROUNDING * size, 1)
+        return (self.novelty * unforeseen * (1 - spent / self.novelty_until)).clamp(min=0)
+
+    def with_foresight(
+        self, x: Regression, samples: Samples, factor: Factor, at_once: Tensor, whole: Tensor
+    ) -> Tensor:
+        """Return the `whole` advantage, with less weight on later rewards if they matter little."""
+        parts = torch.cat([at_once, whole - at_once], 1)
+        parts -= samples.mean(parts)
+        new = foresight.new_evidence(x, samples, factor, parts)
+        self.evidence.copy_(foresight.with_new(self.evidence, new))
+        weight = foresight.foresight_from(self.evidence).where(
+            self.foresight.isnan(), self.foresight
+        )
+        self._note("foresight", weight)
+        return parts[:, :1] + weight * parts[:, 1:]
 
     def rarity(self, x: Regression, samples: Samples) -> Tensor:
         """Return [B, 1, n]: each sample's Mahalanobis distance from all so far, up to a factor."""
@@ -205,10 +246,9 @@ class NaturalActorCritic(Learner):
         return samples.total(distances.square_()).sqrt().double()
 
     def fit_critics(
-        self, x: Regression, samples: Samples, rewards: Tensor, discounts: Tensor
+        self, x: Regression, samples: Samples, factor: Factor, rewards: Tensor, discounts: Tensor
     ) -> Tensor:
         """Fit both critics, and return their generalised advantages (Schulman et al., 2016)."""
-        factor = self.damped(x, self.recent_covariance, self.critic_damping)
         # A trace is cut where the present policy would not have gone on so (Munos et al., 2016).
         decay = self.gamma * self.trace_decay * samples.following(samples.ratio).clamp(max=1)
 
@@ -223,16 +263,12 @@ class NaturalActorCritic(Learner):
         values += rise
         for _ in range(CRITIC_PASSES):
             advantages = samples.discounted_sums(td_errors(values), decay)
-            change = x.outputs(step := x.fit(factor, advantages))
-            # The covariance lags behind the samples, so a whole step could overshoot.
-            length = samples.mean(change * advantages) / (samples.mean(change.square()) + 1e-300)
-            self.critics += length.clamp_(0, 1) * step
-            values += length * change
+            values += _step_towards(x, samples, factor, self.critics, advantages)
         advantages = samples.discounted_sums(errors := td_errors(values), decay)
 
         self.td_error.view(len(errors), 1, -1).copy_(samples.mean(errors[:, :1].abs()))
         both = torch.cat([advantages[:, :1], (advantages + values)[:, :1]], 1)
-        missed, whole = samples.mean((both - samples.mean(both)).square()).split(1, 1)
+        missed, whole = samples.variance(both).split(1, 1)
         self._note("explained_variance", 1 - missed / whole)
         return advantages
 
@@ -248,18 +284,12 @@ class NaturalActorCritic(Learner):
         policy, change = self.distribution, x.outputs(direction).float()
         divergence = policy.divergence(samples, outputs, change)
         length = (scheduled(self.kl_schedule, spent) / divergence).where(divergence != 0, 0).sqrt()
-        actor, change = (
-            self.actor + length * self.units.mT * direction,
-            length.float() * change,
-        )
-        if (entropy := policy.entropy(samples, moved := outputs + change)) is None:
-            self._note("deviation", scheduled(self.deviation_schedule, spent))
-            self._note("kl", length.square() * divergence)
-            return actor.float()
-        shrink = policy.shrink(samples, moved, scheduled(self.entropy_schedule, spent) - entropy)
-        self._note("entropy", entropy)
-        self._note("kl", policy.exact_divergence(samples, outputs, shrink.float() * moved))
-        return (actor * shrink).float()
+        step, entropy = length * self.units.mT, scheduled(self.entropy_schedule, spent)
+        after = outputs + step.float() * change
+        shrink, figures = policy.keep_random(samples, outputs, after, self.units, entropy)
+        for name, value in figures.items():
+            self._note(name, value)
+        return (shrink * (self.actor + step * direction)).float()
 
     def next_reach(self, x: Regression, samples: Samples, outputs: Tensor) -> Tensor:
         """Return [B, 1, W]: what stands for half the range of each action that has no bounds.
@@ -267,7 +297,7 @@ class NaturalActorCritic(Learner):
         It follows how much the action varies between states, and how far it has lately moved.
         """
         assert self.reach is not None
-        varied = samples.mean((outputs - samples.mean(outputs)).square()).sqrt()
+        varied = samples.variance(outputs).sqrt()
         moved = samples.mean(x.outputs(self.actor - self.weights).square()).sqrt()
         wanted = (
             (2 * varied + 2 * moved)
@@ -306,8 +336,12 @@ class NaturalActorCritic(Learner):
     def policy(self) -> dict[str, Tensor]:
         return {"weights": self.weights}
 
+    def handed_on(self) -> dict[str, Tensor]:
+        return {} if self.reach is None else {"reach": self.reach}
+
     def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
         self.actor.copy_(self.weights)
+        self.set_units(torch.zeros_like(self.gamma))
 
     @classmethod
     def copies(cls, settings: NaturalSettings) -> int:
@@ -360,6 +394,17 @@ class NaturalActorCritic(Learner):
             "deviation_start": settings.deviation_final,
             "novelty": 0.0,
         }
+
+
+def _step_towards(
+    x: Regression, samples: Samples, factor: Factor, weights: Tensor, errors: Tensor
+) -> Tensor:
+    """Change `weights` in place to fit their outputs' `errors`. Returns the outputs' change."""
+    change = x.outputs(step := x.fit(factor, errors))
+    # The covariance lags behind the samples, so a whole step could overshoot.
+    length = samples.mean(change * errors) / (samples.mean(change.square()) + 1e-300)
+    weights += length.clamp_(0, MOST_LENGTH) * step
+    return length * change
 
 
 def _samples(settings: Any) -> int:

@@ -55,20 +55,18 @@ class Policy(Stateful, ABC):
         """Return how far each output lies beyond what any reward could lead it back from."""
         return 0
 
-    def exact_divergence(self, samples: Samples, before: Tensor, after: Tensor) -> Tensor:
-        """Return [B, 1, 1]: the KL divergence between two policies that have an `entropy`."""
-        raise NotImplementedError
-
-    def entropy(self, samples: Samples, outputs: Tensor) -> Tensor | None:
-        """Return [B, 1, 1]: that of a choice, as a share of the greatest."""
-
     @abstractmethod
     def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
-        """Return [B, 1, 1]: the KL divergence that a `change` makes, to second order."""
+        """Return [B, 1, 1]: the KL divergence that a `change` in `units` makes, to second order."""
 
-    def shrink(self, samples: Samples, outputs: Tensor, lacking: Tensor) -> Tensor:
-        """Return [B, 1, 1]: the factor for the weights that adds the `lacking` share of entropy."""
-        return torch.ones_like(lacking)
+    @abstractmethod
+    def keep_random(
+        self, samples: Samples, before: Tensor, after: Tensor, units: Tensor, entropy: Tensor
+    ) -> tuple[Tensor | float, dict[str, Tensor]]:
+        """Finish a step of the outputs, which should leave a choice at least this `entropy`.
+
+        Returns the factor by which to shrink the weights, and diagnostics [B, 1, 1] of the step.
+        """
 
 
 def policy_for(space: ActionSpace) -> Policy:
@@ -123,19 +121,17 @@ class Softmax(Policy):
         fisher = self._variances(samples, self._chances(samples, outputs), change)
         return samples.mean_total(fisher + LOGIT_COST * change.square()) / 2
 
-    def exact_divergence(self, samples: Samples, before: Tensor, after: Tensor) -> Tensor:
-        old, new = (self._chances(samples, each).clamp(min=1e-30) for each in (before, after))
-        return samples.mean_total(old * (old / new).log())
-
-    def entropy(self, samples: Samples, outputs: Tensor) -> Tensor:
-        chances = self._chances(samples, outputs)
-        return -samples.mean_total(chances * chances.clamp(min=1e-30).log()) / self._most(samples)
-
-    def shrink(self, samples: Samples, outputs: Tensor, lacking: Tensor) -> Tensor:
+    def keep_random(
+        self, samples: Samples, before: Tensor, after: Tensor, units: Tensor, entropy: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         """Take one Newton step: ∂ entropy / ∂ factor = −Var(logit)."""
-        variances = self._variances(samples, self._chances(samples, outputs), outputs)
-        slope = samples.mean_total(variances) / self._most(samples)
-        return 1 - (lacking / (slope + 1e-9)).clamp(0, MAX_SHRINK)
+        chances, most = self._chances(samples, after), self._most(samples)
+        found = -samples.mean_total(chances * chances.clamp(min=1e-30).log()) / most
+        slope = samples.mean_total(self._variances(samples, chances, after)) / most
+        factor = 1 - ((entropy - found) / (slope + 1e-9)).clamp(0, MAX_SHRINK)
+        old = self._chances(samples, before).clamp(min=1e-30)
+        new = self._chances(samples, factor.float() * after).clamp(min=1e-30)
+        return factor, {"entropy": found, "kl": samples.mean_total(old * (old / new).log())}
 
     def _most(self, samples: Samples) -> Tensor | float:
         """Return the entropy of a uniform choice among the allowed actions."""
@@ -189,3 +185,12 @@ class Gaussian(Policy):
 
     def divergence(self, samples: Samples, outputs: Tensor, change: Tensor) -> Tensor:
         return samples.mean_total(change.square()) / 2
+
+    def keep_random(
+        self, samples: Samples, before: Tensor, after: Tensor, units: Tensor, entropy: Tensor
+    ) -> tuple[float, dict[str, Tensor]]:
+        """Its deviation is set directly, so nothing shrinks."""
+        return 1, {
+            "kl": self.divergence(samples, before, (after - before) / units.mT),
+            "deviation": (units / self.half_range).cumsum(2)[..., -1:] / units.shape[2],
+        }

@@ -63,6 +63,13 @@ class Regression:
         weights[..., -1:] += level - dot(self.launch, weights, self.mean)
         return weights
 
+    def whitened(self, factor: Factor, targets: Tensor) -> Tensor:
+        """Return [B, K, P]: the `fit`, in coordinates where its length is its outputs' r.m.s."""
+        weights = self._mean_products(targets)
+        self.launch("substitute", factor.upper, weights, 1)
+        weights[..., -1:] = dot(self.launch, targets, self._shares.float())
+        return weights.masked_fill_(factor.failed, 0)
+
     def outputs(self, weights: Tensor) -> Tensor:
         """Return [B, K, n] in float64. The level is added apart, so a large one costs no digits."""
         level = dot(self.launch, weights.to(self.mean, copy=True), self.mean)

@@ -19,9 +19,11 @@ class Samples:
         choices: [B, K, n]: that action, before any clipping.
         allowed: [B, W, n] bool: the actions that it could have been; None if all.
         ratio: [B, 1, n]: how much likelier the present policy is to take it. The learner sets this.
+        score: [B, W, n]: the slopes of its log chance, by the actor's outputs. And this too.
     """
 
     ratio: Tensor
+    score: Tensor
 
     def __init__(
         self,
@@ -53,6 +55,10 @@ class Samples:
     def mean(self, values: Tensor) -> Tensor:
         """Return [B, K, 1]: the mean over the samples that begin a transition."""
         return dot(self.launch, values.double(), self._shares)
+
+    def variance(self, values: Tensor) -> Tensor:
+        """Return [B, K, 1], over the same samples."""
+        return self.mean((values - self.mean(values)).square())
 
     def mean_total(self, values: Tensor) -> Tensor:
         """Return [B, 1, 1]: the mean of the sum of the K values."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from rc_rl.agents.base import LearnerSettings
 from rc_rl.config import Need, Quantity, per_agent, structural
 from rc_rl.config.run import CHUNK
-from rc_rl.state import column, constant
+from rc_rl.state import constant
 
 KL_FALL, MOST_KL = 10, 0.12
 SAMPLES_PER_ROOT, LEAST_SAMPLES = 4.8, 800  # a rollout has 4.8 √steps samples, in all copies
@@ -38,6 +38,11 @@ class NaturalSettings(LearnerSettings):
         within=(0, 1),
         search="interval(0.5, 0.98)",
         quantity=Quantity("Trace decay", "λ"),
+    )
+    foresight: float | None = per_agent(
+        None,
+        "Weight of the rewards after the next one, in the advantage; null finds it from the task.",
+        within=(0, 1),
     )
     kl_total: float = per_agent(
         5.0,
@@ -100,8 +105,9 @@ def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
 
 
 def setting(settings: Sequence[NaturalSettings], name: str) -> Tensor:
-    """Return one setting of every agent, as a constant [B, 1, 1] in float64."""
-    return constant(column(settings, name, torch.float64)[:, None, None])
+    """Return one setting of every agent, as a constant [B, 1, 1] in float64. null is NaN."""
+    values = [math.nan if (own := getattr(each, name)) is None else own for each in settings]
+    return constant(torch.tensor(values, dtype=torch.float64)[:, None, None])
 
 
 def schedule(settings: Sequence[NaturalSettings], name: str) -> Tensor:
