@@ -62,7 +62,7 @@ def natural_update(old, settings, spent, probes, action_space):
     overall = _symmetric(old["overall_covariance"]) + np.outer(drift, drift) / number
     overall += (newest - overall) / number
     recent = _symmetric(old["recent_covariance"])
-    recent += max(0.3 / settings.reuse, 1 / number) * (newest - recent)
+    recent += max(0.9 / settings.reuse, 1 / number) * (newest - recent)
     ridge = np.diag(np.maximum(overall.diagonal(), recent.diagonal()) + 1e-6 * overall_mean**2)
 
     def fit(targets, damping):
@@ -101,7 +101,7 @@ def natural_update(old, settings, spent, probes, action_space):
         critic[-1] += summed(0)[begins].mean() / (1 - discount[begins].mean())
         for _ in range(3):
             step = fit(sums := summed(settings.trace_decay), settings.critic_damping)
-            critic += step_length(x @ step, sums) * step
+            critic += min(step_length(x @ step, sums), settings.critic_step) * step
         return centred(summed(settings.trace_decay))
 
     rewards = following(in_time("rewards"))
@@ -124,7 +124,7 @@ def natural_update(old, settings, spent, probes, action_space):
     advantage = parts[0] + foresight * parts[1]
 
     spread = rewards[begins].var()
-    unforeseen = min(2 * at_once[begins].var() / spread, 1) if spread else 1
+    unforeseen = np.clip(3 * at_once[begins].var() / spread - 1, 0, 1) if spread else 1
     if (weight := settings.novelty * unforeseen * (1 - spent / settings.novelty_until)) > 0:
         white = np.linalg.solve(np.linalg.cholesky(overall + 1e-3 * ridge), (x - overall_mean).T)
         rarity = following(np.linalg.norm(probes @ white, axis=0))

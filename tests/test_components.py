@@ -196,6 +196,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.kl_final": [0.1],
     "agent.actor_damping": [1],
     "agent.critic_damping": [1],
+    "agent.critic_step": [0.1],
     "agent.novelty": [0],
     "agent.novelty_until": [1],
     "agent.entropy_start": [1, {"agent.entropy_final": 1}],

@@ -14,6 +14,7 @@ PARTS = [
     "general",
     "few_steps",
     "mujoco",
+    "harder",
     "long_memory",
     "held_out",
     "gates",

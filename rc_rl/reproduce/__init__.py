@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rc_rl.figures.style import Look
-from rc_rl.reproduce import gates, kanno, narma, obayashi, ours, untuned
+from rc_rl.reproduce import gates, kanno, narma, obayashi, observed, ours, untuned
 from rc_rl.reproduce.study import Study
 
 PARTS = {
@@ -12,8 +12,9 @@ PARTS = {
     "tasks": ours.tasks,
     "maze": ours.maze,
     "general": untuned.general,
-    "few_steps": untuned.few_steps,
-    "mujoco": untuned.mujoco,
+    "few_steps": observed.few_steps,
+    "mujoco": observed.mujoco,
+    "harder": observed.harder,
     "long_memory": untuned.long_memory,
     "held_out": untuned.held_out,
     "gates": gates.run,

@@ -1,6 +1,5 @@
 """`general` and `long_memory` on many tasks, beside their controls and the published figures."""
 
-import importlib.util
 import re
 from typing import Any, NamedTuple
 
@@ -10,7 +9,6 @@ from rc_rl.analysis.evaluate import EPISODES
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import Estimate, iqm_estimate
 from rc_rl.analysis.tables import digits_for
-from rc_rl.output import note
 from rc_rl.reproduce.ours import SOURCE
 from rc_rl.reproduce.study import Study, labelled
 from rc_rl.results.measures import above_random
@@ -28,10 +26,12 @@ class Row(NamedTuple):
     stack_nodes: int | None = None  # for a task whose frames are too wide for `STACK_NODES`
     control_seeds: int = 4
     seeds: int = SEEDS
+    masked: bool = True  # false hides the task's action masks
 
     @property
     def name(self) -> str:
-        return re.sub(r"popgym:popgym-(.*)-v0", r"\1", self.task)
+        name = re.sub(r"popgym:popgym-(.*)-v0", r"\1", self.task).replace("/", "-")
+        return name + "-unmasked" * (not self.masked)
 
 
 def _popgym(name: str) -> str:
@@ -46,19 +46,12 @@ GENERAL = [
     Row("LunarLander-v3", 1_000_000, 200, f"242 ({ZOO}, v2)", control_seeds=2),
     Row("LunarLanderContinuous-v3", 1_000_000, 200, f"278 ({ZOO}, v2)", control_seeds=2),
     Row("MountainCarContinuous-v0", 500_000, 90, f"96.7 ({ZOO})"),
-    Row("Taxi-v4", 500_000, 0, stack_nodes=1012),
+    Row("Taxi-v4", 500_000, 0, stack_nodes=1012, masked=False),
     Row(_popgym("PositionOnlyCartPoleHard"), 500_000, 0.99, f"1.00 ({MORAD})"),
     Row(_popgym("PositionOnlyPendulumHard"), 1_000_000, 0.79, f"0.79 ({LU})"),
     Row(_popgym("NoisyPositionOnlyCartPoleEasy"), 1_000_000, 0.95, f"0.995 ({MORAD})"),
     Row(_popgym("NoisyPositionOnlyCartPoleMedium"), 1_000_000, 0.52, f"0.66 ({MORAD})"),
     Row(_popgym("NoisyPositionOnlyCartPoleHard"), 1_000_000, 0.30, f"0.40 ({MORAD})"),
-]
-FEW_STEPS = [Row("CartPole-v1", 40_000, 475), Row("Pendulum-v1", 60_000, -190)]
-MUJOCO = [
-    Row("InvertedDoublePendulum-v5", 300_000, 9000, seeds=6),
-    Row("HalfCheetah-v5", 1_000_000, 4000, seeds=6),
-    Row("Hopper-v5", 1_000_000, 2400, seeds=6),
-    Row("Walker2d-v5", 1_000_000, 2300, seeds=6),
 ]
 LONG_MEMORY = [
     Row(_popgym("RepeatPreviousMedium"), 500_000, 0.99),
@@ -92,17 +85,21 @@ class Score(NamedTuple):
     def estimate(self) -> Estimate:
         return iqm_estimate(self.returns)
 
+    @property
+    def digits(self) -> int:
+        return 3 if np.abs(self.returns).max() < 1.001 else digits_for(self.returns)
+
 
 def score(study: Study, preset: str, row: Row, control: str | None = None) -> Score:
     folder, reservoir = CONTROLS[control] if control else ("preset", {})
     if folder == "stack":
         reservoir = reservoir | {"nodes": row.stack_nodes or STACK_NODES[preset]}
     results = study.train(
-        f"{row.name}-{row.steps}-{folder}",
+        f"{row.name}-{row.steps}-{preset}-{folder}",
         preset,
         study.size(row.control_seeds if control else row.seeds, 2),
         steps=study.size(row.steps, 20_000),
-        env={"id": row.task},
+        env={"id": row.task} | ({} if row.masked else {"action_masks": False}),
         **{f"reservoir.{key}": value for key, value in reservoir.items()},
     )
     (group,) = labelled(results, [control or preset])
@@ -111,17 +108,6 @@ def score(study: Study, preset: str, row: Row, control: str | None = None) -> Sc
 
 def general(study: Study) -> None:
     _table(study, "general", "general", GENERAL, list(CONTROLS))
-
-
-def few_steps(study: Study) -> None:
-    _table(study, "few-steps", "general", FEW_STEPS, ["ESN"])
-
-
-def mujoco(study: Study) -> None:
-    if not importlib.util.find_spec("mujoco"):
-        note("MuJoCo is not installed, so its tasks are left out. The extra rc-rl[mujoco] has it.")
-        return
-    _table(study, "mujoco", "general", MUJOCO, ["ESN"])
 
 
 def long_memory(study: Study) -> None:
@@ -146,8 +132,7 @@ def _table(study: Study, name: str, preset: str, rows: list[Row], controls: list
     lines, curves = [], {}
     for row in rows[: study.size(len(rows), 1)]:
         own, others = score(study, preset, row), [score(study, preset, row, c) for c in controls]
-        chance = own.group.random_play
-        digits = 3 if np.abs(own.returns).max() < 1.001 else digits_for(own.returns)
+        chance, digits = own.group.random_play, own.digits
         numbers = [chance[0], own.returns.min(), *(each.estimate.value for each in others)]
         random, worst, *controlled = (f"{number:.{digits}f}" for number in numbers)
         steps, measured = f"{own.group.point.budget:,}", own.estimate.text(digits)

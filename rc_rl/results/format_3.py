@@ -16,7 +16,8 @@ def upgrade_settings(old: dict[str, Any]) -> dict[str, Any]:
     """Settings that are new say what was done then, and curves are read as they were then."""
     curves = {key: file for key, file in old.items() if key.endswith(".curve_file") and file}
     as_it_was = {"final_steps": 0, "env.action_origin": (0.0,), "env.action_masks": False}
-    as_it_was |= {"agent.reuse": 1, "agent.foresight": 1.0} if "agent.rollout" in old else {}
+    if "agent.rollout" in old:
+        as_it_was |= {"agent.reuse": 1, "agent.foresight": 1.0, "agent.critic_step": 1.0}
     return as_it_was | old | {key: as_it_was_read(file) for key, file in curves.items()}
 
 

@@ -21,11 +21,10 @@ from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
 from rc_rl.state import constant, large_zeros, may_hold
 
-RECENT_SHARE = 0.3  # of the remembered samples in the recent covariance
+RECENT_SHARE = 0.9  # of the remembered samples in the recent covariance
 LEAST_VARIANCE = 1e-6  # of a feature's squared mean: below this it varies only by rounding
 SPARE_DAMPING = 1e-5  # about the most that float32 takes from an eigenvalue
 CRITIC_PASSES = 3
-MOST_LENGTH = 1.0
 MOST_RATIO = 2  # a sample that the present policy would take more often counts at most so much
 ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
 PROBES, RARITY_DAMPING = 16, 1e-3
@@ -60,6 +59,7 @@ class NaturalActorCritic(Learner):
         self.gamma, self.trace_decay = setting(settings, "gamma"), setting(settings, "trace_decay")
         self.actor_damping = setting(settings, "actor_damping")
         self.critic_damping = setting(settings, "critic_damping")
+        self.critic_step = setting(settings, "critic_step")
         self.foresight = setting(settings, "foresight")
         self.novelty = setting(settings, "novelty")
         self.novelty_until = setting(settings, "novelty_until")
@@ -210,7 +210,7 @@ class NaturalActorCritic(Learner):
         """Return [B, 1, n]: the next reward, less what the state alone would lead one to expect."""
         errors = samples.reward - x.outputs(self.next_reward)
         errors = (errors - samples.mean(errors)).where(samples.begins, 0)
-        return errors - _step_towards(x, samples, factor, self.next_reward, errors)
+        return errors - _step_towards(x, samples, factor, self.next_reward, errors, 1)
 
     def novelty_weight(self, samples: Samples, surprise: Tensor, spent: Tensor) -> Tensor:
         """Return [B, 1, 1]. It falls with time, and is low if the reward follows from the state.
@@ -218,7 +218,7 @@ class NaturalActorCritic(Learner):
         Such a reward leads the way by itself, and the rare states are then mostly falls.
         """
         spread, size = samples.variance(samples.reward), samples.mean(samples.reward.abs())
-        unforeseen = (2 * samples.variance(surprise) / spread).clamp(max=1)
+        unforeseen = (3 * samples.variance(surprise) / spread - 1).clamp(0, 1)
         unforeseen = unforeseen.where(spread.sqrt() > ROUNDING * size, 1)
         return (self.novelty * unforeseen * (1 - spent / self.novelty_until)).clamp(min=0)
 
@@ -263,7 +263,7 @@ class NaturalActorCritic(Learner):
         values += rise
         for _ in range(CRITIC_PASSES):
             advantages = samples.discounted_sums(td_errors(values), decay)
-            values += _step_towards(x, samples, factor, self.critics, advantages)
+            values += _step_towards(x, samples, factor, self.critics, advantages, self.critic_step)
         advantages = samples.discounted_sums(errors := td_errors(values), decay)
 
         self.td_error.view(len(errors), 1, -1).copy_(samples.mean(errors[:, :1].abs()))
@@ -397,13 +397,19 @@ class NaturalActorCritic(Learner):
 
 
 def _step_towards(
-    x: Regression, samples: Samples, factor: Factor, weights: Tensor, errors: Tensor
+    x: Regression,
+    samples: Samples,
+    factor: Factor,
+    weights: Tensor,
+    errors: Tensor,
+    most: Tensor | int,
 ) -> Tensor:
     """Change `weights` in place to fit their outputs' `errors`. Returns the outputs' change."""
     change = x.outputs(step := x.fit(factor, errors))
     # The covariance lags behind the samples, so a whole step could overshoot.
     length = samples.mean(change * errors) / (samples.mean(change.square()) + 1e-300)
-    weights += length.clamp_(0, MOST_LENGTH) * step
+    length = length.clamp(min=0).clamp(max=most)
+    weights += length * step
     return length * change
 
 

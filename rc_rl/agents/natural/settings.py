@@ -14,6 +14,7 @@ from rc_rl.state import constant
 
 KL_FALL, MOST_KL = 10, 0.12
 SAMPLES_PER_ROOT, LEAST_SAMPLES = 4.8, 800  # a rollout has 4.8 √steps samples, in all copies
+SHORT_RUN = 40_000  # steps, up to which the critic takes whole steps
 MEMORY_SAMPLES, LEAST_REUSE = 4000, 2
 
 
@@ -71,6 +72,11 @@ class NaturalSettings(LearnerSettings):
         search="tag(log, interval(0.0001, 0.3))",
     )
     critic_damping: float = per_agent(6e-4, "The same for the critic.", within=(1e-5, 1e3))
+    critic_step: float | None = per_agent(
+        None,
+        "The most of a whole fit that the critic takes in each pass; null follows the budget.",
+        within=(1e-3, 1),
+    )
     novelty: float = per_agent(
         0.4, "Weight of seeking rare states, beside that of reward.", within=(0, 100)
     )
@@ -91,7 +97,8 @@ def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
     """Fill in what follows the budget.
 
     The noise that a run gathers grows with the sum of its KL steps, so that sum stays the same. A
-    longer run makes both more and larger batches, each by the root of its length.
+    longer run makes both more and larger batches, each by the root of its length. Its policy
+    changes more slowly, so its critic can average over more of them.
     """
     samples = max(SAMPLES_PER_ROOT * math.sqrt(steps), LEAST_SAMPLES)
     usual = CHUNK * max(round(samples / own.copies / CHUNK), 1)
@@ -101,7 +108,10 @@ def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
     mean_over_first = (1 - 1 / KL_FALL) / math.log(KL_FALL)
     start = own.kl_start or min(own.kl_total * samples / steps / mean_over_first, MOST_KL)
     final = own.kl_final or start / KL_FALL
-    return replace(own, rollout=rollout, reuse=reuse, kl_start=start, kl_final=final)
+    critic_step = own.critic_step or min(SHORT_RUN / steps, 1) ** (1 / 3)
+    return replace(
+        own, rollout=rollout, reuse=reuse, kl_start=start, kl_final=final, critic_step=critic_step
+    )
 
 
 def setting(settings: Sequence[NaturalSettings], name: str) -> Tensor:
