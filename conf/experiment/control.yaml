@@ -17,10 +17,12 @@ reservoir:
   leak: 1
 agent:
   learner: natural_actor_critic
+  gamma: 0.994
   kl_total: 8
   actor_damping: 0.15
   critic_damping: 0.003
-  deviation_start: 0.38
+  deviation_start: 0.45
+  deviation_final: 0.27
 env:
   id: CartPole-v1
   scaling: running
