@@ -21,8 +21,6 @@ agent:
   kl_total: 8
   actor_damping: 0.15
   critic_damping: 0.003
-  deviation_start: 0.45
-  deviation_final: 0.27
 env:
   id: CartPole-v1
   scaling: running

@@ -88,9 +88,11 @@ class NaturalSettings(LearnerSettings):
     )
     entropy_final: float = per_agent(0.05, "The same at the end of the budget.", within=(1e-9, 1))
     deviation_start: float = per_agent(
-        0.55, "Continuous actions: their noise, as a share of half their range.", within=(1e-6, 10)
+        0.45, "Continuous actions: their noise, as a share of half their range.", within=(1e-6, 10)
     )
-    deviation_final: float = per_agent(0.2, "The same at the end of the budget.", within=(1e-6, 10))
+    deviation_final: float = per_agent(
+        0.27, "The same at the end of the budget.", within=(1e-6, 10)
+    )
 
 
 def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
