@@ -1,6 +1,7 @@
 """The settings of every shipped component."""
 
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rc_rl.agents import LEARNERS, Learner, learner_part
@@ -31,7 +32,7 @@ def shipped() -> list[Section]:
         """Less what it merely inherits from `base`."""
         declared = declared_by(settings)
         own = {key: each for key, each in declared.items() if each != declared_by(base).get(key)}
-        defaults = {key: getattr(settings, key) for key in own}
+        defaults = {key: attrgetter(key)(settings) for key in own}
         return Section(title, prefixed(prefix, own), prefixed(prefix, defaults))
 
     sections = [

@@ -37,6 +37,7 @@ class Controllers(Stateful):
         self.learner = first.learner.component(
             [c.learner_settings for c in configs], seeds, first.features, first.spec
         )
+        self.learner.attach(self.reservoir)
         self.action = self.action_space.idle(len(rows))
         # The reservoir overwrites all of it at each step, but for the learner's constant 1.
         self.feature_rows = torch.ones(len(rows), self.features)

@@ -15,7 +15,7 @@ from rc_rl.agents.inputs import Inputs, RawInputs
 from rc_rl.catalogue import shipped
 from rc_rl.config import RunSettings, Settings
 from rc_rl.config.fields import Declaration
-from rc_rl.config.keys import is_in_a_loop
+from rc_rl.config.keys import is_in_a_loop, own_name
 from rc_rl.config.settings import Part
 from rc_rl.envs import Criterion, Environment, TaskSpec, task_part
 from rc_rl.errors import UserError
@@ -50,6 +50,11 @@ class Config:
         in_each_loop = {each: values[key] for key in values for each in self.reached_by(key)}
         return self.read({**self.values, **in_each_loop, **values}) if values else self
 
+    def as_stated(self) -> Self:
+        """Return it without the variation that only training has."""
+        keys = [key for key, declared in self.declarations.items() if declared.only_in_training]
+        return self.changed({key: 0 for key in keys if self.values[key]})
+
     def without_learning(self) -> Self:
         """Return it with a learner that holds only what greedy play needs."""
         learner = self.learner.component
@@ -58,7 +63,7 @@ class Config:
     def for_playing(self, changes: Mapping[str, Any]) -> Self:
         """Return it for a trained agent in one copy of its task, on the CPU."""
         here = {"device": "cpu", "backend": "auto", "steps": None, "agent.copies": 1}
-        config = self.changed(here | {**changes})
+        config = self.as_stated().changed(here | {**changes})
         config.check()
         return config.without_learning()
 
@@ -85,7 +90,11 @@ class Config:
     @cached_property
     def unmet_needs(self) -> dict[str, str]:
         """The keys among `values` that have no effect, and what each would need."""
-        return {p + key: v for p, own in self._sections() for key, v in own.unmet_needs().items()}
+        unmet = {p + key: v for p, own in self._sections() for key, v in own.unmet_needs().items()}
+        reservoir = self.reservoir
+        if need := reservoir.component.need_for_a_learned_mask(reservoir.settings):
+            unmet |= dict.fromkeys(self.values.keys() & {"agent.learn_mask"}, need)
+        return unmet
 
     @property
     def has_own_components(self) -> bool:
@@ -115,7 +124,7 @@ class Config:
         """Why the setting `key` has no effect on this agent, if it has none."""
         if key in self.values:
             return f"it needs {self.unmet_needs[key]}" if key in self.unmet_needs else None
-        if any(known.endswith(f".{key.rpartition('.')[2]}") for known in self.values):
+        if any(own_name(known) == own_name(key) for known in self.values if "." in known):
             return "what it would set has a value of its own, or is not in use"
         owners = [each.title for each in shipped() if key in each.declarations]
         return f"it belongs to {' or '.join(owners) or 'another component'}, which is not in use"

@@ -100,6 +100,11 @@ class Stateful(nn.Module):
         finally:
             self.__dict__["_loading"] = False
 
+    def let_change(self, name: str) -> Tensor:
+        """Return a `constant` tensor that is now going to change, and so belongs in checkpoints."""
+        self.__dict__["_constants"] = self._constants - {name}
+        return getattr(self, name)
+
     def after_loading(self) -> None:
         """Work out again whatever plain attributes follow from the buffers."""
 

@@ -76,6 +76,6 @@ if __name__ == "__main__":
         compile_a_step({"reservoir.adc_bits": 8})
         compile_a_step({"reservoir.kind": "mackey_glass"})
         compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
-        compile_a_step({}, "general", updates=True)
+        compile_a_step({"agent.learn_mask": True}, "lab", updates=True)
         for shape in REPLAY_SHAPES:
             compile_the_replay(*shape)

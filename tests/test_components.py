@@ -36,6 +36,8 @@ CASES = {  # each component, in a small run: its preset, and the changes to that
     "q_learning": ("cartpole", READOUT),
     "least_squares": ("cartpole_no_velocity", READOUT | {"agent.fit_interval": 50}),
     "natural_actor_critic": ("general", BRIEF | NOISY),
+    "learned mask": ("lab", BRIEF | DRIFTING | {"agent.learn_mask": True}),
+    "learned masks": ("general", BRIEF | {"agent.learn_mask": True, "reservoir.vary.kappa": 0.01}),
     "continuous": ("general", BRIEF | {"env.id": "Pendulum-v1", "env.max_steps": 40}),
     "multi-discrete": ("general", BRIEF | {"env.id": "probes:Switches-v0"}),
     "cards": ("long_memory", BRIEF | {"env.id": "popgym-RepeatPreviousEasy-v0"}),
@@ -51,6 +53,7 @@ NEIGHBOUR = {  # per-agent settings that another agent of the batch has
     "reservoir.exponent": 4,
     "reservoir.drift_rate": 0.002,
     "reservoir.drift_limit": 0.03,
+    "reservoir.vary.phi": 0.1,
     "reservoir.leak": 0.5,
     "reservoir.fade": 0.5,
     "reservoir.washout": 2,
@@ -132,7 +135,9 @@ def test_the_memory_estimate_covers_what_an_agent_takes(name, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("name", ["natural_actor_critic", "continuous", "multi-discrete"])
+@pytest.mark.parametrize(
+    "name", ["natural_actor_critic", "continuous", "multi-discrete", "learned mask"]
+)
 def test_the_memory_estimate_covers_the_update_of_a_group(name, monkeypatch):
     monkeypatch.setitem(GROUP_BYTES, "cpu", 2**22)
     config = case(name, {"reservoir.nodes": 100, "env.max_steps": 60})
@@ -140,6 +145,7 @@ def test_the_memory_estimate_covers_the_update_of_a_group(name, monkeypatch):
 
 
 CONTINUOUS = {"env.id": "Pendulum-v1"}
+SECTIONS = {"reservoir.mask": "sections"}
 CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.kind": ["frame_stack"],
     "reservoir.enabled": [False],
@@ -170,6 +176,12 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.points": [12],
     "reservoir.mask": ["binary"],
     "reservoir.mask_levels": [3, {"reservoir.mask": "multilevel"}],
+    **{f"reservoir.vary.{key}": [0.05] for key in ("phi", "beta", "kappa", "drive_gain")},
+    "reservoir.sections.shares": [[1, 1, 1], SECTIONS],
+    "reservoir.sections.drives": [[0.5], SECTIONS],
+    "reservoir.sections.action_drives": [[1], SECTIONS | {"env.last_action": True}],
+    "reservoir.sections.centres": [[0.3], SECTIONS],
+    "reservoir.sections.spreads": [[0.3], SECTIONS],
     "reservoir.mask_file": ["mask.npy"],
     "reservoir.mask_headings": [False, {"reservoir.mask_file": "mask.csv"}],
     "reservoir.detection_noise": [0.02],
@@ -197,6 +209,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.actor_damping": [1],
     "agent.critic_damping": [1],
     "agent.critic_step": [0.1],
+    "agent.learn_mask": [True],
     "agent.novelty": [0],
     "agent.novelty_until": [1],
     "agent.entropy_start": [1, {"agent.entropy_final": 1}],

@@ -252,6 +252,15 @@ def test_a_factor_and_two_substitutions_are_scipys_solve(fast, agents, size):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-6)
 
 
+@pytest.mark.parametrize("backward", [0, 1])
+@pytest.mark.parametrize(("nodes", "delay"), [(1, 1), (7, 3), (5, 12), (131, 130)])
+def test_echo(fast, nodes, delay, backward):
+    torch.manual_seed(nodes)
+    signal, slopes = 2 * torch.rand(2, 2, 5, 2, nodes) - 1
+    arguments = [signal, slopes, torch.rand(2, 5, 2) < 0.25, torch.rand(2, 15), delay, backward]
+    torch.testing.assert_close(*both("echo", fast, arguments))
+
+
 @pytest.mark.parametrize(("steps", "copies"), [(1, 1), (23, 19)])
 def test_scan(fast, steps, copies):
     torch.manual_seed(steps)

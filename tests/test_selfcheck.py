@@ -34,14 +34,16 @@ OUTPUT = {  # an argument that each kernel writes
     "gram": 2,
     "substitute": 1,
     "scan": 0,
+    "echo": 0,
     "traces": 0,
 }
 USERS = {  # of the kernels that the default does not use
     ("project", "accumulate"): [*RUN, "agent.learner=least_squares", "agent.fit_interval=50"],
-    ("gram", "substitute", "scan"): [
+    ("gram", "substitute", "scan", "echo"): [
         *RUN,
         "experiment=general",
         "agent.rollout=50",
+        "agent.learn_mask=true",
         "steps=2000",
     ],
     ("traces",): ["train", "experiment=maze", RUN[-1]],

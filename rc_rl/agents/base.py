@@ -14,6 +14,7 @@ from rc_rl.envs import Discrete, TaskSpec, TimeStep
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import copy_seeds, stream_keys
+from rc_rl.reservoirs.base import Reservoir
 from rc_rl.state import Stateful, constant
 
 OVERSHOOT = 1000  # Q-learning's values pass what is possible a hundredfold, and still recover
@@ -27,6 +28,7 @@ class Experience(NamedTuple):
     now: TimeStep
     episode: Tensor  # [B] int64: episodes finished
     active: Tensor  # [B] bool: false once an agent has spent its budget, or failed
+    inputs: Tensor | None = None  # [B, inputs]: those that the reservoir was given, in training
 
     def masked(self, values: Tensor) -> Tensor:
         """Return a value [B, width] of each action, with −∞ for those that the task forbids."""
@@ -123,6 +125,9 @@ class Learner(Stateful, ABC):
     def stopped_at(cls, settings: Any, spent: float) -> Any:
         """Return the settings for `left_off`, if only this share of the budget was spent."""
         return settings
+
+    def attach(self, reservoir: Reservoir) -> None:
+        """Meet the agents' reservoirs, before the first step."""
 
     def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
         """Under `init`, set up whatever follows from the `policy`, which has just been loaded."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rc_rl.catalogue import shipped_keys
-from rc_rl.config.keys import unknown_key
+from rc_rl.config.keys import own_name, unknown_key
 from rc_rl.controllers import Controllers
 from rc_rl.errors import UserError
 from rc_rl.output import note
@@ -158,7 +158,7 @@ def _check_may_differ(configs: Sequence[Config], changes: Mapping[str, Any]) -> 
     """The hardware and the task's length may differ from training, but not the readout's shape."""
     declared = {key: each for config in configs for key, each in config.declarations.items()}
     allowed = [key for key, each in declared.items() if each.in_evaluation]
-    names = dict.fromkeys(key.rpartition(".")[2] for key in allowed)
+    names = dict.fromkeys(map(own_name, allowed))
     listing = ", ".join(names)
     reached = [each for typed in changes for config in configs for each in config.reached_by(typed)]
     for key in dict.fromkeys(reached):

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rc_rl.analysis.build_sheet import Entry, build_sheet
 from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.config.keys import prefixed
@@ -22,8 +24,14 @@ from rc_rl.results.text import write_csv
 MAX_SAMPLES = 20_000_000
 
 
-def export(results: Results, row: int, folder: Path, sample_rate: float | None = None) -> None:
-    """`sample_rate` is in samples per second; None is one sample per node."""
+def export(
+    results: Results,
+    row: int,
+    folder: Path,
+    sample_rate: float | None = None,
+    powers: Mapping[str, float] | None = None,
+) -> None:
+    """`sample_rate` is per second, and None is one sample per node. `powers` are in watts."""
     results.check_saved(row)
     if results.outcome.diverged[row]:
         raise UserError(
@@ -72,6 +80,8 @@ def export(results: Results, row: int, folder: Path, sample_rate: float | None =
         note("This learner has no linear outputs, so its arrays are in agent.npz alone.")
     columns = zip(*parameters, strict=True)
     tables["parameters"] = dict(zip(("name", "value", "unit"), columns, strict=True))
+    columns = zip(*build_sheet(results, row, powers or {}), strict=True)
+    tables["build_sheet"] = dict(zip(Entry._fields, columns, strict=True))
 
     write_arrays(folder / "agent.npz", {name: value for name, value, _ in parameters} | arrays)
     for name, table in tables.items():

@@ -10,7 +10,7 @@ from rc_rl.errors import UserError
 from rc_rl.sweep.overrides import count, parse
 
 MAX_RESERVOIRS = 100_000
-EPISODIC = ("enabled", "reset", "washout")
+EPISODIC = {"enabled", "reset", "washout", "vary"}
 
 
 def main(arguments: list[str]) -> None:
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     overrides = parse(options.settings)
     for each in overrides:
         key = each.key_or_group
-        of_a_reservoir = key.startswith("reservoir.") and key.split(".")[-1] not in EPISODIC
+        of_a_reservoir = key.startswith("reservoir.") and not EPISODIC & set(key.split("."))
         is_common = key in ("num_seeds", "device") and not each.is_sweep_override()
         if not (of_a_reservoir or is_common or key == "seed"):
             raise UserError(

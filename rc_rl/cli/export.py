@@ -4,14 +4,16 @@ import argparse
 from pathlib import Path
 
 from rc_rl.cli.folders import output_folder
+from rc_rl.cli.powers import add_power_option, given_powers
 from rc_rl.errors import UserError
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl export",
-        description="Write one agent's mask, weights, scaling, SI parameters and the drive u(t) of "
-        "one episode, as .npz and CSV. By default it is the agent with the best final return.",
+        description="Write one agent's mask, weights, scaling, SI parameters, build sheet and the "
+        "drive u(t) of one episode, as .npz and CSV. By default it is the agent with the best "
+        "final return.",
     )
     parser.add_argument("folder", type=Path)
     which = parser.add_mutually_exclusive_group()
@@ -21,7 +23,9 @@ def main(arguments: list[str]) -> None:
         "--sample-rate", type=float, metavar="HZ", help="default: one sample per node"
     )
     parser.add_argument("--out", type=Path, help="default: FOLDER/export")
+    add_power_option(parser)
     options = parser.parse_args(arguments)
+    powers = given_powers(options)
     out = output_folder(options.out, options.folder / "export")
 
     from rc_rl.analysis.export import export
@@ -35,6 +39,6 @@ def main(arguments: list[str]) -> None:
     row = results.best_row(among) if options.row is None else options.row
     if not 0 <= row < len(results):
         raise UserError(f"--row {row} is not in this run, whose rows are 0 to {len(results) - 1}.")
-    export(results, row, out, options.sample_rate)
+    export(results, row, out, options.sample_rate, powers)
     agent = f"seed {results.seed[row]} of {results.points[results.point[row]].name}"
     print(f"Exported {agent} (final return {results.final_return[row]:.4g}) to {out}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rc_rl.cli.folders import dated, output_folder
 from rc_rl.cli.looks import add_look_options, chosen_look
+from rc_rl.cli.powers import add_power_option, given_powers
 
 
 def main(arguments: list[str]) -> None:
@@ -16,8 +17,9 @@ def main(arguments: list[str]) -> None:
         "--out", type=Path, help="default: FOLDER/report, or for several a new one in outputs/"
     )
     add_look_options(parser)
+    add_power_option(parser)
     options = parser.parse_intermixed_args(arguments)
-    look = chosen_look(options)
+    look, powers = chosen_look(options), given_powers(options)
     first, *others = options.folders
     out = output_folder(options.out, dated("report") if others else first / "report")
 
@@ -25,7 +27,7 @@ def main(arguments: list[str]) -> None:
     from rc_rl.results import load
 
     runs = [load(folder) for folder in options.folders]
-    page = report(runs, out, look)
+    page = report(runs, out, look, powers)
     for run in runs:
         if not run.finished:
             print(f"{run.folder} is unfinished; the report shows what it has.")

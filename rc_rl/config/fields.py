@@ -47,6 +47,7 @@ class Declaration:
         is_file: A run keeps its own copy of the file.
         is_code: It is `module:name`. A component used on its own also takes the object itself.
         in_evaluation: `rc-rl evaluate` may change it under the trained weights.
+        only_in_training: It is 0 when trained agents play, unless it is given again.
         search: Its range in the default space of `search=optuna`, in Hydra's grammar.
         kind: Its type, which is read from its annotation.
     """
@@ -59,6 +60,7 @@ class Declaration:
     is_file: bool = False
     is_code: bool = False
     in_evaluation: bool = False
+    only_in_training: bool = False
     search: str = ""
     quantity: Quantity | None = None
     kind: Any = None

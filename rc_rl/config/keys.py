@@ -6,6 +6,8 @@ from typing import Any
 
 from rc_rl.errors import UserError
 
+GROUPS = ("sections", "vary")  # of a reservoir's settings; any other inner name is that of a loop
+
 
 class FrozenDict(dict[str, Any]):
     """A mapping as a setting's value, which must be hashable."""
@@ -58,6 +60,12 @@ def prefixed(prefix: str, flat: Mapping[str, Any]) -> dict[str, Any]:
     return {prefix + key: value for key, value in flat.items()}
 
 
+def own_name(key: str) -> str:
+    """Return a key without its section or loop: `mu` or `vary.phi`."""
+    parts = key.split(".")
+    return ".".join(parts[-2:] if len(parts) > 1 and parts[-2] in GROUPS else parts[-1:])
+
+
 def is_in_a_loop(key: str, shared: str) -> bool:
     """Say whether `key` is one loop's `shared`, as reservoir.slow.mu is one's reservoir.mu."""
     section, _, name = shared.partition(".")
@@ -68,6 +76,7 @@ def is_in_a_loop(key: str, shared: str) -> bool:
         key.startswith("reservoir.")
         and key.endswith(f".{name}")
         and key != shared
+        and own_name(key) == own_name(shared)
         and not is_a_keyword
     )
 

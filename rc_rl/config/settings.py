@@ -4,11 +4,12 @@ import dataclasses
 import importlib
 from collections.abc import Mapping
 from functools import cache
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, Generic, Self, TypeVar, dataclass_transform, get_type_hints
 
 from rc_rl.config.fields import Declaration, structural
-from rc_rl.config.keys import FrozenDict, leaves, nest, under
+from rc_rl.config.keys import FrozenDict, leaves, nest, prefixed, under
 from rc_rl.errors import UserError, one_line
 
 C = TypeVar("C")
@@ -19,7 +20,8 @@ C = TypeVar("C")
 class Settings:
     """A subclass is a frozen dataclass whose fields are `per_agent(…)` or `structural(…)`.
 
-    A field with a plain default is structural. One whose name begins with `_` is no setting.
+    A field with a plain default is structural. One whose name begins with `_` is no setting. One
+    whose type is itself a `Settings` is a group, whose keys are `group.name`.
     """
 
     def __init_subclass__(cls) -> None:
@@ -28,8 +30,8 @@ class Settings:
     @classmethod
     def read(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Take this class's own keys from the flat `values`, and check each."""
-        own = {}
-        for name, declared in declared_by(cls).items():
+        own = {name: kind.read(values, f"{prefix}{name}.") for name, kind in _groups(cls).items()}
+        for name, declared in _own_declarations(cls).items():
             key = prefix + name
             if key in values:
                 own[name] = declared.convert(key, values[key])
@@ -39,18 +41,18 @@ class Settings:
 
     def values(self) -> dict[str, Any]:
         """Flat: a mapping has a key for each of its entries."""
-        own = {name: getattr(self, name) for name in declared_by(type(self))}
+        own = {name: attrgetter(name)(self) for name in declared_by(type(self))}
         return dict(leaves(own)) if FrozenDict in map(type, own.values()) else own
 
     def declarations(self) -> dict[str, Declaration]:
         """For each key of `values`."""
         declared = declared_by(type(self))
-        return {key: declared[key.partition(".")[0]] for key in self.values()}
+        return {key: declared.get(key) or declared[key.partition(".")[0]] for key in self.values()}
 
     def structure(self) -> tuple[object, ...]:
         """Equal exactly if two agents with these settings can share a batch."""
         declared = declared_by(type(self)).items()
-        return tuple(each.shape(getattr(self, name)) for name, each in declared if each.shape)
+        return tuple(each.shape(attrgetter(name)(self)) for name, each in declared if each.shape)
 
     def unmet_needs(self) -> dict[str, str]:
         """The keys that have no effect, and what each would need."""
@@ -65,12 +67,26 @@ def declared_by(settings: Any) -> dict[str, Declaration]:
 
 @cache
 def _declarations(settings: Any) -> dict[str, Declaration]:
+    declared = dict(_own_declarations(settings))
+    for name, kind in _groups(settings).items():
+        declared |= prefixed(f"{name}.", _declarations(kind))
+    return declared
+
+
+@cache
+def _own_declarations(settings: Any) -> dict[str, Declaration]:
     kinds, plain = get_type_hints(settings), structural(None, "").metadata["is"]
     return {
         field.name: dataclasses.replace(field.metadata.get("is", plain), kind=kinds[field.name])
         for field in dataclasses.fields(settings)
-        if not field.name.startswith("_")
+        if not field.name.startswith("_") and field.name not in _groups(settings)
     }
+
+
+@cache
+def _groups(settings: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(settings)
+    return {each.name: type(each.default) for each in fields if isinstance(each.default, Settings)}
 
 
 @dataclasses.dataclass(frozen=True)

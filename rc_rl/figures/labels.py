@@ -12,6 +12,7 @@ from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import MIN_SEEDS
 from rc_rl.catalogue import shipped
 from rc_rl.config import Quantity
+from rc_rl.config.keys import own_name
 from rc_rl.figures.style import plain
 
 PREFIXES = {0: "", -1: "m", -2: "µ", -3: "n", -4: "p", -5: "f"}  # by power of 1,000
@@ -31,7 +32,8 @@ def _quantities() -> dict[str, set[Quantity]]:
 
 def quantity(key: str) -> Quantity:
     """A key with no declared one goes by its own words. A loop's name follows in brackets."""
-    section, *inner, name = key.removeprefix("trained.").split(".") if "." in key else ("", key)
+    name = own_name(key)
+    section, *inner = key.removeprefix("trained.").removesuffix(name).split(".")[:-1] or [""]
     known = (
         _quantities().get(f"{section}.{name}".lstrip("."), set()) if inner != ["kwargs"] else set()
     )

@@ -1,10 +1,11 @@
 """The report of one run, or the comparison of several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
 from rc_rl.analysis import comparison, tables
+from rc_rl.analysis.build_sheet import build_sheet
 from rc_rl.analysis.groups import Group, by_environment, by_task, ranked
 from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
@@ -19,7 +20,9 @@ MAX_COMPARED = 8
 SUFFIXES = {"final_return": "", "mean_return": "-mean", "solved": "-solved"}
 
 
-def report(runs: Sequence[Results], folder: Path, look: Look) -> Path:
+def report(
+    runs: Sequence[Results], folder: Path, look: Look, powers: Mapping[str, float] | None = None
+) -> Path:
     """Write `report.html` and its figures into `folder`."""
     every = comparison.comparable_groups(runs)
     if not (played := [group for group in every if group.counted.any()]):
@@ -46,6 +49,7 @@ def report(runs: Sequence[Results], folder: Path, look: Look) -> Path:
     if len(by_task(played)) > 1:
         page.text("Points are compared only with others of the same task.")
     maze.add_best_walk(page, runs[0])
+    _build_sheet(page, runs[0], powers or {})
     _provenance(page, runs, every[0], keys)
     return page.save("report.html")
 
@@ -112,6 +116,24 @@ def _comparison(page: Page, played: Sequence[Group]) -> None:
         + (f" These are the first {MAX_ROWS} of {len(others):,}." if len(others) > MAX_ROWS else "")
     )
     page.table(comparison.HEADINGS, [comparison.compare(each, first) for each in others[:MAX_ROWS]])
+
+
+def _build_sheet(page: Page, run: Results, powers: Mapping[str, float]) -> None:
+    try:
+        row = run.best_row()
+        run.check_saved(row)
+        entries = build_sheet(run, row, powers)
+    except UserError as error:  # the report does without the run's own modules
+        page.text(f"There is no build sheet. {error}")
+        return
+    if entries:
+        page.heading("Build sheet")
+        page.text(
+            f"What a lab would build for the best agent, seed {run.seed[row]} of "
+            f"{run.points[run.point[row]].name}. The time leaves out the digital work and the "
+            "instruments' latency." + " Give --power for an energy." * (not powers)
+        )
+        page.table(["quantity", "value"], [[entry.name, entry.text] for entry in entries])
 
 
 def _provenance(page: Page, runs: Sequence[Results], first: Group, keys: Sequence[str]) -> None:

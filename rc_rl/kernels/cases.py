@@ -152,6 +152,14 @@ def _scan(*real: Any) -> list[Any]:
     return [_eighths(3, 2, 9, 7).double(), _eighths(3, 1, 9, 7).double()]
 
 
+def _echo(*real: Any) -> list[Any]:
+    shape, (delay, backward) = (2, 4, 3, 9), real[-2:]
+    loop = Coefficients(*[0.5] * len(Coefficients._fields))
+    loops = _floats(loop._replace(high_rate=0.125), loop._replace(low_rate=1, high_rate=0))
+    begins = _eighths(*shape[:3]) > 0.5
+    return [_eighths(*shape), _eighths(*shape).flip(1), begins, loops, min(delay, 7), backward]
+
+
 def _traces(*real: Any) -> list[Any]:
     places = torch.arange(AGENTS * RING).view(AGENTS, RING) * 7 % 50
     return [_eighths(50), places, _eighths(AGENTS, RING), _floats([0.5], [0], [-2], [1])]
@@ -179,4 +187,4 @@ def _record(inputs: Tensor, *real: Any) -> list[Any]:
 
 _OF_THE_STEP = _random, _episode, _reservoir, _detector, _readout, _explore, _record
 _OF_LEARNING = _store, _replay, _project, _accumulate, _gram, _substitute, _scan, _traces
-CASES: dict[str, Any] = {case.__name__[1:]: case for case in (*_OF_THE_STEP, *_OF_LEARNING)}
+CASES: dict[str, Any] = {case.__name__[1:]: case for case in (*_OF_THE_STEP, *_OF_LEARNING, _echo)}

@@ -58,6 +58,36 @@ class BenchSheet(NamedTuple):
     integrator: np.ndarray  # the reservoir kernel's matrix, without its noise
 
 
+class Response(ABC):
+    """A loop's response to small changes, along n = T periods × C copies of B agents' episodes.
+
+    Attributes:
+        sources: [B, n, inputs + 1]: the levels are these times the mask.
+    """
+
+    sources: Tensor
+
+    @abstractmethod
+    def change_of_states(self, change_of_levels: Tensor) -> Tensor:
+        """Both are [B, n, nodes]."""
+
+    @abstractmethod
+    def gradient_for_levels(self, gradient_for_states: Tensor) -> Tensor:
+        """Apply the transpose of `change_of_states`."""
+
+
+class LearnableMask(NamedTuple):
+    """A mask that a learner may change in place.
+
+    `response` takes a slice of the agents, their inputs and states [B, T, C, …] for the whole
+    reservoir, and which periods `begin` an episode [B, T, C].
+    """
+
+    rows: Tensor  # [B, inputs + 1, nodes]
+    nodes: slice  # its loop's, among those of the whole reservoir
+    response: Callable[[slice, Tensor, Tensor, Tensor], Response]
+
+
 class Reservoir(Stateful, ABC):
     """B independent reservoirs, starting at rest. A subclass makes its tensors in `build`.
 
@@ -126,6 +156,11 @@ class Reservoir(Stateful, ABC):
         return ""
 
     @classmethod
+    def need_for_a_learned_mask(cls, settings: Any) -> str | None:
+        """Return what it would need to have any `learnable_masks`, if it has none."""
+        return "a delay loop"
+
+    @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         """By default, the tensors of a reservoir built for the purpose, and as much for work."""
         return 2 * sum(each.nbytes for each in cls([0], inputs, configs=[settings]).buffers())
@@ -162,6 +197,14 @@ class Reservoir(Stateful, ABC):
     def policy(self) -> dict[str, Tensor]:
         """Views of the constants, each [B, ...], to save with the trained weights."""
         return {}
+
+    def learnable_masks(self) -> list[LearnableMask]:
+        """Hand over the masks that can learn. From then on they are part of the checkpoint."""
+        return []
+
+    def seconds_per_step(self) -> float:
+        """Return the time that the first agent's delay loops take for one input, on a bench."""
+        return 0.0
 
     def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         """Describe the first agent's delay loops, by name, at the step with these tensors."""

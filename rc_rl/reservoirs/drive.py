@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rc_rl.config import Need, Quantity, per_agent
+from rc_rl.errors import UserError
 from rc_rl.reservoirs.base import NodeSettings
 from rc_rl.reservoirs.mask_files import read_mask
 from rc_rl.reservoirs.masks import random_weights
+from rc_rl.reservoirs.sections import IN_SECTIONS, SectionSettings
 
 
 def hardware(default: Any, help: str, **details: Any) -> Any:
@@ -26,8 +29,8 @@ class DriveSettings(NodeSettings):
     )
     mask: str = per_agent(
         "uniform",
-        "Distribution of the mask's values on [−1, 1].",
-        choices=("uniform", "binary", "multilevel"),
+        "Distribution of the mask's values on [−1, 1]; sections scales a uniform one in parts.",
+        choices=("uniform", "binary", "multilevel", "sections"),
         needs=Need("no reservoir.mask_file", lambda loop: not loop.mask_file),
     )
     mask_levels: int = per_agent(
@@ -57,6 +60,11 @@ class DriveSettings(NodeSettings):
         needs=Need("reservoir.dac_bits", lambda loop: loop.dac_bits is not None),
         quantity=Quantity("DAC range"),
     )
+    sections: SectionSettings = SectionSettings()
+
+    def resting_levels(self, shifts: np.ndarray) -> np.ndarray:
+        """Return the levels with which the nodes rest at these distances from φ."""
+        raise NotImplementedError
 
     def dac_limit(self, inputs: int) -> float:
         return self.dac_range or self.mu * (inputs + abs(self.bias))
@@ -64,6 +72,21 @@ class DriveSettings(NodeSettings):
     def check_mask(self, input_names: Sequence[str]) -> None:
         if self.mask_file:
             read_mask(self.mask_file, self.nodes, input_names, self.mask_headings)
+        if not IN_SECTIONS.holds(self):
+            return
+        self.sections.check(self.nodes)
+        if not self.mu * self.bias:
+            raise UserError(
+                "reservoir.mask=sections sets its operating points through the bias. Give "
+                "reservoir.bias and reservoir.mu values other than 0."
+            )
+        for end in -1, 1:
+            farthest = self.sections.operating_points(np.full(self.nodes, end))
+            if not np.isfinite(self.resting_levels(farthest)).all():
+                raise UserError(
+                    "The node has no value at some of the operating points. Narrow "
+                    "reservoir.sections.centres and reservoir.sections.spreads."
+                )
 
 
 def converter_step(bits: int | None, limit: float) -> float:
@@ -76,11 +99,20 @@ def make_masks(
 ) -> Tensor:
     """[B, inputs + 1, nodes]."""
     nodes = settings[0].nodes
-    levels = [{"uniform": 0, "binary": 2}.get(s.mask, s.mask_levels) for s in settings]
+    levels = [{"binary": 2, "multilevel": s.mask_levels}.get(s.mask, 0) for s in settings]
     masks = random_weights(seeds, len(input_names) + 1, nodes, levels=levels)
+    for mask, own in zip(masks, settings, strict=True):
+        if IN_SECTIONS.holds(own):
+            mask.copy_(torch.from_numpy(_in_sections(mask.cpu().numpy(), own, input_names)))
     sources = [(each.mask_file, each.mask_headings) for each in settings]
     for file, by_headings in set(sources):
         if file:
             agents = [b for b, source in enumerate(sources) if source == (file, by_headings)]
             masks[agents] = torch.tensor(read_mask(file, nodes, input_names, by_headings).T)
     return masks
+
+
+def _in_sections(uniform: np.ndarray, own: DriveSettings, input_names: Sequence[str]) -> np.ndarray:
+    levels = own.resting_levels(own.sections.operating_points(uniform[-1]))
+    sizes = own.sections.sizes(own.nodes, input_names)
+    return np.vstack([uniform[:-1] * sizes, levels / (own.mu * own.bias)])

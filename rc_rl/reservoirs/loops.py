@@ -14,7 +14,7 @@ from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys
-from rc_rl.reservoirs.base import LAST_ACTION, BenchSheet, Reservoir
+from rc_rl.reservoirs.base import LAST_ACTION, BenchSheet, LearnableMask, Reservoir, Response
 from rc_rl.reservoirs.loops_settings import LoopsSettings
 
 USUAL_INPUTS = 8  # a loop in series is driven as hard as by this many
@@ -35,6 +35,11 @@ class Loops(Reservoir):
     @abstractmethod
     def inputs_for(self, loop: Reservoir, inputs: Tensor, states_before: Tensor | None) -> Tensor:
         """A loop's inputs, from those of the whole and the node states of the loop before it."""
+
+    @classmethod
+    @abstractmethod
+    def with_learnable_masks(cls, settings: LoopsSettings) -> Sequence[str]:
+        """Return the loops that feed nothing but the learner, so that it can judge their masks."""
 
     @classmethod
     def _wired(
@@ -65,6 +70,13 @@ class Loops(Reservoir):
     def describe(cls, settings: Any) -> str:
         each = (part.component.describe(part.settings) for _, part in settings.named_parts())
         return "; ".join(filter(None, dict.fromkeys(each)))
+
+    @classmethod
+    def need_for_a_learned_mask(cls, settings: Any) -> str | None:
+        parts = map(dict(settings.named_parts()).__getitem__, cls.with_learnable_masks(settings))
+        if all(part.component.need_for_a_learned_mask(part.settings) for part in parts):
+            return "a delay loop that feeds no other loop"
+        return None
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
@@ -140,6 +152,28 @@ class Loops(Reservoir):
             for key, value in loop.policy().items()
         }
 
+    def learnable_masks(self) -> list[LearnableMask]:
+        masks, before = [], slice(0, 0)
+        for name, loop in self._each.items():
+            own = slice(before.stop, before.stop + loop.nodes)
+            if name in self.with_learnable_masks(self._made_from[0][0]):
+                masks += [self._joined(each, loop, before, own) for each in loop.learnable_masks()]
+            before = own
+        return masks
+
+    def _joined(
+        self, mask: LearnableMask, loop: Reservoir, before: slice, own: slice
+    ) -> LearnableMask:
+        """Return one loop's `mask` as part of the whole, in which it has the nodes `own`."""
+
+        def response(agents: slice, inputs: Tensor, states: Tensor, begins: Tensor) -> Response:
+            feeding = states[..., before].flatten(0, 2) if before.stop else None
+            inputs = self.inputs_for(loop, inputs.flatten(0, 2), feeding).unflatten(0, begins.shape)
+            return mask.response(agents, inputs, states[..., own], begins)
+
+        nodes = slice(own.start + mask.nodes.start, own.start + mask.nodes.stop)
+        return LearnableMask(mask.rows, nodes, response)
+
     def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         sheets: dict[str, BenchSheet] = {}
         parts, before = states.split([loop.nodes for loop in self._each.values()], 1), None
@@ -169,6 +203,13 @@ class ParallelLoops(Loops):
     def inputs_for(self, loop: Reservoir, inputs: Tensor, states_before: Tensor | None) -> Tensor:
         return inputs[:, : loop.inputs].contiguous()
 
+    @classmethod
+    def with_learnable_masks(cls, settings: LoopsSettings) -> Sequence[str]:
+        return settings.loops
+
+    def seconds_per_step(self) -> float:
+        return max(loop.seconds_per_step() for loop in self._each.values())
+
 
 class SeriesLoops(Loops):
     """The first loop gets the inputs, and each other the N states of the one before, × √(8/N)."""
@@ -183,3 +224,10 @@ class SeriesLoops(Loops):
         if states_before is None:
             return inputs
         return states_before * math.sqrt(USUAL_INPUTS / states_before.shape[1])
+
+    @classmethod
+    def with_learnable_masks(cls, settings: LoopsSettings) -> Sequence[str]:
+        return settings.loops[-1:]
+
+    def seconds_per_step(self) -> float:
+        return sum(loop.seconds_per_step() for loop in self._each.values())

@@ -8,7 +8,7 @@ from torch import nn
 
 from rc_rl.config import Need, structural
 from rc_rl.config.fields import Declaration
-from rc_rl.config.keys import FrozenDict, prefixed, under
+from rc_rl.config.keys import GROUPS, FrozenDict, own_name, prefixed, under
 from rc_rl.config.settings import Part, declared_by
 from rc_rl.errors import UserError
 from rc_rl.reservoirs.base import Reservoir, ReservoirSettings
@@ -36,7 +36,8 @@ class LoopsSettings(ReservoirSettings):
         own = super().read(values, prefix)
         names = own.loops
         if not 1 <= len(set(names)) == len(names) <= MAX_LOOPS or not all(
-            name.isidentifier() and not hasattr(nn.ModuleDict, name) for name in names
+            name.isidentifier() and name not in GROUPS and not hasattr(nn.ModuleDict, name)
+            for name in names
         ):
             raise UserError(
                 f"{prefix}loops=[{','.join(names)}] must be 1 to {MAX_LOOPS} different names, such "
@@ -50,7 +51,7 @@ class LoopsSettings(ReservoirSettings):
         common = {
             key: value
             for key, value in under(prefix, values).items()
-            if "." not in key and key not in declared_by(cls)
+            if key == own_name(key) and key not in declared_by(cls)
         }
         parts: list[Part[Reservoir]] = []
         shared: dict[str, Any] = {}

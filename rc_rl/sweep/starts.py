@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from rc_rl.agents import learner_part
 from rc_rl.agents.inputs import InputSettings
@@ -139,6 +140,9 @@ class Source:
             raise self._misfit(config, now.difference_from(before))
         with on_the_cpu():
             agent = Controllers([config.for_playing({})], [seed])
+        masks = agent.reservoir.policy() if self._keeps_its_masks(config) else {}
+        with on_the_cpu():
+            agent.load_policy({n: saved[n][:1] for n in masks if _has_room(masks[n], saved.get(n))})
         if problem := agent.misfit(saved):
             raise self._misfit(config, problem)
         retyped = {
@@ -146,8 +150,18 @@ class Source:
         }
         scales = set() if "scaling" in retyped else agent.inputs.policy().keys() - retyped
         owners = {name: name.removeprefix("inputs.") for name in saved}
-        learned = agent.learner.policy() | agent.learner.handed_on()
+        learned = agent.learner.policy() | agent.learner.handed_on() | masks
         return [n for n in saved if n in learned or owners[n] in scales or n.startswith(WRAPPER)]
+
+    def _keeps_its_masks(self, config: Config) -> bool:
+        """Say whether only the hardware has changed, and nothing that chooses the masks.
+
+        They are then carried over, since they may have been learned, or made for the old hardware.
+        """
+        changed = self._changed(config)
+        return all(
+            config.declarations[k].in_evaluation for k in changed if k.startswith("reservoir.")
+        )
 
     def _misfit(self, config: Config, problem: str) -> UserError:
         differing = [f"agent.learner (it was {self.settings['agent.learner']})"]
@@ -155,23 +169,33 @@ class Source:
             differing = self.changes(config)[:4] or ["the task's code"]
         return UserError(f"init={self.name} does not fit: {problem}. Check {', '.join(differing)}.")
 
-    def changes(self, config: Config) -> list[str]:
-        """Return what the agents will meet that they were not trained with."""
-        now, stored = config.values | config.spec.found, self.results.points[self.point].settings
-        changed: dict[str, Any] = {}
-        for key, value in now.items():
+    def _changed(self, config: Config) -> list[str]:
+        """Return the keys of the task and the reservoir whose values are not those of training."""
+        keys = []
+        for key, value in (config.values | config.spec.found).items():
             is_of_the_agent = key.startswith(("reservoir.", "env.")) and not config.why_unused(key)
             if not is_of_the_agent or key in ("env.processes", "env.order"):
                 continue
             before = self.settings.get(key, None if ".kwargs." in key else value)
             if config.declarations[key].is_file and before and value:
                 before, value = digest(Path(before)), digest(Path(value))
-            if before != value:
-                shared = next((k for k in now if is_in_a_loop(key, k) and now[k] == value), key)
-                changed.setdefault(shared, set()).add(str(stored.get(key)))
+            keys += [key] if before != value else []
+        return keys
+
+    def changes(self, config: Config) -> list[str]:
+        """Return what the agents will meet that they were not trained with."""
+        now, stored = config.values | config.spec.found, self.results.points[self.point].settings
+        changed: dict[str, Any] = {}
+        for key in self._changed(config):
+            shared = next((k for k in now if is_in_a_loop(key, k) and now[k] == now[key]), key)
+            changed.setdefault(shared, set()).add(str(stored.get(key)))
         if (actions := self._spaces(config).actions) != Spaces.of(config).actions:
             changed["action space"] = {actions[:120]}
         return [f"{key} (it was {' and '.join(sorted(was))})" for key, was in changed.items()]
+
+
+def _has_room(own: Tensor, saved: np.ndarray | None) -> bool:
+    return saved is not None and saved.shape[1:] == own.shape[1:]
 
 
 def _are_numbered(names: Sequence[str]) -> bool:

@@ -39,7 +39,7 @@ def final_players(
 
     The `trainees` do not change, so a checkpoint of them stays valid.
     """
-    playing = {config: config.without_learning() for config in set(configs)}
+    playing = {config: config.as_stated().without_learning() for config in set(configs)}
     configs, copies = [playing[config] for config in configs], trainees.copies
     settings = [config.task.settings for config in configs for _ in range(copies)]
     task_seeds = copy_seeds([seed + FINAL_SEEDS for seed in seeds], copies)

@@ -120,7 +120,8 @@ class Population(Controllers):
         active = self.record.active
         now = self.task.step(self.action, active, task_draw)
         inputs, features = self.perceive(now, active, input_draw)
-        seen = Experience(features, self.action, now, self.record.episode, self.record.in_budget)
+        episode, in_budget = self.record.episode, self.record.in_budget
+        seen = Experience(features, self.action, now, episode, in_budget, inputs)
         if self.learning:
             self.action.copy_(self.learner.step(seen, learner_draw))
         else:

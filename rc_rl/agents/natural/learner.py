@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rc_rl.agents.base import Experience, Learner
 from rc_rl.agents.natural import foresight
+from rc_rl.agents.natural.mask_learning import MaskLearning, Rollout
 from rc_rl.agents.natural.policies import policy_for
 from rc_rl.agents.natural.regression import Factor, Regression
 from rc_rl.agents.natural.samples import Samples
@@ -19,6 +20,7 @@ from rc_rl.envs import TaskSpec
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
+from rc_rl.reservoirs.base import Reservoir
 from rc_rl.state import constant, large_zeros, may_hold
 
 RECENT_SHARE = 0.9  # of the remembered samples in the recent covariance
@@ -29,6 +31,8 @@ MOST_RATIO = 2  # a sample that the present policy would take more often counts 
 ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
 PROBES, RARITY_DAMPING = 16, 1e-3
 REACH_STEP = 1.5  # the most by which the scale of an unbounded action changes in one update
+MASK_KL = 0.5  # of the actor's
+MASK_UNTIL = 0.8  # of the budget; the averaged weights then settle on a fixed mask
 LEAST_STEPS = 10  # of each copy
 AVERAGING = 0.1  # the newest actor's share in the weights that are kept
 FIGURES = ("kl", "entropy", "deviation", "explained_variance", "foresight")
@@ -68,6 +72,7 @@ class NaturalActorCritic(Learner):
         self.deviation_schedule = schedule(settings, "deviation")
         self.probe_keys = constant(stream_keys(seeds, Purpose.NOVELTY))
         self._seeks_novelty = any(each.novelty for each in settings)
+        self._learns_masks = settings[0].learn_mask
         self._update_bytes = _update_bytes(settings[0], features, width)
 
         self.rollout = settings[0].rollout
@@ -97,6 +102,11 @@ class NaturalActorCritic(Learner):
         self.actor[..., -1] = self.distribution.first_outputs
         self.weights = self.actor.clone()
 
+    def attach(self, reservoir: Reservoir) -> None:
+        masks = reservoir.learnable_masks() if self._learns_masks else []
+        self.masks: Any = nn.ModuleList(map(MaskLearning, masks))
+        self.inputs = torch.zeros(*self.played.shape, reservoir.inputs) if masks else None
+
     # The rollout
 
     def draw(self, step: Tensor) -> Tensor:
@@ -113,6 +123,7 @@ class NaturalActorCritic(Learner):
             (self.terminated, seen.now.terminated),
             (self.choices, choices),
             (self.allowed, seen.now.allowed),
+            (self.inputs, seen.inputs),
         ):
             if table is not None and newest is not None:
                 table.index_copy_(1, self.slot, newest.view_as(table[:, :1]))
@@ -155,6 +166,9 @@ class NaturalActorCritic(Learner):
         gradient -= self.distribution.excess(outputs)
         direction = self.natural_gradient(x, samples, gradient)
         actor = self.improved_actor(x, samples, outputs, direction, spent)
+        if self.masks:
+            kl = MASK_KL * scheduled(self.kl_schedule, spent) * (active & (spent < MASK_UNTIL))
+            self.improve_masks(x, samples, newest, outputs, gradient, kl / len(self.masks))
 
         share = (2 / (self.updates[:, None, None] + 1)).clamp(min=AVERAGING)
         self.actor.copy_(actor.where(active, self.actor))
@@ -291,6 +305,38 @@ class NaturalActorCritic(Learner):
             self._note(name, value)
         return (shrink * (self.actor + step * direction)).float()
 
+    def improve_masks(
+        self,
+        x: Regression,
+        samples: Samples,
+        newest: slice,
+        outputs: Tensor,
+        gradient: Tensor,
+        kl: Tensor,
+    ) -> None:
+        """Give each mask a step of this `kl`. Only the newest rollout was played with them."""
+        if not may_hold(kl > 0):
+            return
+        assert self.inputs is not None
+        new = samples.newest
+        rollout = Rollout(
+            inputs=self.inputs[:, newest],
+            states=self.features[:, newest, :, :-1] + x.mean[:, None, :, :-1].float(),
+            begins=self.last.roll(1, 1)[:, newest].contiguous(),
+            played=samples.played[:, 0, new].contiguous(),
+            variances=self.recent_covariance.diagonal(0, 1, 2)[:, None],
+            readout=self.actor / self.units.mT,
+            gradient=gradient.where(samples.begins, 0)[..., new],
+        )
+
+        def divergence(change: Tensor) -> Tensor:
+            padded, is_new = torch.zeros_like(outputs), torch.zeros_like(samples.reward)
+            padded[..., new], is_new[..., new] = change, 1
+            return self.distribution.divergence(samples, outputs, padded) / samples.mean(is_new)
+
+        for mask in self.masks:
+            mask.update(rollout, divergence, kl)
+
     def next_reach(self, x: Regression, samples: Samples, outputs: Tensor) -> Tensor:
         """Return [B, 1, W]: what stands for half the range of each action that has no bounds.
 
@@ -323,6 +369,11 @@ class NaturalActorCritic(Learner):
         return factor
 
     # What the rest of the program asks of a learner
+
+    def cut_to(self, agents: slice, total: int) -> Self:
+        view = super().cut_to(agents, total)
+        view.__dict__["masks"] = [mask.cut_to(agents, total) for mask in self.masks]
+        return view
 
     def greedy(self, seen: Experience) -> Tensor:
         return self.distribution.best(seen.masked(self.outputs(seen.features)))
@@ -364,6 +415,9 @@ class NaturalActorCritic(Learner):
     def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
         width = spec.action_space.width
         rollout = 4 * _samples(settings) * (features + 3 + 2 * width)
+        if settings.learn_mask:
+            inputs = len(spec.names) + width + 1  # at most
+            rollout += 4 * inputs * (_samples(settings) + features)
         draws = 24 * CHUNK * settings.copies * width
         return rollout + draws + 8 * features * (features + 2 * width + 3)
 
@@ -420,4 +474,5 @@ def _samples(settings: Any) -> int:
 def _update_bytes(settings: Any, features: int, width: int) -> int:
     """Return what one agent's update works on, at its peak."""
     per_sample = 4 * features + 4 * features // settings.reuse + 48 * width + 4 * PROBES + 260
+    per_sample += settings.learn_mask * 28 * features // settings.reuse
     return _samples(settings) * per_sample + 20 * features * (features + 2 * width)

@@ -77,6 +77,9 @@ class NaturalSettings(LearnerSettings):
         "The most of a whole fit that the critic takes in each pass; null follows the budget.",
         within=(1e-3, 1),
     )
+    learn_mask: bool = structural(
+        False, "Train the mask of each delay loop too.", quantity=Quantity("Mask learning")
+    )
     novelty: float = per_agent(
         0.4, "Weight of seeking rare states, beside that of reward.", within=(0, 100)
     )

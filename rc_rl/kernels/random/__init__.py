@@ -32,3 +32,4 @@ class Purpose(IntEnum):
     RANDOM_PLAY = 14
     DRIFT = 15
     CHANNEL = 16
+    VARIATION = 17

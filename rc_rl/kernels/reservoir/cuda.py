@@ -37,7 +37,7 @@ def _compose(
 
 
 @triton.jit
-def _low_pass(
+def low_pass(
     first: tl.tensor, rate: tl.tensor, push: tl.tensor, valid: tl.tensor, last: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """Return a filter before and after each interval of a pass, and in float64 after the last."""
@@ -164,9 +164,9 @@ def period_kernel(
         tl.debug_barrier()  # the compiler may give a node to another lane for what follows
 
         push = _weighted_sum(matrix + FILTERS, sources, used, BLOCK)
-        low_starts, low_ends, low = _low_pass(low, low_rate, push, valid, last)
+        low_starts, low_ends, low = low_pass(low, low_rate, push, valid, last)
         push = _weighted_sum(matrix + width + FILTERS, sources, used, BLOCK)
-        high_starts, high_ends, high = _low_pass(high, high_rate, push, valid, last)
+        high_starts, high_ends, high = low_pass(high, high_rate, push, valid, last)
         tl.store(own_states + node, low_ends - high_ends, valid)
         for j in range(p):
             weights = matrix + (FILTERS + j) * width

@@ -12,18 +12,33 @@ import torch
 from torch import Tensor
 
 from rc_rl.config.keys import FrozenDict
-from rc_rl.config.settings import named_code
+from rc_rl.config.settings import declared_by, named_code
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.reservoir.reference import masked, quantize
 from rc_rl.output import note
-from rc_rl.reservoirs.base import Reservoir
+from rc_rl.reservoirs.base import LearnableMask, Reservoir
 from rc_rl.reservoirs.bench.checks import PROBE_PERIODS, SampleCheck, is_forgetful
 from rc_rl.reservoirs.bench.connection import Connection
 from rc_rl.reservoirs.bench.recording import Recording
+from rc_rl.reservoirs.delay.linearised import Linearised
 from rc_rl.reservoirs.drive import DriveSettings, converter_step, hardware, make_masks
+from rc_rl.reservoirs.electro_optic import ElectroOpticReservoir, LoopSettings
 from rc_rl.reservoirs.masks import random_weights
+from rc_rl.reservoirs.sections import IN_SECTIONS
 from rc_rl.state import constant
+
+
+def _nominal(name: str) -> Any:
+    """Declare a setting of the simulated loop, as what is known of the real one."""
+    declared = declared_by(LoopSettings)[name]
+    return hardware(
+        getattr(LoopSettings, name),
+        f"Your loop's {name}, for the mask's sections and its learning.",
+        within=declared.within,
+        needs=IN_SECTIONS,
+        quantity=declared.quantity,
+    )
 
 
 class BenchSettings(DriveSettings):
@@ -39,6 +54,21 @@ class BenchSettings(DriveSettings):
         50, "Periods after which the loop has forgotten an input.", within=(1, 10_000)
     )
     timeout: float = hardware(60.0, "Seconds that one call may take.", within=(1e-3, 1e6))
+    beta: float = _nominal("beta")
+    kappa: float = _nominal("kappa")
+    phi: float = _nominal("phi")
+    drive_gain: float = _nominal("drive_gain")
+    delay_nodes: int | None = _nominal("delay_nodes")
+    theta: float = _nominal("theta")
+    tau_low: float = _nominal("tau_low")
+    tau_high: float | None = _nominal("tau_high")
+
+    def model(self) -> LoopSettings:
+        """Return the electro-optic loop that the bench is taken to be."""
+        return LoopSettings.read(self.values())
+
+    def resting_levels(self, shifts: np.ndarray) -> np.ndarray:
+        return self.model().resting_levels(shifts)
 
     def opener(self) -> Callable[[], Any]:
         """What makes an instance of the user's class."""
@@ -80,6 +110,12 @@ class BenchReservoir(Reservoir):
     def check(cls, settings: BenchSettings, input_names: Sequence[str]) -> None:
         settings.opener()
         settings.check_mask(input_names)
+
+    @classmethod
+    def need_for_a_learned_mask(cls, settings: BenchSettings) -> str | None:
+        return (
+            None if IN_SECTIONS.holds(settings) else f"{IN_SECTIONS.text}, with the loop's values"
+        )
 
     def build(self, settings: Sequence[BenchSettings], seeds: Sequence[int]) -> None:
         if len(seeds) > 1:
@@ -180,6 +216,17 @@ class BenchReservoir(Reservoir):
 
     def policy(self) -> dict[str, Tensor]:
         return {"mask": self.mask}
+
+    def learnable_masks(self) -> list[LearnableMask]:
+        if self.need_for_a_learned_mask(self.settings):
+            return []
+        twin = ElectroOpticReservoir([0], self.input_names, configs=[self.settings.model()])
+
+        def response(agents: slice, *recorded: Tensor) -> Linearised:
+            model = twin.model(agents)._replace(mask_rows=self.mask_rows)
+            return Linearised(self.launch, model, *recorded)
+
+        return [LearnableMask(self.let_change("mask_rows"), slice(0, self.nodes), response)]
 
     def record_into(self, folder: Path) -> None:
         self._link.recording = Recording(folder)

@@ -51,26 +51,29 @@ def _plateau_error(loop: DelaySettings, gains: Gains) -> float:
 
 
 def worst_gains(loop: DelaySettings) -> Gains:
-    """Over all that the drift can reach. With no limit, that is up to the edge of stability."""
-    feedback, limit = abs(loop.kappa) * loop.beta, loop.drift_limit
-    if not loop.drift_rate:
-        return _gains(loop, feedback, loop.phi)
+    """Over all that drift and variation can reach. With no limit, that is the edge of stability."""
+    kappa, beta, phis, limit = abs(loop.kappa), loop.beta, np.array([loop.phi]), loop.drift_limit
     shares = np.linspace(0 if loop.drift == "ramp" else -1, 1, 9) * np.sign(loop.drift_rate)
-    if loop.drift_of == "phi":
-        half_a_turn = math.pi * loop.node(loop.phi).unit
-        every = [_gains(loop, feedback, loop.phi + d) for d in shares * (limit or half_a_turn)]
-        return Gains(*np.max(every, axis=0).tolist())
-    if limit is None:
-        greatest, _, curvature = _gains(loop, feedback, loop.phi)
-        return Gains(max(greatest, 1), 1, curvature)
-    own, other = (loop.kappa, loop.beta) if loop.drift_of == "kappa" else (loop.beta, loop.kappa)
-    return _gains(loop, float(np.abs((own + shares * limit) * other).max()), loop.phi)
+    drifting = loop.drift_of if loop.drift_rate else None
+    if drifting == "phi":
+        phis = loop.phi + shares * (limit or math.pi * loop.node(loop.phi).unit)
+    elif drifting == "kappa" and limit:
+        kappa = float(np.abs(loop.kappa + shares * limit).max())
+    elif drifting == "beta" and limit:
+        beta = float(np.abs(beta + shares * limit).max())
+
+    feedback = (kappa + loop.vary.kappa) * (beta + loop.vary.beta)
+    phis = np.unique(phis[:, None] + loop.vary.phi * np.array([-1, 0, 1]))
+    worst = Gains(*np.max([_gains(loop, feedback, phi) for phi in phis.tolist()], axis=0).tolist())
+    if drifting in ("kappa", "beta") and not limit:
+        return Gains(max(worst.greatest, 1), 1, worst.curvature)
+    return worst
 
 
 def _gains(loop: DelaySettings, feedback: float, phi: float) -> Gains:
     """`feedback` is |κβ|."""
-    node = loop.node(phi)
-    reach = loop.drive_gain * loop.mu * (USUAL_INPUTS + abs(loop.bias)) + 1e-6 * node.unit
+    node, drive_gain = loop.node(phi), loop.drive_gain + loop.vary.drive_gain
+    reach = drive_gain * loop.mu * (USUAL_INPUTS + abs(loop.bias)) + 1e-6 * node.unit
     idle = 0 if loop.tau_high else abs(np.nan_to_num(node.value))
     reach += 2 * feedback * (node.swing(reach) + idle)
     greatest = feedback * node.steepest(reach)

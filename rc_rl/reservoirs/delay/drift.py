@@ -30,7 +30,8 @@ class Drift(Stateful):
         self.stride = constant(rate * math.sqrt(12) * self.is_walk)  # of a uniform draw
         limits = [loop.drift_limit or NO_LIMIT * loop.node(loop.phi).unit for loop in loops]
         self.limit = constant(torch.tensor(limits, dtype=torch.float64))
-        self.per_unit = constant(torch.tensor([change_per_unit(loop) for loop in loops]).float())
+        per_unit = [change_per_unit(loop, loop.drift_of) for loop in loops]
+        self.per_unit = constant(torch.tensor(per_unit).float())
         self.walk_keys = constant(stream_keys(seeds, Purpose.DRIFT))
         self.age = torch.zeros(1, dtype=torch.int64)
         self.travelled = torch.zeros(len(loops), dtype=torch.float64)

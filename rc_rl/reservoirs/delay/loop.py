@@ -12,13 +12,15 @@ from torch import Tensor
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import copy_seeds, stream_keys
-from rc_rl.kernels.reservoir import FILTERS, KNOTS, Coefficients, reference
-from rc_rl.reservoirs.base import FLAT, BenchSheet, Reservoir
+from rc_rl.kernels.reservoir import FILTERS, reference
+from rc_rl.reservoirs.base import FLAT, BenchSheet, LearnableMask, Reservoir
 from rc_rl.reservoirs.delay import scheme
 from rc_rl.reservoirs.delay.drift import Drift
 from rc_rl.reservoirs.delay.integrator import stacked_matrices
+from rc_rl.reservoirs.delay.linearised import Linearised, Model
 from rc_rl.reservoirs.delay.settings import DelaySettings
 from rc_rl.reservoirs.delay.substeps import upgrade_state_dict
+from rc_rl.reservoirs.delay.variation import Variation
 from rc_rl.reservoirs.drive import converter_step, make_masks
 from rc_rl.state import column, constant
 
@@ -43,8 +45,13 @@ class DelayLoop(Reservoir):
         return f"{low} to {high}, {noise}"
 
     @classmethod
+    def need_for_a_learned_mask(cls, settings: Any) -> None:
+        return None
+
+    @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
         own = 4 * (2 * settings.nodes + settings.delay * scheme.integrator(settings).points)
+        own += 500 * any(settings.vary.values().values())
         return cls.shared_bytes(settings, inputs) + own + (800 if settings.drift_rate else 200)
 
     @classmethod
@@ -70,6 +77,8 @@ class DelayLoop(Reservoir):
         self.resets = constant(column(settings, "reset", torch.bool))
         drifts = any(each.drift_rate for each in solvers)
         self.drifting = Drift(settings, seeds, self.copies) if drifts else None
+        varies = any(any(each.vary.values().values()) for each in solvers)
+        self.varying = Variation(settings, noise_seeds) if varies else None
 
         self.detection_noise = constant(column(settings, "detection_noise")[:, None])
         self.detection_keys = constant(stream_keys(noise_seeds, Purpose.DETECTION_NOISE)[:, None])
@@ -101,8 +110,12 @@ class DelayLoop(Reservoir):
         """[B, nodes, inputs + 1]; the last column multiplies the bias."""
         return self.mask_rows.transpose(1, 2)
 
-    def _present_coefficients(self) -> Tensor:
+    def _drifted_coefficients(self) -> Tensor:
         return self.drifting.applied_to(self.coefficients) if self.drifting else self.coefficients
+
+    def _present_coefficients(self) -> Tensor:
+        drifted = self._drifted_coefficients()
+        return self.varying.applied_to(drifted) if self.varying else drifted
 
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
         states = inputs.new_empty((self.agents, self.nodes))
@@ -112,6 +125,8 @@ class DelayLoop(Reservoir):
     def step_into(
         self, features: Tensor, first: int, inputs: Tensor, active: Tensor, continuing: Tensor
     ) -> None:
+        if self.varying:
+            self.varying.draw_anew(continuing)
         self.launch(
             "reservoir",
             inputs=inputs,
@@ -146,21 +161,33 @@ class DelayLoop(Reservoir):
 
     def saturated(self, inputs: Tensor, states: Tensor) -> Tensor:
         """Those on a flat part of the node's curve, or clipped by a converter."""
-        c = Coefficients(*self._present_coefficients().T[..., None])
-        levels = torch.empty_like(states, memory_format=torch.contiguous_format)
-        with_bias = torch.cat([inputs, c.bias], 1).view(len(self.mask_rows), self.copies, -1)
-        self.launch("accumulate", self.mask_rows, with_bias, levels.view(*with_bias.shape[:2], -1))
-        is_clipped = (c.dac_step > 0) & ((c.mu * levels).abs() > c.dac_range)
-        is_clipped |= (self.adc_step > 0) & (states.abs() >= self.adc_range - self.adc_step / 2)
+        model, by_agent = self.model(slice(None)), (len(self.mask_rows), self.copies, -1)
+        _, levels = model.levels(self.launch, inputs.reshape(by_agent))
         delayed = states.roll(self.delay % self.nodes, 1)  # about, since it is of this period
-        shift = c.kappa * delayed + c.drive_gain * c.mu * levels + c.phase_shift
+        slopes = model.slopes(levels, delayed.view(by_agent)).view_as(states)
         if self._is_tabulated:
-            segment = torch.searchsorted(shift.new_tensor(KNOTS), shift.abs(), right=True) - 1
-            steepest = self.tables[..., 1].nan_to_num(0).abs_().amax(1)[self.table_of, None]
-            slope = self.tables[self.table_of[:, None], 2 * segment + (shift < 0), 1] / steepest
-        else:
-            slope = c.slope * (2 * shift).cos() + c.bend * (2 * shift).sin()
-        return is_clipped | (slope.abs() < FLAT)
+            slopes /= self.tables[..., 1].nan_to_num(0).abs_().amax(1)[self.table_of, None]
+        is_clipped = (self.adc_step > 0) & (states.abs() >= self.adc_range - self.adc_step / 2)
+        return is_clipped | (slopes.abs() < FLAT)
+
+    def model(self, agents: slice) -> Model:
+        """Return these agents' loops as they have drifted, and with no episode's variation."""
+        rows = self._drifted_coefficients(), self.table_of, self.resets
+        coefficients, table_of, resets = (
+            each[:: self.copies][agents].contiguous() for each in rows
+        )
+        return Model(
+            coefficients, self.tables, table_of, resets, self.mask_rows[agents], self.delay
+        )
+
+    def learnable_masks(self) -> list[LearnableMask]:
+        def response(agents: slice, *recorded: Tensor) -> Linearised:
+            return Linearised(self.launch, self.model(agents), *recorded)
+
+        return [LearnableMask(self.let_change("mask_rows"), slice(0, self.nodes), response)]
+
+    def seconds_per_step(self) -> float:
+        return self.nodes * self._settings[0].theta
 
     def hold_drift_of(self, other: Self) -> None:
         if self.drifting and other.drifting:

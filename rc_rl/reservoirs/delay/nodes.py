@@ -28,6 +28,10 @@ class Node(ABC):
     domain: tuple[float, float]
 
     @abstractmethod
+    def rise(self, shifts: np.ndarray) -> np.ndarray:
+        """Return F(φ + d) − F(φ), with NaN outside the domain."""
+
+    @abstractmethod
     def swing(self, reach: float) -> float:
         """The greatest |F(φ + d) − F(φ)|."""
 
@@ -50,6 +54,9 @@ class CosineSquared(Node):
     def __init__(self, phi: float) -> None:
         self.phi, self.value = phi, math.cos(phi) ** 2
         self.table, self.domain = np.zeros((1, 2), np.float32), (-math.inf, math.inf)
+
+    def rise(self, shifts: np.ndarray) -> np.ndarray:
+        return np.cos(self.phi + shifts) ** 2 - self.value
 
     def swing(self, reach: float) -> float:
         return 1.0
@@ -98,10 +105,13 @@ class Tabulated(Node):
         self._rises = np.concatenate([rise[below:0:-1, 1], rise[: above + 1, 0]])
         self.domain = phi + self._shifts[0], phi + self._shifts[-1]
 
+    def rise(self, shifts: np.ndarray) -> np.ndarray:
+        return np.interp(shifts, self._shifts, self._rises, np.nan, np.nan)
+
     def _sampled(self, reach: float) -> tuple[np.ndarray, float]:
         """F(φ + d) − F(φ) at evenly spaced d, with NaN outside the domain; and their spacing."""
         shifts, spacing = np.linspace(-reach, reach, SAMPLES, retstep=True)
-        return np.interp(shifts, self._shifts, self._rises, np.nan, np.nan), float(spacing)
+        return self.rise(shifts), float(spacing)
 
     def swing(self, reach: float) -> float:
         return float(np.abs(np.nan_to_num(self._sampled(reach)[0])).max())

@@ -79,12 +79,13 @@ def coefficients(loop: DelaySettings, solver: Integrator, inputs: int) -> Coeffi
     )
 
 
-def change_per_unit(loop: DelaySettings) -> Coefficients[float]:
-    """Return what `coefficients` gain when the drifting parameter grows by 1."""
+def change_per_unit(loop: DelaySettings, parameter: str) -> Coefficients[float]:
+    """Return what `coefficients` gain when a `parameter` grows by 1."""
     gain, node = _pole_gain(loop), loop.node(loop.phi)
     changes = {
         "phi": {"phase_shift": 1 / node.unit},
         "kappa": {"kappa": 1 / node.unit},
         "beta": {"gain": gain, "level": gain * node.value},
+        "drive_gain": {"drive_gain": 1 / node.unit},
     }
-    return Coefficients(**dict.fromkeys(Coefficients._fields, 0.0) | changes[loop.drift_of])
+    return Coefficients(**dict.fromkeys(Coefficients._fields, 0.0) | changes[parameter])

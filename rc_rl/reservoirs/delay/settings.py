@@ -1,9 +1,12 @@
 """The settings that every simulated delay loop has. Times are in seconds."""
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from rc_rl.config import Need, Quantity, structural
+import numpy as np
+
+from rc_rl.config import Need, Quantity, Settings, structural
 from rc_rl.errors import UserError
 from rc_rl.reservoirs.delay.nodes import Node
 from rc_rl.reservoirs.drive import DriveSettings, hardware
@@ -12,6 +15,23 @@ SECONDS = (1e-15, 1e3)
 ANY_UNITS = 1e15  # x and z may be in a lab's own units, so `check_sizes` judges their settings
 MAX_POINTS, MAX_SUBSTEPS = 256, 4096
 _DRIFTS = Need("reservoir.drift_rate", lambda loop: loop.drift_rate != 0)
+
+
+def _half_width(symbol: str, unit: str = "") -> Any:
+    return hardware(
+        0.0,
+        f"In training, {symbol} is drawn for each episode, within ± this of its setting.",
+        within=(0, ANY_UNITS),
+        only_in_training=True,
+        quantity=Quantity(f"Variation of {symbol}", f"Δ{symbol}", unit),
+    )
+
+
+class VariationSettings(Settings):
+    phi: float = _half_width("φ", "rad")
+    beta: float = _half_width("β")
+    kappa: float = _half_width("κ")
+    drive_gain: float = _half_width("g")
 
 
 class DelaySettings(DriveSettings):
@@ -91,6 +111,7 @@ class DelaySettings(DriveSettings):
         within=(1 / ANY_UNITS, ANY_UNITS),
         needs=_DRIFTS,
     )
+    vary: VariationSettings = VariationSettings()
 
     if TYPE_CHECKING:  # settings of a subclass, or constants
 
@@ -125,11 +146,22 @@ class DelaySettings(DriveSettings):
             ("noise", noise),
             ("detection_noise", noise),
             ("drift_rate", max(step, 1)),
+            ("vary.phi", math.pi * node.unit),
+            ("vary.beta", self.beta),
+            ("vary.kappa", max(abs(self.kappa), 1)),
+            ("vary.drive_gain", self.drive_gain),
         ):
-            if abs(value := getattr(self, name)) > most:
+            if abs(value := attrgetter(name)(self)) > most:
                 raise UserError(
                     f"reservoir.{name}={value:g} is out of range; use {most:g} at most."
                 )
+
+    def resting_levels(self, shifts: np.ndarray) -> np.ndarray:
+        """Each makes up for what its node is fed back by the one a delay earlier."""
+        node = self.node(self.phi)
+        rises = node.rise(shifts)
+        states = self.beta * (rises - rises.mean() if self.tau_high else rises + node.value)
+        return (shifts - self.kappa * np.roll(states, self.delay)) / self.drive_gain
 
     def beyond_the_node(self) -> str:
         """What it means when the drive leaves the node's domain."""

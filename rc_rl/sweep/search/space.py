@@ -6,6 +6,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Override
 
+from rc_rl.config.keys import own_name
 from rc_rl.errors import UserError
 from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.overrides import count, parse
@@ -16,7 +17,7 @@ def default_ranges(jobs: Sequence[Job], typed: Collection[str]) -> list[str]:
     ranges = {}
     for job in jobs:
         for key, declared in job.point.declarations.items():
-            is_typed = key in typed or f"reservoir.{key.rpartition('.')[2]}" in typed
+            is_typed = key in typed or f"reservoir.{own_name(key)}" in typed
             if declared.search and not is_typed and not job.point.why_unused(key):
                 ranges[key] = f"{key}={_widened(declared.search, job.point.values[key])}"
     return list(ranges.values())

@@ -1,0 +1,25 @@
+# @package _global_
+# One noisy loop that a lab can build, with the paper's filters. docs/lab.md gives the reasons.
+steps: 1000000
+reservoir:
+  kind: electro_optic
+  nodes: 256
+  theta: 1.6e-8
+  kappa: 0.9
+  mu: 1
+  bias: 2
+  mask: sections
+  washout: 16
+  noise: 0.005
+  dac_bits: 8
+  dac_range: 3
+  adc_bits: 8
+  adc_range: 0.75
+  vary: { phi: 0.05, beta: 0.03 }
+agent:
+  learner: natural_actor_critic
+env:
+  id: CartPole-v1
+  scaling: running
+  compress: true
+  last_action: true
