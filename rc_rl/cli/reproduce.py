@@ -11,6 +11,7 @@ PARTS = [
     "obayashi",
     "tasks",
     "maze",
+    "lab",
     "general",
     "few_steps",
     "mujoco",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rc_rl.figures.style import Look
-from rc_rl.reproduce import gates, kanno, narma, obayashi, observed, ours, untuned
+from rc_rl.reproduce import gates, kanno, lab, narma, obayashi, observed, ours, untuned
 from rc_rl.reproduce.study import Study
 
 PARTS = {
@@ -11,6 +11,7 @@ PARTS = {
     "obayashi": obayashi.run,
     "tasks": ours.tasks,
     "maze": ours.maze,
+    "lab": lab.run,
     "general": untuned.general,
     "few_steps": observed.few_steps,
     "mujoco": observed.mujoco,

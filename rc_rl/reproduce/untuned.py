@@ -1,6 +1,7 @@
 """`general` and `long_memory` on many tasks, beside their controls and the published figures."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ from rc_rl.analysis.evaluate import EPISODES
 from rc_rl.analysis.groups import Group
 from rc_rl.analysis.statistics import Estimate, iqm_estimate
 from rc_rl.analysis.tables import digits_for
+from rc_rl.config.keys import own_name
 from rc_rl.reproduce.ours import SOURCE
 from rc_rl.reproduce.study import Study, labelled
+from rc_rl.results import Results
 from rc_rl.results.measures import above_random
 
 SEEDS = 16
@@ -34,7 +37,7 @@ class Row(NamedTuple):
         return name + "-unmasked" * (not self.masked)
 
 
-def _popgym(name: str) -> str:
+def popgym(name: str) -> str:
     return f"popgym:popgym-{name}-v0"
 
 
@@ -47,37 +50,38 @@ GENERAL = [
     Row("LunarLanderContinuous-v3", 1_000_000, 200, f"278 ({ZOO}, v2)", control_seeds=2),
     Row("MountainCarContinuous-v0", 500_000, 90, f"96.7 ({ZOO})"),
     Row("Taxi-v4", 500_000, 0, stack_nodes=1012, masked=False),
-    Row(_popgym("PositionOnlyCartPoleHard"), 500_000, 0.99, f"1.00 ({MORAD})"),
-    Row(_popgym("PositionOnlyPendulumHard"), 1_000_000, 0.79, f"0.79 ({LU})"),
-    Row(_popgym("NoisyPositionOnlyCartPoleEasy"), 1_000_000, 0.95, f"0.995 ({MORAD})"),
-    Row(_popgym("NoisyPositionOnlyCartPoleMedium"), 1_000_000, 0.52, f"0.66 ({MORAD})"),
-    Row(_popgym("NoisyPositionOnlyCartPoleHard"), 1_000_000, 0.30, f"0.40 ({MORAD})"),
+    Row(popgym("PositionOnlyCartPoleHard"), 500_000, 0.99, f"1.00 ({MORAD})"),
+    Row(popgym("PositionOnlyPendulumHard"), 1_000_000, 0.79, f"0.79 ({LU})"),
+    Row(popgym("NoisyPositionOnlyCartPoleEasy"), 1_000_000, 0.95, f"0.995 ({MORAD})"),
+    Row(popgym("NoisyPositionOnlyCartPoleMedium"), 1_000_000, 0.52, f"0.66 ({MORAD})"),
+    Row(popgym("NoisyPositionOnlyCartPoleHard"), 1_000_000, 0.30, f"0.40 ({MORAD})"),
 ]
 LONG_MEMORY = [
-    Row(_popgym("RepeatPreviousMedium"), 500_000, 0.99),
-    Row(_popgym("RepeatPreviousHard"), 500_000, 0.99, f"0.91 ({LU})"),
-    Row(_popgym("RepeatFirstHard"), 250_000),
-    Row(_popgym("CountRecallEasy"), 500_000),
-    Row(_popgym("AutoencodeEasy"), 250_000),
+    Row(popgym("RepeatPreviousMedium"), 500_000, 0.99),
+    Row(popgym("RepeatPreviousHard"), 500_000, 0.99, f"0.91 ({LU})"),
+    Row(popgym("RepeatFirstHard"), 250_000),
+    Row(popgym("CountRecallEasy"), 500_000),
+    Row(popgym("AutoencodeEasy"), 250_000),
 ]
 HELD_OUT = [  # no setting was chosen with these
     Row("FrozenLake-v1", 250_000),
     Row("Blackjack-v1", 100_000),
-    Row(_popgym("VelocityOnlyCartpoleHard"), 250_000),
-    Row(_popgym("NoisyPositionOnlyPendulumHard"), 250_000, published=f"0.61 ({LU})"),
-    Row(_popgym("HigherLowerEasy"), 250_000, published=f"0.53 ({MORAD})"),
-    Row(_popgym("MineSweeperEasy"), 250_000),
-    Row(_popgym("MultiarmedBanditEasy"), 250_000),
+    Row(popgym("VelocityOnlyCartpoleHard"), 250_000),
+    Row(popgym("NoisyPositionOnlyPendulumHard"), 250_000, published=f"0.61 ({LU})"),
+    Row(popgym("HigherLowerEasy"), 250_000, published=f"0.53 ({MORAD})"),
+    Row(popgym("MineSweeperEasy"), 250_000),
+    Row(popgym("MultiarmedBanditEasy"), 250_000),
 ]
 CONTROLS: dict[str, tuple[str, dict[str, Any]]] = {  # a label; a folder's name and reservoir.*
     "κ = 0": ("open", {"kappa": 0}),
-    "ESN": ("esn", {"kind": "esn"}),
+    "ESN": ("esn", {"kind": "esn", "reset": True, "washout": 0}),
     "frame stack": ("stack", {"kind": "frame_stack"}),
     "8 bits, noise": ("adc", {"adc_bits": 8, "adc_range": 0.5, "detection_noise": 0.002}),
 }
 
 
 class Score(NamedTuple):
+    results: Results
     group: Group  # its training
     returns: np.ndarray  # [seeds]: each agent's mean in greedy play
 
@@ -90,10 +94,18 @@ class Score(NamedTuple):
         return 3 if np.abs(self.returns).max() < 1.001 else digits_for(self.returns)
 
 
-def score(study: Study, preset: str, row: Row, control: str | None = None) -> Score:
+def score(
+    study: Study,
+    preset: str,
+    row: Row,
+    control: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> Score:
+    """Train and play a row's agents, with the reservoir of a `control` or with other `changes`."""
     folder, reservoir = CONTROLS[control] if control else ("preset", {})
     if folder == "stack":
         reservoir = reservoir | {"nodes": row.stack_nodes or STACK_NODES[preset]}
+    folder += "".join(f"-{own_name(key)}={value}" for key, value in (changes or {}).items())
     results = study.train(
         f"{row.name}-{row.steps}-{preset}-{folder}",
         preset,
@@ -101,9 +113,10 @@ def score(study: Study, preset: str, row: Row, control: str | None = None) -> Sc
         steps=study.size(row.steps, 20_000),
         env={"id": row.task} | ({} if row.masked else {"action_masks": False}),
         **{f"reservoir.{key}": value for key, value in reservoir.items()},
+        **(changes or {}),
     )
     (group,) = labelled(results, [control or preset])
-    return Score(group, study.greedy_play(results)["mean_return"])
+    return Score(results, group, study.greedy_play(results)["mean_return"])
 
 
 def general(study: Study) -> None:
