@@ -65,7 +65,7 @@ def documented_q_values(run):
     "words",
     [
         "experiment=cartpole_no_velocity",
-        "experiment=cartpole_no_velocity reservoir.substeps=1",
+        "experiment=cartpole_no_velocity reservoir.substeps=1 reservoir.rest_periods=2",
         "reservoir.nodes=20 reservoir.theta=3e-9 reservoir.substeps=2",
         "reservoir.nodes=20 reservoir.delay_nodes=7 reservoir.theta=3e-9 env.last_action=true",
         "reservoir.nodes=20 reservoir.dac_bits=5 reservoir.adc_bits=20 reservoir.adc_range=0.2",

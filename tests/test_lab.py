@@ -60,6 +60,20 @@ def test_each_node_rests_at_its_sections_operating_point(changes):
     assert 0.2 < sizes[:11].max() <= 0.3 < 0.9 < sizes[12:].max()
 
 
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_rest_is_some_periods_with_no_input(reset):
+    rests, plain = (
+        lab_loop(nodes=20, rest_periods=n, washout=1, reset=reset, **CLEAN) for n in (3, 0)
+    )
+    inputs, yes = torch.tensor([[0.5, -0.3]]), torch.tensor([True])
+    for loop in rests, plain:
+        loop(-inputs)
+    if reset:
+        plain.reset()
+    expected = plain.run(torch.cat([torch.zeros(3, 2), inputs, inputs])[None])[:, -1]
+    torch.testing.assert_close(rests.step(inputs, yes, ~yes), expected)
+
+
 def test_a_bench_gets_the_same_mask():
     on_a_bench = {"reservoir.kind": "bench", "reservoir.bench": "probes:Bench", "agent.copies": 1}
     simulated, real = (

@@ -9,7 +9,7 @@ reservoir:
   mu: 1
   bias: 2
   mask: sections
-  washout: 16
+  rest_periods: 16
   noise: 0.005
   dac_bits: 8
   dac_range: 3

@@ -104,8 +104,8 @@ def _of_a_loop(sheet: BenchSheet) -> list[Entry]:
     if loop["adc_bits"]:
         entries.append(Entry("ADC resolution", loop["adc_bits"], "bits"))
         entries.append(Entry("ADC range, ± in x", loop["adc_range"]))
-    washout = loop["washout"] * loop["mask_period"]
-    return [*entries, Entry("Wash-out before an episode", washout, "s")]
+    pause = (loop["rest_periods"] + loop["washout"]) * loop["mask_period"]
+    return [*entries, Entry("Rest and wash-out before an episode", pause, "s")]
 
 
 def _signal_to_noise(noisy: Controllers, clean: Controllers) -> float:

@@ -115,7 +115,7 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
 
 
 def _waveform(steps: list[BenchSheet], rate: float | None) -> tuple[float, dict[str, np.ndarray]]:
-    """The sample rate, and u(t) of Eq. 2 with the wash-out first."""
+    """The sample rate, and u(t) of Eq. 2 with the rest and the wash-out first."""
     loop = {name: value for name, value, _ in steps[0].parameters}
     rate = 1 / loop["theta"] if rate is None else rate
     per_node = rate * loop["theta"]
@@ -123,7 +123,8 @@ def _waveform(steps: list[BenchSheet], rate: float | None) -> tuple[float, dict[
         raise UserError(
             f"--sample-rate must be at least one sample per node, {1 / loop['theta']:g}."
         )
-    levels = np.concatenate([step.levels for step in steps[:1] * loop["washout"] + steps])
+    played = [step.levels for step in steps[:1] * loop["washout"] + steps]
+    levels = np.concatenate([steps[0].idle_levels] * loop["rest_periods"] + played)
     samples = math.ceil(len(levels) * per_node - 1e-6)
     if samples > MAX_SAMPLES:
         raise UserError(

@@ -10,7 +10,7 @@ from rc_rl.errors import UserError
 from rc_rl.sweep.overrides import count, parse
 
 MAX_RESERVOIRS = 100_000
-EPISODIC = {"enabled", "reset", "washout", "vary"}
+EPISODIC = {"enabled", "reset", "rest_periods", "washout", "vary"}
 
 
 def main(arguments: list[str]) -> None:

@@ -55,6 +55,7 @@ class BenchSheet(NamedTuple):
     input_names: list[str]
     mask: np.ndarray  # [nodes, inputs + 1]
     levels: np.ndarray  # [nodes]
+    idle_levels: np.ndarray  # those with no input
     integrator: np.ndarray  # the reservoir kernel's matrix, without its noise
 
 

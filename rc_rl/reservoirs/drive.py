@@ -27,6 +27,12 @@ class DriveSettings(NodeSettings):
     bias: float = hardware(
         1.0, "Input bias b.", within=(-100, 100), quantity=Quantity("Input bias", "b")
     )
+    rest_periods: int = hardware(
+        0,
+        "Periods with no input before each episode, in which the loop comes to rest by itself.",
+        within=(0, 1000),
+        quantity=Quantity("Rest", unit="periods"),
+    )
     mask: str = per_agent(
         "uniform",
         "Distribution of the mask's values on [−1, 1]; sections scales a uniform one in parts.",

@@ -146,7 +146,8 @@ class BenchReservoir(Reservoir):
         if not (active and inputs.isfinite().all() and levels.isfinite().all()):
             return inputs.new_zeros(1, self.nodes)  # the agent has finished, or is about to fail
         if not continuing:
-            levels = levels.expand(1 + self.settings.washout, -1)
+            idle = self.drive(torch.zeros_like(inputs)).expand(self.settings.rest_periods, -1)
+            levels = torch.cat([idle, levels.expand(1 + self.settings.washout, -1)])
             if self.settings.reset:
                 self.reset()
         known = self.recent[max(len(self.recent) - int(self.since_rest), 0) :]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -74,6 +75,7 @@ class DelayLoop(Reservoir):
         noise_seeds = copy_seeds(seeds[agents], self.copies)
         self.noise_keys = constant(stream_keys(noise_seeds, Purpose.LOOP_NOISE))
         self.washout = constant(column(settings, "washout", torch.int64))
+        self.rest_periods = constant(column(settings, "rest_periods", torch.int64))
         self.resets = constant(column(settings, "reset", torch.bool))
         drifts = any(each.drift_rate for each in solvers)
         self.drifting = Drift(settings, seeds, self.copies) if drifts else None
@@ -94,6 +96,7 @@ class DelayLoop(Reservoir):
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         if f"{prefix}substeps" in state:
             upgrade_state_dict(state, prefix, self)
+        state.setdefault(f"{prefix}rest_periods", self.rest_periods)  # format 3 had none
         if state.get(f"{prefix}history", self.history).shape != self.history.shape:
             raise UserError(
                 "That state is of a reservoir with other delay_nodes, points or substeps. Make "
@@ -103,6 +106,7 @@ class DelayLoop(Reservoir):
 
     def after_loading(self) -> None:
         self._has_detector = bool(self.detection_noise.any() or self.adc_step.any())
+        self._has_rests = bool(self.rest_periods.any())
         self._is_tabulated = self.tables.shape[1] > 1
 
     @property
@@ -127,13 +131,10 @@ class DelayLoop(Reservoir):
     ) -> None:
         if self.varying:
             self.varying.draw_anew(continuing)
-        self.launch(
+        run = partial(
+            self.launch,
             "reservoir",
-            inputs=inputs,
-            active=active,
             continuing=continuing,
-            resets=self.resets,
-            washout=self.washout,
             mask=self.mask_rows,
             coefficients=self._present_coefficients(),
             tables=self.tables,
@@ -147,6 +148,15 @@ class DelayLoop(Reservoir):
             states=features,
             first_column=first,
         )
+        resets = self.resets
+        if self._has_rests:
+            resting, nothing = (
+                active & ~continuing & (self.rest_periods > 0),
+                torch.zeros_like(inputs),
+            )
+            run(inputs=nothing, active=resting, resets=resets, washout=self.rest_periods - 1)
+            resets = resets & ~resting
+        run(inputs=inputs, active=active, resets=resets, washout=self.washout)
         if self.drifting:
             self.drifting.advance(active & continuing)
         if self._is_tabulated:  # the step in which an agent fails must not spoil its weights
@@ -238,13 +248,15 @@ class DelayLoop(Reservoir):
             ("adc_bits", loop.adc_bits or 0, "bit"),
             ("adc_range", loop.adc_limit, ""),
             ("reset", int(loop.reset), ""),
+            ("rest_periods", loop.rest_periods, "mask periods"),
             ("washout", loop.washout, "mask periods"),
             ("substeps", scheme.uniform_substeps(loop), "per node"),
         ]
         mask, levels = self.mask[0].numpy(), self.drive(inputs)[0].numpy()
+        idle = self.drive(torch.zeros_like(inputs))[0].numpy()
         size = FILTERS + self.integrators[0].points
         matrix = self.matrices[0, :size, :size].numpy()
-        return {"": BenchSheet(parameters, self.input_names, mask, levels, matrix)}
+        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle, matrix)}
 
 
 def _hertz(time_constant: float | None) -> str:
