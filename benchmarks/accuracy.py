@@ -18,7 +18,7 @@ TAU_LOW = LoopSettings().tau_low
 
 
 FUNCTIONS = [math.sin, math.tanh, math.atan]  # each has the greatest slope 1
-KINDS = ["electro_optic", "function", "mackey_glass"]
+KINDS = ["electro_optic", "function", "mackey_glass", "off the grid"]
 
 
 def accuracy(_: object) -> Iterator[list[str]]:
@@ -65,9 +65,15 @@ def _trial(kind: str, rng: np.random.Generator) -> tuple[float, dict[str, Any]]:
             "eta": abs(settings.pop("kappa")) * settings.pop("beta") / steepest,
         }
         del settings["phi"], settings["tau_high"]
+    if kind == "off the grid":  # the electro-optic loop, with any delay and sampling phase
+        kind, settings["theta"] = "electro_optic", min(width, 60) * TAU_LOW
+        settings["delay_nodes"] += rng.choice([0, 0.02, 0.98, *rng.uniform(size=3)])
+        settings["sample_phase"] = rng.choice([1, rng.uniform()])
     loop, seed = reservoir_part({"reservoir.kind": kind}).component, int(rng.integers(2**31))
     chosen = int(loop([seed], 2, **settings).points)
-    pair = loop([seed] * 2, 2, points=[chosen, 12 + int(3 * math.sqrt(width))], **settings)
+    pair = loop(
+        [seed] * 2, 2, points=[chosen, max(2 * chosen, 12 + int(3 * math.sqrt(width)))], **settings
+    )
     inputs = rng.uniform(-1, 1, (rng.choice([1, 150]), 1, 2)) * rng.choice(
         [0.05, 1]
     )  # steady or random

@@ -48,6 +48,17 @@ class Controllers(Stateful):
         self.reservoir.step_into(self.feature_rows, 0, inputs, active, now.continuing)
         return inputs, self.feature_rows
 
+    def note_steps(self, now: TimeStep, actions: Tensor) -> None:
+        """Tell a bench's recording of its latest steps. Each tensor is [T, rows, …]."""
+        steps = {"observations": now.observation, "actions": actions, "rewards": now.earned}
+        ends = {"time_in_episode": now.time, "terminated": now.terminated, "ends_episode": now.last}
+        masks = {} if now.allowed is None else {"allowed": now.allowed}
+        self.reservoir.note_steps(steps | ends | masks)
+
+    def note_step(self, now: TimeStep) -> None:
+        if self.reservoir.is_hardware:
+            self.note_steps(now.each(lambda values: values[None]), self.action[None])
+
     def _policy_buffers(self) -> dict[str, Tensor]:
         """Each has a row for every agent, or for every copy."""
         buffers = self.learner.policy() | self.learner.handed_on()

@@ -149,8 +149,11 @@ class Config:
     @cached_property
     def learner_settings(self) -> Any:
         """With what was left to follow from the budget filled in."""
-        steps = self.run.steps or self.run.episodes * min(self.spec.max_steps, USUAL_EPISODE)
-        return self.learner.component.for_budget(self.learner.settings, steps)
+        return self.learner.component.for_budget(self.learner.settings, self.planned_steps)
+
+    @property
+    def planned_steps(self) -> int:
+        return self.run.steps or self.run.episodes * min(self.spec.max_steps, USUAL_EPISODE)
 
     @property
     def copies(self) -> int:
@@ -168,10 +171,6 @@ class Config:
         """Raise a UserError if these components cannot be trained together."""
         if not (self.run.learning or self.run.init):
             raise UserError("learning=false would play untrained agents. Give init=DIR.")
-        if self.on_hardware and self.copies > 1:
-            raise UserError(
-                f"One bench serves one copy of the task, and not {self.copies}. Set agent.copies=1."
-            )
         self.learner.component.check(self.learner.settings, self.spec)
         self.reservoir.component.check(self.reservoir.settings, self.input_names)
 

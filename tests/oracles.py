@@ -7,19 +7,24 @@ from scipy.stats import entropy
 
 
 def scipy_states(levels, loop, node, drifted=lambda n: {}):
-    """x at the end of each node, by the method of steps. Time is in units of τ_L.
+    """x at each node's sampling phase, by the method of steps. Time is in units of τ_L.
 
     `drifted` gives any other β, κ or φ during the n-th level.
     """
     width, ratio = loop.theta / loop.tau_low, loop.tau_low / (loop.tau_high or np.inf)
     state, pieces, samples = [0.0, loop.beta * node(loop.phi) if ratio else 0], [], []
+    whole, lag = int(loop.delay), loop.delay % 1 * width
+
+    def past(n, t):
+        n, t = (n - whole, t - lag) if t >= lag else (n - whole - 1, t - lag + width)
+        return pieces[n](t)[0] if n >= 0 else 0.0
+
     for n, u in enumerate(levels):
-        past = pieces[n - loop.delay] if n >= loop.delay else lambda t: (0.0,)
         now = {"beta": loop.beta, "kappa": loop.kappa, "phi": loop.phi} | drifted(n)
 
-        def slope(t, state, past=past, u=u, now=now):
+        def slope(t, state, n=n, u=u, now=now):
             x, y = state
-            z = now["kappa"] * past(t)[0] + loop.drive_gain * u + now["phi"]
+            z = now["kappa"] * past(n, t) + loop.drive_gain * u + now["phi"]
             return -(1 + ratio) * x - y + now["beta"] * node(z), ratio * x
 
         solution = solve_ivp(
@@ -27,7 +32,7 @@ def scipy_states(levels, loop, node, drifted=lambda n: {}):
         )
         pieces.append(solution.sol)
         state = solution.y[:, -1]
-        samples.append(state[0])
+        samples.append(solution.sol(loop.sample_phase * width)[0])
     return np.array(samples)
 
 

@@ -343,6 +343,11 @@ class Bench:
         self.log.append("close")
 
 
+def push_under_the_pole(observation):
+    """A teacher for CartPole."""
+    return int(np.dot([0.1, 0.5, 10, 2], observation) > 0)
+
+
 class ResettingBench(Bench):
     def reset(self):
         if self.loop:

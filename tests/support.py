@@ -43,7 +43,7 @@ def trained(configs, seeds, device="cpu"):
         with device:
             population = Population(configs, seeds)
         if configs[0].values.get("env.scaling") in ("random_play", "running"):
-            population.inputs.adapt(random_play([config.task for config in configs], "auto"))
+            population.adapt(random_play([config.task for config in configs], "auto"))
         for _ in chunks(population):
             pass
     return population

@@ -5,7 +5,9 @@ import sys
 import threading
 from pathlib import Path
 
+import gymnasium
 import numpy as np
+import pandas as pd
 import probes
 import pytest
 import torch
@@ -95,6 +97,62 @@ def test_agents_take_turns_and_everything_is_recorded(command, log):
     assert len(recorded("run/recordings/agent", "time")) == sum(PROBE) + 1
 
 
+@pytest.mark.parametrize("episodic", [{"reset": True, "washout": 2}, {"rest_periods": 3}])
+def test_copies_share_one_call_and_each_has_its_own_past(episodic, log):
+    loop = {"nodes": 16, "copies": 3, **episodic}
+    hardware = {"kappa": 0.6, "tau_high": 2e-6}
+    real = BenchReservoir(
+        [5] * 3, 2, bench=probes.Bench, bench_kwargs=hardware, fade_periods=25, **loop
+    )
+    simulated = rc_rl.ElectroOpticReservoir([5] * 3, 2, **hardware, **loop)
+    random = torch.Generator().manual_seed(0)
+    inputs, continuing = (
+        torch.rand(9, 3, 2, generator=random),
+        torch.rand(9, 3, generator=random) < 0.7,
+    )
+    active = torch.ones_like(continuing)
+    found = [*real.play_episodes(inputs[:6], active[:6], continuing[:6])]
+    found += map(real.step, inputs[6:], active[6:], continuing[6:])
+    expected = simulated.play_episodes(inputs, active, continuing)
+    torch.testing.assert_close(torch.stack(found), expected, atol=3e-3, rtol=0)
+    assert len(calls(log)) == 4
+
+
+def test_a_recording_has_each_step_and_keeps_to_the_budget(command, log, monkeypatch):
+    monkeypatch.setattr("rc_rl.reservoirs.bench.recording.WHOLE_BYTES", 100_000)
+    words = [
+        "experiment=lab",
+        *BENCH,
+        "reservoir.nodes=12",
+        "reservoir.fade_periods=5",
+        "steps=480",
+    ]
+    command("train", *words, "hydra.run.dir=run")
+    assert len(calls(log)) < 48
+    steps = pd.DataFrame(
+        {
+            name: list(recorded("run/recordings/0000", name))
+            for name in ("is_step", "copy", "observations", "actions", "rewards", "time_in_episode")
+        }
+    )
+    assert len(steps) < sum(map(len, calls(log))) / 2
+    steps = steps[steps["is_step"]]
+    assert steps["rewards"].sum() == (steps["time_in_episode"] > 0).sum() == 480
+    own, env = steps[steps["copy"] == 3].iloc[:6], gymnasium.make("CartPole-v1").unwrapped
+    env.state = own["observations"].iloc[0]
+    again = [env.step(int(action))[0] for action in own["actions"].iloc[:5]]
+    np.testing.assert_allclose(again, np.stack(own["observations"].iloc[1:]), atol=1e-6)
+
+    log.clear()
+    command("export", "run")
+    agent, policy = np.load("run/export/agent.npz"), rc_rl.load("run").policy(0)
+    np.testing.assert_array_equal(
+        np.c_[agent["weights"], agent["policy_offset"]], policy["weights"]
+    )
+    np.testing.assert_array_equal(agent["mask"], policy["mask"])
+    assert (agent["dac_bits"], agent["rest_periods"], log) == (8, 16, [])
+
+
 def unplugged(levels):
     raise OSError("the scope is unplugged")
 
@@ -154,7 +212,6 @@ def test_a_signal_closes_the_bench(log):
     ("words", "message"),
     [
         ("-m num_seeds=2 hydra.launcher.workers=2", "one agent at a time"),
-        ("experiment=general", "agent.copies=1"),
         ("reservoir.bench=null", "must be module:name"),
         ("reservoir.bench=math:sin", "play(levels)"),
         ("reservoir.bench=zipfile:Bench", "no function or class"),
@@ -264,7 +321,7 @@ def test_from_the_mock_instrument_to_its_twin_and_back(command, monkeypatch):
     command(
         "train", "experiment=cartpole_no_velocity", *bench, "episodes=12", "hydra.run.dir=first"
     )
-    command("calibrate", "first", "reservoir.delay_nodes=127", "--formats", "svg")
+    command("calibrate", "first", "reservoir.delay_nodes=127.4", "--formats", "svg")
     true = {
         "kappa": mock.KAPPA,
         "phi": mock.PHI,

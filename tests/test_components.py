@@ -21,6 +21,7 @@ DRIFTING = {"reservoir.drift": "walk", "reservoir.drift_rate": 0.01, "reservoir.
 FUNCTION = {"reservoir.function": "math:tanh", "reservoir.kappa": 0.5}
 CURVE = {"reservoir.curve_file": str(ROOT / "examples/transfer_curve.csv"), "reservoir.mu": 0.3}
 SHORT = {"episodes": 4, "env.max_steps": 60, "agent.fit_interval": 50}
+TEACHER = "probes:push_under_the_pole"
 READOUT = SMALL | {"episodes": 16}
 CASES = {  # each component, in a small run: its preset, and the changes to that
     "electro_optic": ("cartpole", READOUT | NOISY),
@@ -36,8 +37,13 @@ CASES = {  # each component, in a small run: its preset, and the changes to that
     "q_learning": ("cartpole", READOUT),
     "least_squares": ("cartpole_no_velocity", READOUT | {"agent.fit_interval": 50}),
     "natural_actor_critic": ("general", BRIEF | NOISY),
+    "off the grid": (
+        "cartpole",
+        READOUT | {"reservoir.delay_nodes": 9.4, "reservoir.sample_phase": 0.5},
+    ),
     "learned mask": ("lab", BRIEF | DRIFTING | {"agent.learn_mask": True}),
     "learned masks": ("general", BRIEF | {"agent.learn_mask": True, "reservoir.vary.kappa": 0.01}),
+    "imitation": ("lab", BRIEF | {"agent.learner": "imitation", "agent.teacher": TEACHER}),
     "continuous": ("general", BRIEF | {"env.id": "Pendulum-v1", "env.max_steps": 40}),
     "multi-discrete": ("general", BRIEF | {"env.id": "probes:Switches-v0"}),
     "cards": ("long_memory", BRIEF | {"env.id": "popgym-RepeatPreviousEasy-v0"}),
@@ -61,6 +67,7 @@ NEIGHBOUR = {  # per-agent settings that another agent of the batch has
     "reservoir.reset": True,
     "agent.gamma": 0.3,
     "agent.novelty_until": 1,
+    "agent.random_share": 0.4,
     "agent.deviation_start": 0.2,
     "env.layout": "room",
     "env.random_phase": True,
@@ -155,6 +162,7 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "reservoir.washout": [3],
     "reservoir.rest_periods": [3],
     "reservoir.delay_nodes": [7],
+    "reservoir.sample_phase": [0.1],
     "reservoir.theta": [5e-9],
     "reservoir.tau_low": [2e-8],
     "reservoir.tau_high": [1e-6],
@@ -212,6 +220,8 @@ CHANGES = {  # key: the new value, and what both runs need for it to matter
     "agent.critic_damping": [1],
     "agent.critic_step": [0.1],
     "agent.learn_mask": [True],
+    "agent.demonstration": [0.9],
+    "agent.random_share": [0.5],
     "agent.novelty": [0],
     "agent.novelty_until": [1],
     "agent.entropy_start": [1, {"agent.entropy_final": 1}],
@@ -272,7 +282,7 @@ PREFIXES |= {  # the loops share the code of their other settings
     "measured": ("reservoir.curve", "reservoir.tau_high"),
 }
 IN_OTHER_FILES = ("bench", "forgets", "fade_periods", "timeout", "processes")
-IN_OTHER_FILES += ("curve_columns", "action_origin", "action_masks")
+IN_OTHER_FILES += ("curve_columns", "action_origin", "action_masks", "teacher")
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
@@ -280,6 +290,7 @@ ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "actor_critic": ["env.id", "agent.learner"],
     "least_squares": ["agent.learner"],
     "natural_actor_critic": ["agent.learner"],
+    "imitation": ["agent.learner"],
     "paper_actor_critic": ["agent.learner"],
 }
 

@@ -58,12 +58,15 @@ def test_streams_are_uniform_and_unrelated():
         (33, 80, 2, [2, 1, 1]),
         (131, 131, 1, [1, 9, 1]),
         (40, 39, 1, [6, 17, 15]),
+        (7, 1.5, 2, [2, 4, 3]),
+        (37, 20.3, 1, [5, 2, 3]),
     ],
 )
 def test_reservoir(fast, nodes, delay, inputs, points):
     settings = {
         "nodes": nodes,
         "delay_nodes": delay,
+        "sample_phase": [0.2, 0.9, 0.5] if delay > 2 and delay % 1 else 1,
         "points": points,
         "theta": [5e-8, 3e-9, 1e-9],
         "kappa": [0.9, -0.6, 0.4],

@@ -32,6 +32,22 @@ def test_default_accuracy(width, delay_nodes):
     assert errors_against_scipy(nodes=10, delay_nodes=delay_nodes, theta=width * TAU_LOW) < 0.005
 
 
+@pytest.mark.parametrize(
+    ("width", "delay_nodes", "sample_phase"),
+    [
+        (0.2, 5.5, 0.5),
+        (3.5, 4.4, 1),
+        (3.5, 1.03, 0.975),
+        (10, 7.97, 0.3),
+        (31.4, 4, 0.05),
+        (31.4, 4.6, 1),
+    ],
+)
+def test_any_delay_and_sampling_phase_are_accurate(width, delay_nodes, sample_phase):
+    timing = {"delay_nodes": delay_nodes, "sample_phase": sample_phase}
+    assert errors_against_scipy(nodes=5, periods=15, theta=width * TAU_LOW, **timing) < 0.005
+
+
 def test_the_papers_reservoir_is_accurate_with_one_step_per_node():
     assert ElectroOpticReservoir([0], 4).substeps == 1
     assert errors_against_scipy(periods=3) < 0.005

@@ -22,7 +22,7 @@ RUN = ["train", *SMALL_ARGS, "reservoir.adc_bits=8", "hydra.run.dir=run"]
 OUTPUT = {  # an argument that each kernel writes
     "random": 2,
     "episode": 4,
-    "reservoir": 15,
+    "reservoir": 17,
     "detector": 0,
     "store": 0,
     "replay": 10,

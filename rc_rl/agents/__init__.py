@@ -13,6 +13,7 @@ LEARNERS = {
     "q_learning": "rc_rl.agents.q_learning:QLearning",
     "least_squares": "rc_rl.agents.least_squares:LeastSquares",
     "natural_actor_critic": "rc_rl.agents.natural.learner:NaturalActorCritic",
+    "imitation": "rc_rl.agents.imitation:Imitation",
     "actor_critic": "rc_rl.agents.actor_critic:ActorCritic",
     "paper_actor_critic": "rc_rl.agents.paper_actor_critic:PaperActorCritic",
 }

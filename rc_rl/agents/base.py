@@ -29,6 +29,7 @@ class Experience(NamedTuple):
     episode: Tensor  # [B] int64: episodes finished
     active: Tensor  # [B] bool: false once an agent has spent its budget, or failed
     inputs: Tensor | None = None  # [B, inputs]: those that the reservoir was given, in training
+    advice: Tensor | None = None  # the teacher's action here, for a `Student`
 
     def masked(self, values: Tensor) -> Tensor:
         """Return a value [B, width] of each action, with −∞ for those that the task forbids."""
@@ -45,6 +46,7 @@ class Learner(Stateful, ABC):
     Attributes:
         uses_reservoir: If false, the features are the bare observation.
         needs_constant: A 1 follows the node states.
+        follows_new_scales: It forgets old samples, so env.scaling=running may move the inputs.
         draws_per_step: How many uniform numbers on [0, 1) `step` gets for each agent.
         output_name: What `export` calls the results of `outputs`.
         update_interval: Calls of `step` between updates. After the budget's end there is one more
@@ -55,6 +57,7 @@ class Learner(Stateful, ABC):
     Settings: ClassVar[type[Any]] = LearnerSettings
     uses_reservoir: ClassVar[bool] = True
     needs_constant: ClassVar[bool] = False
+    follows_new_scales: ClassVar[bool] = True
     draws_per_step: ClassVar[int] = 0
     output_name: ClassVar[str] = "q"
 
@@ -122,6 +125,11 @@ class Learner(Stateful, ABC):
         return {}
 
     @classmethod
+    def taking_over(cls, settings: Any) -> dict[str, Any]:
+        """Return the settings with which it goes on from weights that another learner has made."""
+        return {}
+
+    @classmethod
     def stopped_at(cls, settings: Any, spent: float) -> Any:
         """Return the settings for `left_off`, if only this share of the budget was spent."""
         return settings
@@ -170,6 +178,22 @@ class Learner(Stateful, ABC):
         """[B] bool. A diverged agent plays on, badly, so every episode has a real return."""
         sizes = [largest(part) for part in self.policy().values() if part.numel()]
         return ~torch.stack([torch.zeros_like(largest_reward), *sizes]).isfinite().all(0)
+
+
+class Student(Learner):
+    """A learner whose `Experience` has the `advice` of the teacher that `agent.teacher` names.
+
+    The teacher plays alone at first. Those steps reach the reservoir, and `step`, afterwards.
+    """
+
+    @classmethod
+    @abstractmethod
+    def demonstration_steps(cls, settings: Any, steps: int) -> int:
+        """Return how many steps of each copy that takes, in training of about so many `steps`."""
+
+    @abstractmethod
+    def explore(self, action: Tensor, now: TimeStep, draw: Tensor) -> Tensor:
+        """Return what to play in the place of `action`."""
 
 
 def largest(values: Tensor) -> Tensor:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from rc_rl.analysis.build_sheet import Entry, build_sheet
 from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
 from rc_rl.config.keys import prefixed
+from rc_rl.controllers import Controllers
 from rc_rl.envs import Continuous
 from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
@@ -20,6 +22,7 @@ from rc_rl.output import note
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
 from rc_rl.results.text import write_csv
+from rc_rl.results.trained import on_the_cpu
 
 MAX_SAMPLES = 20_000_000
 
@@ -38,10 +41,10 @@ def export(
             f"Seed {results.seed[row]} diverged, so its weights are useless. Choose another."
         )
     config = results.run.config(results.point[row])
-    episode, sheets = ({}, {}) if config.on_hardware else _play(results, row)
+    episode, sheets = _switched_off(results, row) if config.on_hardware else _play(results, row)
     if not sheets:
         raise UserError(
-            "This agent has no reservoir to put on a bench, which takes a simulated delay loop. "
+            "This agent has no reservoir to put on a bench, which takes a delay loop. "
             "`rc_rl.load(DIR).policy(row)` has its weights."
         )
     policy = results.policy(row)
@@ -60,12 +63,15 @@ def export(
             arrays[f"action_{end}"] = bounds
             parameters += [(f"action_{end}_{a}", float(v), "") for a, v in enumerate(bounds)]
     for loop, steps in sheets.items():
-        rate, waveform = _waveform(steps, sample_rate)
-        own = [*steps[0].parameters, ("sample_rate", rate, "Hz")]
+        own, headings = list(steps[0].parameters), [*steps[0].input_names, "(bias)"]
+        tables[f"{loop}mask"] = dict(zip(headings, steps[0].mask.T, strict=True))
+        if not config.on_hardware:
+            rate, tables[f"{loop}waveform"] = _waveform(steps, sample_rate)
+            own.append(("sample_rate", rate, "Hz"))
+            arrays |= prefixed(
+                loop, tables[f"{loop}waveform"] | {"integrator": steps[0].integrator}
+            )
         parameters += [(loop + name, value, unit) for name, value, unit in own]
-        arrays |= prefixed(loop, waveform | {"integrator": steps[0].integrator})
-        mask = dict(zip([*steps[0].input_names, "(bias)"], steps[0].mask.T, strict=True))
-        tables |= prefixed(loop, {"mask": mask, "waveform": waveform})
     name = config.learner.component.output_name
     if f"{name}_values" in episode:
         weights, constant = np.split(policy["weights"], [config.nodes], axis=1)
@@ -80,8 +86,8 @@ def export(
         note("This learner has no linear outputs, so its arrays are in agent.npz alone.")
     columns = zip(*parameters, strict=True)
     tables["parameters"] = dict(zip(("name", "value", "unit"), columns, strict=True))
-    columns = zip(*build_sheet(results, row, powers or {}), strict=True)
-    tables["build_sheet"] = dict(zip(Entry._fields, columns, strict=True))
+    if entries := build_sheet(results, row, powers or {}):
+        tables["build_sheet"] = dict(zip(Entry._fields, zip(*entries, strict=True), strict=True))
 
     write_arrays(folder / "agent.npz", {name: value for name, value, _ in parameters} | arrays)
     for name, table in tables.items():
@@ -112,6 +118,25 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
         if cause := population.failures()[0]:
             raise UserError(f"Seed {results.seed[row]} failed in the episode to export: {cause}.")
     return {name: np.array(values) for name, values in episode.items()}, sheets
+
+
+def _switched_off(
+    results: Results, row: int
+) -> tuple[dict[str, np.ndarray], dict[str, list[BenchSheet]]]:
+    """The same for a bench, which is not opened. So the episode has no steps."""
+    note("The bench is left off, so there is no episode or waveform. Its recordings have those.")
+    config = results.run.config(results.point[row]).for_playing({})
+    with on_the_cpu():
+        agent = Controllers([config], [int(results.seed[row])])
+        agent.load_policy(results.policy(np.array([row])))
+        loops = agent.reservoir.bench_sheets(
+            torch.zeros(1, agent.reservoir.inputs), agent.feature_rows
+        )
+        outputs = agent.learner.outputs(agent.feature_rows)
+    episode = {"actions": agent.action[:0].numpy()}
+    if outputs is not None:
+        episode[f"{agent.learner.output_name}_values"] = outputs[:0].numpy()
+    return episode, {loop: [sheet] for loop, sheet in loops.items()}
 
 
 def _waveform(steps: list[BenchSheet], rate: float | None) -> tuple[float, dict[str, np.ndarray]]:

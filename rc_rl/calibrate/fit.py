@@ -1,8 +1,10 @@
 """Least squares on the difference between a recording and the loop that is given its levels."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from scipy.optimize import least_squares
 from scipy.stats import qmc
 
 from rc_rl.calibrate.delays import likely_delays
+from rc_rl.calibrate.error_bars import error_bars
 from rc_rl.calibrate.stretches import Stretch, size
 from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
@@ -21,12 +24,14 @@ ROUGH_POINTS, FINE_POINTS = 6, 14  # fixed, so that the misfit is smooth in the 
 ROUGH_SAMPLES, STARTS, STARTS_FOLLOWED = 6000, 128, 3
 NUDGE = 1e-3  # for the derivatives; the kernel's float32 allows no less
 WIDEST = 48  # θ/τ_L; beyond it every node has settled, and the samples show no τ_L
+TIMING = ("delay_nodes", "sample_phase")
+CLEARLY_BETTER = 0.93  # of the squared misfit, for one more fitted value to be worth it
 POSITIVE = ("tau_low", "tau_high", "beta", "eta", "drive_gain")  # fitted by their logarithms
 
 
 class Fit(NamedTuple):
     settings: Any  # the loop's, with the fitted values
-    errors: dict[str, float]  # the standard error of each fitted one, if the misfit were noise
+    errors: dict[str, float]  # how far each fitted one may be off; see `error_bars`
     offset: float  # of the samples from the loop's x
     units: dict[str, float]  # see `_units`
 
@@ -34,18 +39,28 @@ class Fit(NamedTuple):
 def simulate(component: Any, loops: Sequence[Any], stretch: Stretch) -> np.ndarray:
     """Return [loops, samples]: the whole stretch is played as one long period, whose mask it is.
 
-    The loops are built with no drive, so that no trial of the fit is refused for its reach.
+    A loop's `sample_phase` may here lie beyond its interval. The loops are built with no drive, so
+    that no trial of the fit is refused for its reach.
     """
     levels = torch.tensor(stretch.levels).ravel()
-    bare: dict[str, Any] = {"nodes": len(levels), "mu": 0.0, "bias": 0.0}
+    bare: dict[str, Any] = {"nodes": len(levels), "mu": 0.0, "bias": 0.0, "mask": "uniform"}
     bare |= {"noise": 0.0, "detection_noise": 0.0, "drift_rate": 0.0}
     bare |= dict.fromkeys(("mask_file", "dac_bits", "adc_bits"))
-    configs = [replace(loop, delay_nodes=loop.delay, **bare) for loop in loops]
-    reservoir = component([0] * len(loops), 1, configs=configs)
-    reservoir.mask_rows[:, 0], reservoir.coefficients[:, COLUMN.mu] = levels, 1
-    always = torch.ones(len(loops), dtype=torch.bool)
-    states = reservoir.step(torch.ones(len(loops), 1), always, always)
-    return states[:, stretch.samples[: stretch.skipped].size :].double().numpy()
+    times = np.array([loop.sample_phase for loop in loops]) + stretch.offset
+    later = np.ceil(times).astype(int) - 1
+    alike: dict[object, dict[int, Any]] = defaultdict(dict)
+    for row, (loop, phase) in enumerate(zip(loops, (times - later).tolist(), strict=True)):
+        config = replace(loop, delay_nodes=loop.delay, sample_phase=phase, **bare)
+        alike[config.structure()][row] = config
+
+    states = np.empty((len(loops), len(levels)))
+    for configs in alike.values():
+        reservoir = component([0] * len(configs), 1, configs=list(configs.values()))
+        reservoir.mask_rows[:, 0], reservoir.coefficients[:, COLUMN.mu] = levels, 1
+        always = torch.ones(len(configs), dtype=torch.bool)
+        states[list(configs)] = reservoir.step(torch.ones(len(configs), 1), always, always).numpy()
+    nodes = np.arange(stretch.samples[: stretch.skipped].size, len(levels)) + later[:, None]
+    return np.take_along_axis(states, nodes.clip(0, len(levels) - 1), 1)
 
 
 def misfit(component: Any, loops: Sequence[Any], stretches: Sequence[Stretch]) -> np.ndarray:
@@ -64,10 +79,14 @@ class _Problem:
     names: list[str]
     stretches: Sequence[Stretch]
     units: Mapping[str, float]
+    latest_phase: float = 1.0
 
     def point(self, values: Mapping[str, float]) -> np.ndarray:
         """`values` are in their `units` already."""
         return np.array([math.log(values[n]) if n in POSITIVE else values[n] for n in self.names])
+
+    def own_point(self) -> np.ndarray:
+        return self.point({n: getattr(self.loop, n) / self.units.get(n, 1) for n in self.names})
 
     def loop_at(self, point: np.ndarray) -> Any:
         pairs = zip(self.names, point.tolist(), strict=True)
@@ -87,6 +106,8 @@ class _Problem:
         theta = self.loop.theta
         ranges = dict.fromkeys(("beta", "eta", "drive_gain"), (1e-06, 30.0))
         ranges |= {"kappa": (-3.0, 3.0), "phi": (-99.0, 99.0)}
+        ranges["delay_nodes"] = max(self.loop.delay - 1, 1), self.loop.delay + 1
+        ranges["sample_phase"] = 0.02, self.latest_phase - NUDGE
         if self.loop.kind == "measured":
             low, high = self.loop.curve().x[[0, -1]] / self.units["phi"]
             ranges["phi"] = low + 2 * NUDGE, high - 2 * NUDGE
@@ -108,9 +129,60 @@ class _Problem:
         )
 
 
-def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch]) -> Fit:
-    """Every likely delay is tried roughly, from many starts, and the best is then refined."""
-    loop, units = part.settings, _units(part.settings, stretches)
+def fit(
+    part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch], is_raw: bool
+) -> Fit:
+    """Find a rough loop, then its timing, and then refine all with every sample.
+
+    The samples of a trace that `is_raw` may lie anywhere in their nodes, or just beyond.
+    """
+    units = _units(part.settings, stretches)
+    rough = _rough_fit(part, fixed, [each for each in stretches if not each.offset], units)
+    some = [short for each in stretches[:4] for short in _first([each], ROUGH_SAMPLES // 2)]
+    timed = _with_its_timing(replace(rough, stretches=some), fixed, is_raw)
+
+    loop = replace(timed.loop, points=max(timed.loop.points, FINE_POINTS))
+    problem = replace(timed, loop=loop, stretches=stretches)
+    found = problem.solve(problem.own_point(), 40)
+    fitted = problem.loop_at(found.x)
+    spread = error_bars(found.jac, found.fun, stretches, fitted.echo_nodes)
+    errors = {
+        name: error * (getattr(fitted, name) if name in POSITIVE else units.get(name, 1))
+        for name, error in zip(problem.names, spread.tolist(), strict=True)
+    }
+    return Fit(fitted, errors, float(misfit(part.component, [fitted], stretches).mean()), units)
+
+
+def _with_its_timing(rough: _Problem, fixed: Sequence[str], is_raw: bool) -> _Problem:
+    """Free the delay and the sampling phase, each only if that clearly helps."""
+    width = rough.loop.theta / rough.loop.tau_low
+    loop = replace(rough.loop, points=min(math.ceil(5 + 3 * width**0.75), 24))
+    free = [name for name in TIMING if name not in fixed]
+    starts = {"delay_nodes": [loop.delay - 0.3, loop.delay + 0.3], "sample_phase": [0.9, 0.5]}
+    if is_raw:
+        starts["sample_phase"] = [0.95] if len(rough.stretches) > 2 else [0.95, 0.5]
+    tries = []
+    for names in (names for count in range(len(free) + 1) for names in combinations(free, count)):
+        if is_raw and "sample_phase" not in names:
+            continue
+        for values in product(*(starts[name] for name in names)):
+            changes = dict(zip(names, values, strict=True))
+            problem = replace(rough, loop=replace(loop, **changes), names=[*rough.names, *names])
+            problem.latest_phase = 2 if is_raw else 1
+            found = problem.solve(problem.own_point(), 12)
+            tries.append((found.cost / CLEARLY_BETTER ** len(names), problem, found.x))
+    _, problem, point = min(tries, key=lambda each: each[0])
+    return replace(problem, loop=problem.loop_at(point))
+
+
+def _rough_fit(
+    part: Part[Reservoir],
+    fixed: Sequence[str],
+    stretches: Sequence[Stretch],
+    units: Mapping[str, float],
+) -> _Problem:
+    """Try every likely whole delay, from many starts."""
+    loop = part.settings
     ranges = _first_ranges(loop)
     if loop.kind == "measured":  # whose φ may lie anywhere on the curve
         low, high = loop.curve().x[[0, -1]] / units["phi"]
@@ -122,29 +194,20 @@ def fit(part: Part[Reservoir], fixed: Sequence[str], stretches: Sequence[Stretch
         raise UserError(f"Nothing is left to fit. Leave out one of {', '.join(ranges)}.")
     delays = [loop.delay]
     if "delay_nodes" not in fixed:
-        delays = list(dict.fromkeys([*likely_delays(stretches), *delays]))
+        delays = list(dict.fromkeys([*likely_delays(stretches), round(loop.delay)]))
 
     tries = []
     for delay in delays:
         rough = replace(loop, delay_nodes=delay, substeps=None, points=ROUGH_POINTS)
+        rough = rough if "sample_phase" in fixed else replace(rough, sample_phase=1.0)
         problem = _Problem(part.component, rough, names, _first(stretches, ROUGH_SAMPLES), units)
         low, high = (problem.point({n: ranges[n][end] for n in names}) for end in (0, 1))
         starts = low + (high - low) * qmc.Sobol(len(names), rng=0).random(STARTS)
         starts = np.clip(starts, *problem.bounds())
         best = np.argsort(problem.residuals(starts).std(1))[:STARTS_FOLLOWED]
-        tries += [(problem.solve(start, 15), rough) for start in starts[best]]
-    first, rough = min(tries, key=lambda each: each[0].cost)
-
-    problem = _Problem(part.component, replace(rough, points=FINE_POINTS), names, stretches, units)
-    found = problem.solve(first.x, 40)
-    fitted = problem.loop_at(found.x)
-    curvature = found.jac.T @ found.jac + 1e-18 * np.eye(len(names))
-    spread = np.sqrt(np.abs(np.diag(np.linalg.inv(curvature)))) * found.fun.std()
-    errors = {
-        name: error * (getattr(fitted, name) if name in POSITIVE else units[name])
-        for name, error in zip(names, spread.tolist(), strict=True)
-    }
-    return Fit(fitted, errors, float(misfit(part.component, [fitted], stretches).mean()), units)
+        tries += [(problem.solve(start, 15), problem) for start in starts[best]]
+    found, problem = min(tries, key=lambda each: each[0].cost)
+    return replace(problem, loop=problem.loop_at(found.x))
 
 
 def _units(loop: Any, stretches: Sequence[Stretch]) -> dict[str, float]:
@@ -177,8 +240,7 @@ def _first_ranges(loop: Any) -> dict[str, tuple[float, float]]:
 def _first(stretches: Sequence[Stretch], samples: int) -> list[Stretch]:
     """The fewest periods that give that many samples."""
     chosen: list[Stretch] = []
-    for levels, received, skipped in stretches:
+    for each in stretches:
         if (lacking := samples - size(chosen)) > 0:
-            end = skipped + math.ceil(lacking / levels.shape[1])
-            chosen.append(Stretch(levels[:end], received[:end], skipped))
+            chosen.append(each.until(each.skipped + math.ceil(lacking / each.levels.shape[1])))
     return chosen

@@ -21,6 +21,15 @@ class Stretch(NamedTuple):
     levels: np.ndarray  # [periods, nodes]
     samples: np.ndarray
     skipped: int  # periods at its start that only bring the simulation to the bench's state
+    offset: float = 0.0  # node intervals by which these samples follow the loop's `sample_phase`
+
+    def split(self) -> tuple["Stretch", "Stretch"]:
+        """Return its first two thirds to fit, and the rest to check."""
+        cut = self.skipped + 2 * (len(self.levels) - self.skipped) // 3
+        return self.until(cut), self._replace(skipped=cut)
+
+    def until(self, periods: int) -> "Stretch":
+        return self._replace(levels=self.levels[:periods], samples=self.samples[:periods])
 
 
 def recordings_of(run: RunFolder, chosen: int | None) -> tuple[int, list[Path]]:
@@ -60,9 +69,8 @@ def read_stretches(files: Sequence[Path]) -> tuple[list[Stretch], list[Stretch]]
             f"{WARM_UP} periods do not count."
         )
     if len(stretches) == 1:
-        levels, samples, skipped = stretches[0]
-        cut = skipped + 2 * (len(levels) - skipped) // 3
-        return [Stretch(levels[:cut], samples[:cut], skipped)], [Stretch(levels, samples, cut)]
+        to_fit, to_check = stretches[0].split()
+        return [to_fit], [to_check]
     return [each for n, each in enumerate(stretches) if n % 3 != 1], stretches[1::3]
 
 
@@ -71,7 +79,7 @@ def size(stretches: Sequence[Stretch]) -> int:
 
 
 def _of_file(file: Path) -> Iterator[Stretch]:
-    levels, samples, from_rest = _arrays(file)
+    levels, samples, from_rest, after_a_gap = _arrays(file)
     sound = np.isfinite(levels).all(1) & (np.abs(samples) < OVERLOAD).all(1)
     if len(faults := np.flatnonzero(~sound)):
         note(
@@ -79,7 +87,7 @@ def _of_file(file: Path) -> Iterator[Stretch]:
             f"not finite. The first is period {faults[0]}, counted from 0."
         )
     longest = max(LONGEST // levels.shape[1], 2 * WARM_UP)
-    starts = np.flatnonzero(from_rest | ~sound | np.append(True, ~sound[:-1]))
+    starts = np.flatnonzero(from_rest | after_a_gap | ~sound | np.append(True, ~sound[:-1]))
     for first, end in zip(starts, [*starts[1:], len(levels)], strict=True):
         if not sound[first]:
             continue
@@ -90,15 +98,20 @@ def _of_file(file: Path) -> Iterator[Stretch]:
                 yield Stretch(levels[own], samples[own], skipped)
 
 
-def _arrays(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _arrays(file: Path) -> tuple[np.ndarray, ...]:
     form = "It must be an .npz file with `levels` and `samples`, both [periods, nodes]."
     try:
         with file.open("rb") as opened, np.lib.npyio.NpzFile(opened) as archive:
             levels, samples = (archive[name].astype(np.float32) for name in ("levels", "samples"))
-            from_rest = archive.get("from_rest", np.zeros(len(levels))).astype(bool)
+            from_rest, after_a_gap = (
+                archive.get(name, np.zeros(len(levels))).astype(bool)
+                for name in ("from_rest", "after_a_gap")
+            )
     except Exception as error:  # NumPy and zipfile have many ways to say so
         raise UserError(f"{file} cannot be read ({error}). {form}") from None
-    fits = levels.shape == samples.shape and from_rest.shape == levels.shape[:1]
+    fits = (
+        levels.shape == samples.shape and from_rest.shape == after_a_gap.shape == levels.shape[:1]
+    )
     if levels.ndim != 2 or not levels.size or not fits:
         raise UserError(f"{file} has the shapes {levels.shape} and {samples.shape}. {form}")
-    return levels, samples, from_rest
+    return levels, samples, from_rest, after_a_gap

@@ -2,42 +2,70 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from matplotlib.axes import Axes
 
 from rc_rl.analysis.tables import text_table
+from rc_rl.calibrate.charts import alignment_chart, fit_chart
 from rc_rl.calibrate.fit import WIDEST, Fit, fit, misfit
+from rc_rl.calibrate.latency import LEAST_MATCH, Match, best_match, match, stretches_at
 from rc_rl.calibrate.stretches import Stretch, read_stretches, size
+from rc_rl.calibrate.trace_fit import fit_to_a_trace
 from rc_rl.config.keys import prefixed, under, unknown_key
 from rc_rl.errors import UserError
 from rc_rl.figures import style
-from rc_rl.figures.chart import Chart, Panel
 from rc_rl.figures.page import Page
 from rc_rl.reservoirs.delay.loop import DelayLoop
 from rc_rl.reservoirs.kinds import reservoir_part
 from rc_rl.results.text import write_csv
 from rc_rl.training.stepper import computing_on
 
-HEADINGS = ["setting", "value", "standard error"]
+HEADINGS = ["setting", "value", "error"]
 POOR_FIT = 0.1  # the misfit's r.m.s., as a share of the samples'
 VAGUE = 0.1  # a standard error, as a share of its value
-NODES_SHOWN, DOTS_SHOWN = 60, 4000
+
+
+class Measured(NamedTuple):
+    """What is to be fitted. A raw trace also has the `Match` by which it was cut into nodes."""
+
+    to_fit: list[Stretch]
+    to_check: list[Stretch]
+    trace: np.ndarray | None = None
+    match: Match | None = None
+
+
+def of_recordings(files: Sequence[Path]) -> Measured:
+    to_fit, to_check = read_stretches(files)
+    longest = max(to_fit, key=lambda each: each.levels.size)
+    found = match(longest.levels, longest.samples.ravel().astype(float), 1)
+    if found.place and found.strength > LEAST_MATCH:
+        raise UserError(
+            f"The samples of {files[0]} lie {found.place:+d} nodes from their levels. Calibrate "
+            "from a raw trace, with --levels, and use its alignment.json in your play()."
+        )
+    return Measured(to_fit, to_check)
+
+
+def of_a_trace(levels: np.ndarray, trace: np.ndarray, samples_per_node: float | None) -> Measured:
+    found = best_match(levels, trace, samples_per_node)
+    to_fit, to_check = zip(
+        *(each.split() for each in stretches_at(levels, trace, found)), strict=True
+    )
+    return Measured(list(to_fit), list(to_check), trace, found)
 
 
 def calibrate(
-    files: Sequence[Path],
+    measured: Measured,
     of_the_bench: Mapping[str, Any],
     typed: Mapping[str, Any],
     folder: Path,
     look: style.Look,
 ) -> tuple[dict[str, Any], str]:
     """Returns the twin's `reservoir.` settings, and what to print. What is typed is not fitted."""
-    to_fit, to_check = read_stretches(files)
+    to_fit, to_check = measured[:2]
     if middle := _middle_of_unsigned(to_fit):
         to_fit, to_check = (
             [s._replace(levels=s.levels - middle) for s in each] for each in (to_fit, to_check)
@@ -45,13 +73,22 @@ def calibrate(
     nodes = {"reservoir.nodes": to_fit[0].levels.shape[1]}
     part = reservoir_part({**of_the_bench, "reservoir.kind": "electro_optic", **typed, **nodes})
     _check(part.component, part.settings, typed, to_fit)
+    fixed, alignment = list(under("reservoir.", typed)), None
     with computing_on():
-        found = fit(part, list(under("reservoir.", typed)), to_fit)
+        if measured.match:
+            found, alignment, scaled = fit_to_a_trace(part, fixed, to_fit, measured.match)
+            to_check = list(map(scaled, to_check))
+        else:
+            found = fit(part, fixed, to_fit, is_raw=False)
         errors = misfit(part.component, [found.settings], to_check)[0] - found.offset
     samples = np.concatenate([each.samples[each.skipped :].ravel() for each in to_check])
     noise = math.sqrt(np.mean(errors**2))
+    if noise > POOR_FIT * samples.std():  # the model is wrong, so its errors would mean nothing
+        found = found._replace(errors=dict.fromkeys(found.errors, math.nan))
 
     loop = replace(found.settings, points=part.settings.points, substeps=part.settings.substeps)
+    if "reservoir.noise" not in typed:
+        loop = replace(loop, noise=0.0)  # the misfit holds it
     if "reservoir.detection_noise" not in typed:
         loop = replace(loop, detection_noise=noise)
     if loop.kind == "electro_optic":  # cos² repeats
@@ -59,13 +96,22 @@ def calibrate(
     if loop.dac_range and not loop.dac_bits:  # a bench clips even with no bits, and a loop does not
         loop = replace(loop, dac_bits=24)
 
-    names = [*found.errors, "delay_nodes", "theta", "detection_noise"]
-    columns = {
+    names = list(dict.fromkeys([*found.errors, "delay_nodes", "theta", "detection_noise"]))
+    columns: dict[str, list[Any]] = {
         "setting": [f"reservoir.{name}" for name in names],
         "value": [getattr(loop, name) for name in names],
         "standard_error": [found.errors.get(name) for name in names],
     }
     rows = _rows(loop, names, found.errors, knows_theta="reservoir.theta" in typed)
+    if alignment:
+        of_the_trace = asdict(alignment)
+        del of_the_trace["sample_phase"]
+        bars = {"latency": found.errors["sample_phase"]}
+        for name, value in of_the_trace.items():
+            for column, cell in zip(columns.values(), (name, value, bars.get(name)), strict=True):
+                column.append(cell)
+            rows.append([name, f"{value:.6g}", _error_text(bars.get(name))])
+        alignment.save(folder / "alignment.json")
     summary = (
         f"Fitted to {size(to_fit):,} samples. On {len(samples):,} others it misses by "
         f"{noise / samples.std():.1%} of their deviation, which the twin takes as detection noise."
@@ -86,10 +132,24 @@ def calibrate(
     for text in warnings:
         page.text(text, warning=True)
     page.table(HEADINGS, rows)
-    page.figure(_chart(samples, samples - errors), "fit", "Samples that were not used in the fit.")
+    page.figure(
+        fit_chart(samples, samples - errors), "fit", "Samples that were not used in the fit."
+    )
+    if alignment and measured.trace is not None:
+        caption = "The trace, the levels' intervals, and the samples that the alignment takes."
+        page.figure(
+            alignment_chart(measured.trace, alignment, to_fit[0].levels.shape[1]),
+            "alignment",
+            caption,
+        )
     page.save("report.html")
     loop = replace(
-        loop, **{n: float(f"{getattr(loop, n):.6g}") for n in names if n != "delay_nodes"}
+        loop,
+        **{
+            n: float(f"{getattr(loop, n):.6g}")
+            for n in names
+            if n != "delay_nodes" or n in found.errors
+        },
     )
     used = {key: value for key, value in loop.values().items() if key not in loop.unmet_needs()}
     return prefixed("reservoir.", used), "\n".join([text_table(HEADINGS, rows), summary, *warnings])
@@ -108,9 +168,13 @@ def _rows(
     rows = []
     for name in names if knows_theta else [name for name in names if name != "theta"]:
         unit, suffix = (1, "") if knows_theta or name[:4] != "tau_" else (loop.theta, " / θ")
-        error = f"{errors[name] / unit:.1g}" if name in errors else ""
-        rows.append([f"reservoir.{name}{suffix}", f"{getattr(loop, name) / unit:.4g}", error])
+        value = f"{getattr(loop, name) / unit:.{6 if name == 'delay_nodes' else 4}g}"
+        rows.append([f"reservoir.{name}{suffix}", value, _error_text(errors.get(name), unit)])
     return rows
+
+
+def _error_text(error: float | None, unit: float = 1) -> str:
+    return "" if error is None else "unknown" if math.isnan(error) else f"{error / unit:.1g}"
 
 
 def _check(component: Any, loop: Any, typed: Mapping[str, Any], to_fit: Sequence[Stretch]) -> None:
@@ -155,23 +219,3 @@ def _warnings(found: Fit, share: float, noise: float) -> list[str]:
             f"The samples lie {found.offset:+.3g} from the twin's. Subtract that in your play()."
         )
     return warnings
-
-
-def _chart(recorded: np.ndarray, simulated: np.ndarray) -> Chart:
-    table = pd.DataFrame({"sample": range(len(recorded)), "bench": recorded, "twin": simulated})
-
-    def trace(panel: Axes) -> pd.DataFrame:
-        last = table.tail(NODES_SHOWN)
-        panel.plot(last["bench"].to_numpy(), "o", color=style.PALETTE[1], label="bench")
-        panel.plot(last["twin"].to_numpy(), color=style.PALETTE[0], linewidth=0.7, label="twin")
-        panel.set(xlabel="Node", ylabel="Sample")
-        return last
-
-    def misses(panel: Axes) -> pd.DataFrame:
-        some = table[:: -(-len(table) // DOTS_SHOWN)]
-        panel.plot(some["twin"], some["bench"] - some["twin"], ".", color="0.3", markersize=1)
-        panel.set(xlabel="The twin's sample", ylabel="Bench − twin")
-        return some
-
-    panels = [Panel(trace, "trace"), Panel(misses, "misses")]
-    return Chart(panels, "The bench and its twin", "1 recording", aspect=0.5)

@@ -66,7 +66,7 @@ def ring_down(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Node states [gains, samples] in the middle and at the end of a free run after a nudge."""
     loop = free_running(config)
-    loop = replace(loop, points=scheme.converged_points(loop) // 2)
+    loop = replace(loop, points=scheme.converged_points(loop) // 2 if loop.is_on_the_grid else None)
     kappas = [loop.kappa * gain for gain in gains]
     reservoir = ElectroOpticReservoir(
         [0] * len(kappas), 1, configs=[loop] * len(kappas), kappa=kappas
@@ -107,7 +107,7 @@ def waveform(part: Part[Any], seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
     reservoir = part.component([seed], 1, configs=[config], points=points, substeps=None)
     inputs = torch.tensor(np.random.default_rng(seed).uniform(-1, 1, (1, 20, 1))).float()
     reservoir.run(inputs)
-    samples = min(config.nodes, config.delay) * fine
+    samples = min(config.nodes, int(config.delay)) * fine
     u = reservoir.drive(inputs[:, -1])[0].repeat_interleave(fine)[-samples:].numpy()
     times = np.arange(1, samples + 1) * config.theta / fine
     return times, u, reservoir.waveform(0, fine)[-samples:]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rc_rl.cli.folders import output_folder
 from rc_rl.cli.powers import add_power_option, given_powers
-from rc_rl.errors import UserError
+from rc_rl.cli.rows import add_row_options, chosen_row
 
 
 def main(arguments: list[str]) -> None:
@@ -16,9 +16,7 @@ def main(arguments: list[str]) -> None:
         "final return.",
     )
     parser.add_argument("folder", type=Path)
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("--seed", type=int, help="the best agent with this seed")
-    which.add_argument("--row", type=int, help="this row of summary.csv, counted from 0")
+    add_row_options(parser)
     parser.add_argument(
         "--sample-rate", type=float, metavar="HZ", help="default: one sample per node"
     )
@@ -32,13 +30,7 @@ def main(arguments: list[str]) -> None:
     from rc_rl.results import load
 
     results = load(options.folder)
-    among = None if options.seed is None else results.seed == options.seed
-    if among is not None and not among.any():
-        seeds = f"{results.seed.min()} to {results.seed.max()}"
-        raise UserError(f"No agent has --seed {options.seed}; they run from {seeds}.")
-    row = results.best_row(among) if options.row is None else options.row
-    if not 0 <= row < len(results):
-        raise UserError(f"--row {row} is not in this run, whose rows are 0 to {len(results) - 1}.")
+    row = chosen_row(options, results)
     export(results, row, out, options.sample_rate, powers)
     agent = f"seed {results.seed[row]} of {results.points[results.point[row]].name}"
     print(f"Exported {agent} (final return {results.final_return[row]:.4g}) to {out}")

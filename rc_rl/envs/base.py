@@ -79,12 +79,18 @@ class TimeStep(NamedTuple):
         """[B]: the reward that counts for the return."""
         return self.reward if self.unscaled_reward is None else self.unscaled_reward
 
+    def each(self, change: Callable[[Tensor], Tensor]) -> "TimeStep":
+        """Return it with the same `change` made to each of its tensors."""
+        return self._make(values if values is None else change(values) for values in self)
+
 
 class Interface(NamedTuple):
     """Between one environment's own observations and actions, and a row of ours."""
 
     flatten: Callable[[Any], np.ndarray]
     their_action: Callable[[Any], Any]  # from a number, or a list of them
+    unflatten: Callable[[np.ndarray], Any] = np.copy
+    action_offset: Any = 0  # their action's numbers, less ours
 
 
 class Environment(Stateful, ABC):

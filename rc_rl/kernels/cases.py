@@ -69,6 +69,8 @@ def _reservoir(*real: Any) -> list[Any]:
         _floats(plain, full, plain._replace(high_rate=0), full),
         *(torch.stack([table, -table]), torch.tensor([0, 1, 1, 0])),
         *(torch.tensor([1, 3, 2, 1]), _eighths(owners, 5, 10) / 8),
+        _eighths(owners, 3, 6) / 2 if given["shifts"].shape[2] > 1 else _eighths(1, 1, 1),
+        _eighths(owners, 3) if given["sampling"].shape[1] > 1 else _eighths(1, 1),
         *(_keys(), torch.tensor([5, 2**33 + 1, 0, 0])),
         *(_eighths(AGENTS, 3, delay) / 4, _eighths(AGENTS, 2).double() / 4),
         *(_eighths(AGENTS, nodes + 3), 2),

@@ -1,6 +1,7 @@
 """Reservoirs, by the name that `reservoir.kind` gives them."""
 
 from rc_rl.reservoirs.base import Reservoir
+from rc_rl.reservoirs.bench.alignment import Alignment
 from rc_rl.reservoirs.bench.reservoir import BenchReservoir
 from rc_rl.reservoirs.discrete import DiscreteReservoir
 from rc_rl.reservoirs.electro_optic import ElectroOpticReservoir
@@ -11,6 +12,7 @@ from rc_rl.reservoirs.mackey_glass import MackeyGlassReservoir
 from rc_rl.reservoirs.measured import MeasuredReservoir
 
 __all__ = [
+    "Alignment",
     "BenchReservoir",
     "DiscreteReservoir",
     "EchoStateNetwork",

@@ -1,7 +1,7 @@
 """What the step loop needs of a batch of reservoirs, and their use on their own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -194,6 +194,14 @@ class Reservoir(Stateful, ABC):
                 f"{shape}: a row for each agent, and a column for each node."
             )
         features[:, first : first + self.nodes].copy_(states)
+
+    def play_episodes(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
+        """Take T steps whose inputs are all known. All tensors are [T, B, …]."""
+        steps = zip(inputs, active, continuing, strict=True)
+        return torch.stack([self.step(*each).clone() for each in steps])
+
+    def note_steps(self, steps: Mapping[str, Tensor]) -> None:
+        """Hardware records what the task and the agent did in the latest steps [T, B, …]."""
 
     def policy(self) -> dict[str, Tensor]:
         """Views of the constants, each [B, ...], to save with the trained weights."""

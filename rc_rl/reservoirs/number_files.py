@@ -21,17 +21,19 @@ COMMENT = re.compile(rf"({_ERROR})|#.*")
 
 
 @contextmanager
-def reading(key: str, file: str, max_bytes: int) -> Iterator[Path]:
+def reading(key: str, file: str, max_bytes: int, joint: str = "=") -> Iterator[Path]:
     """A ValueError inside this, or a fault of the file, becomes an error that names `key`."""
     try:
         if Path(file).stat().st_size > max_bytes:
             raise ValueError(f"the file is larger than {max_bytes // 2**20} MiB")
         yield Path(file)
     except UnicodeDecodeError:
-        raise UserError(f"{key}={file} is neither .npy nor UTF-8 text; save it as one.") from None
+        raise UserError(
+            f"{key}{joint}{file} is neither .npy nor UTF-8 text; save it as one."
+        ) from None
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", str(error).strip())
-        raise UserError(f"{key}={file}: {cause}.") from None
+        raise UserError(f"{key}{joint}{file}: {cause}.") from None
 
 
 class Table(NamedTuple):
@@ -136,8 +138,7 @@ def split_cells(text: str) -> pd.DataFrame:
     for number, line in enumerate(lines, 1):
         if line.lstrip().startswith('"') and line.count('"') % 2:
             raise ValueError(f"line {number}: a quotation mark is not closed")
-    votes = Counter(_separator_of(line) for line in reversed(lines) if re.search(r"\d", line))
-    separator = next(iter(votes.most_common()), " ")[0]
+    separator = separator_in(lines)
     if separator == " ":  # a heading's unit is no column
         lines = [
             re.sub(r"(?<=[^\W\d]\w) +(?=[(\[])|(?<=[^\W\d]) +(?=[(\[])", "", line) for line in lines
@@ -153,6 +154,11 @@ def split_cells(text: str) -> pd.DataFrame:
     ).map(str.strip)
     cells.index += 1
     return cells
+
+
+def separator_in(lines: list[str]) -> str:
+    votes = Counter(_separator_of(line) for line in reversed(lines) if re.search(r"\d", line))
+    return next(iter(votes.most_common()), " ")[0]
 
 
 def _separator_of(line: str) -> str:

@@ -81,6 +81,7 @@ class TrainedAgent:
                 raise UserError(f"With this observation, {cause}.")
             seen = Experience(features, controller.action, now, torch.tensor([0]), yes)
             controller.action.copy_(controller.learner.greedy(seen))
+            controller.note_step(now._replace(reward=now.reward + torch.nan))
         self._time = min(self._time + 1, self._spec.max_steps)
         return self._interface.their_action(controller.action[0].tolist())
 

@@ -14,7 +14,7 @@ from rc_rl.files import read_arrays, write_arrays, write_text
 
 DIAGNOSTICS = (
     *("step", "episode", "kl", "entropy", "deviation", "explained_variance", "foresight"),
-    *("input_rms", "input_max", "saturated"),
+    *("agreement", "input_rms", "input_max", "saturated"),
 )
 
 

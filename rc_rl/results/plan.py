@@ -1,6 +1,7 @@
 """What a run consists of: its hyper-parameter points, and which agents share a batch."""
 
 import json
+import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +15,11 @@ from rc_rl.envs import Criterion
 from rc_rl.pipeline import Config
 from rc_rl.results import format_1
 from rc_rl.results.version import FORMAT
+
+
+def are_numbered(names: Sequence[str]) -> bool:
+    """Say whether observations go only by their places, as those of a plain array do."""
+    return all(re.fullmatch(r"obs(_\d+)?", name) for name in names)
 
 
 class Spaces(NamedTuple):

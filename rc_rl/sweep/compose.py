@@ -16,9 +16,10 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
+from rc_rl.agents import learner_part
 from rc_rl.catalogue import shipped_keys
 from rc_rl.config import RunSettings
-from rc_rl.config.keys import FrozenDict, freeze, is_in_a_loop, leaves, nest
+from rc_rl.config.keys import FrozenDict, freeze, is_in_a_loop, leaves, nest, prefixed
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.sweep.jobs import SEED_KEYS, Job
@@ -150,8 +151,12 @@ class Composer:
         wanted = _outranked(stated, typed) | typed
         values = _outranked(values | source.carried(wanted), wanted) | wanted
         if values.get("agent.learner") == source.settings["agent.learner"]:
-            kept = wanted if "init" in preset else typed
-            values |= {key: v for key, v in source.exploration().items() if key not in kept}
+            exploration = source.exploration()
+        else:
+            learner = learner_part(values)
+            exploration = prefixed("agent.", learner.component.taking_over(learner.settings))
+        kept = wanted if "init" in preset else typed
+        values |= {key: value for key, value in exploration.items() if key not in kept}
         return source.with_its_inputs(Config.read(values | {"init_point": source.point}), wanted)
 
     def _preset(self, choices: tuple[str, ...]) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def lasting_settings(run: RunFolder, point: int) -> dict[str, Any]:
     settings, stored = preset_settings(run, point), run.plan.points[point].settings
     preset = {}
     if stored["experiment"] in PRESETS:
-        preset = Composer().job([read_word(f"experiment={stored['experiment']}")]).point.values
+        preset = settings_of_preset(stored["experiment"])
         settings |= {key: preset[key] for key in BUDGET}
     if stored.get("init"):
         learner = learner_part(stored)
@@ -58,3 +58,9 @@ def lasting_settings(run: RunFolder, point: int) -> dict[str, Any]:
         settings = {key: value for key, value in settings.items() if key not in carried}
         settings |= {key: preset[key] for key in carried if key in preset}
     return settings
+
+
+def settings_of_preset(name: str) -> dict[str, Any]:
+    """Return a shipped preset's budget and components."""
+    values = Composer().job([read_word(f"experiment={name}")]).point.values
+    return {key: value for key, value in values.items() if "." in key or key in BUDGET}

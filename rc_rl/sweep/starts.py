@@ -1,6 +1,5 @@
 """`init=DIR`: the trained agents from which a new run's agents start, matched by seed."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.results import Results, RunFolder, load
 from rc_rl.results.folder import digest
-from rc_rl.results.plan import Spaces
+from rc_rl.results.plan import Spaces, are_numbered
 from rc_rl.results.trained import on_the_cpu
 
 POINTS_LISTED = 6
@@ -67,7 +66,7 @@ class Source:
     def with_its_inputs(self, config: Config, wanted: Mapping[str, Any]) -> Config:
         """Return `config` with the observations matched by name; or refuse other observations."""
         names, (before, hidden) = config.spec.names, self._observations()
-        if len(before) == len(names) and (_are_numbered(before) != _are_numbered(names)):
+        if len(before) == len(names) and (are_numbered(before) != are_numbered(names)):
             # A twin and its original have other names for the same columns.
             in_their_task = self.results.run.config(self.point).spec.names
             renamed = dict(zip(in_their_task, names, strict=True))
@@ -196,10 +195,6 @@ class Source:
 
 def _has_room(own: Tensor, saved: np.ndarray | None) -> bool:
     return saved is not None and saved.shape[1:] == own.shape[1:]
-
-
-def _are_numbered(names: Sequence[str]) -> bool:
-    return all(re.fullmatch(r"obs(_\d+)?", name) for name in names)
 
 
 class Sources:

@@ -11,20 +11,24 @@ import torch
 from torch import Tensor
 
 from rc_rl.agents import Experience
+from rc_rl.agents.base import Student
 from rc_rl.config.keys import prefixed, under
 from rc_rl.config.run import CHUNK
 from rc_rl.config.settings import Part
 from rc_rl.controllers import Controllers, as_arrays
 from rc_rl.envs import Environment
-from rc_rl.envs.random_play import random_play
+from rc_rl.envs.random_play import RandomPlay, random_play
 from rc_rl.kernels import Launcher
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.kernels.record import BAD_INPUT
 from rc_rl.output import note
 from rc_rl.pipeline import Config
+from rc_rl.results.trained import on_the_cpu
 from rc_rl.state import Stateful
+from rc_rl.training.demonstration import Demonstration, demonstration_bytes
 from rc_rl.training.diagnostics import Diagnostics
 from rc_rl.training.record import Record
+from rc_rl.training.teachers import needs_a_teacher, teacher_for
 
 USUAL_LENGTH = 10  # of an episode, in planning memory under a budget of steps
 LONG_RUN = 2_000_000  # steps; beyond it, the task is played to find that length
@@ -47,6 +51,10 @@ class Memory(NamedTuple):
 def memory_needed(configs: Sequence[Config], device: torch.device) -> Memory:
     first, distinct = configs[0], {id(config): config for config in configs}.values()
     each = max(config.bytes_per_agent() for config in distinct) + Record.ROW_BYTES * first.copies
+    if needs_a_teacher(first):
+        with on_the_cpu():
+            teacher = teacher_for(first, first.copies)
+        each += demonstration_bytes(first) + 2 * sum(part.nbytes for part in teacher.buffers())
     history = Record.EPISODE_BYTES * planned_episodes(first)
     return Memory(each, history, first.workspace_bytes(device), device)
 
@@ -76,10 +84,11 @@ def usable_cores(config: Config, cores: int) -> int:
     return count
 
 
-def is_replayable(config: Config, device: torch.device) -> bool:
+def is_replayable(config: Config, device: torch.device, learning: bool = True) -> bool:
     """A CPU's tape can call a task on the host. A user's classes beside one run eagerly."""
     is_taped = device.type == "cpu" and not config.has_own_components
     fits = (config.task.component.on_device or is_taped) and not config.on_hardware
+    fits &= not (learning and needs_a_teacher(config))
     return fits and config.run.backend != "reference"
 
 
@@ -104,9 +113,13 @@ class Population(Controllers):
         tasks = [config.task.settings for config in configs for _ in range(self.copies)]
         self.task = task or first.task.component(tasks, copy_seeds(seeds, self.copies))
         limits = steps or [first.run.steps or first.run.episodes] * self.agents
-        self.record = Record(limits, bool(steps or first.run.steps), self.copies)
+        in_steps = bool(steps or first.run.steps)
+        self.record = Record(limits, in_steps, self.copies, plays_out=not first.on_hardware)
+        is_taught, self._configs = self.learning and needs_a_teacher(first), configs
+        self.teacher = teacher_for(first, len(self.action)) if is_taught else None
+        self.demonstration = Demonstration(first, self.action) if is_taught else None
         self.diagnostics = Diagnostics()
-        self.replayable = is_replayable(first, self.action.device)
+        self.replayable = is_replayable(first, self.action.device, self.learning)
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.use_launcher(Launcher(first.run.backend))
 
@@ -119,18 +132,38 @@ class Population(Controllers):
         """
         active = self.record.active
         now = self.task.step(self.action, active, task_draw)
-        inputs, features = self.perceive(now, active, input_draw)
-        episode, in_budget = self.record.episode, self.record.in_budget
-        seen = Experience(features, self.action, now, episode, in_budget, inputs)
-        if self.learning:
-            self.action.copy_(self.learner.step(seen, learner_draw))
+        is_demonstrated = self.demonstration is not None and not self.demonstration.is_over
+        if is_demonstrated:
+            inputs, features = self.inputs.step(now, self.action, input_draw), self.feature_rows
         else:
-            self.action.copy_(self.learner.greedy(seen))
+            inputs, features = self.perceive(now, active, input_draw)
+        advice = self.teacher and self.teacher.advise(now, self.action, active)
+        episode, in_budget = self.record.episode, self.record.in_budget
+        seen = Experience(features, self.action, now, episode, in_budget, inputs, advice)
+        if is_demonstrated:
+            self._demonstrate(seen, learner_draw)
+        else:
+            learner = self.learner
+            self.action.copy_(
+                learner.step(seen, learner_draw) if self.learning else learner.greedy(seen)
+            )
+            self.note_step(now)
         checked = inputs
         if (failed := self.reservoir.failed()) is not None:  # the record takes it as one more input
             checked = torch.cat([inputs, torch.where(failed, torch.nan, 0)[:, None]], 1)
         self.record.enter(now, checked, self.learner.td_error)
         return inputs, seen
+
+    def _demonstrate(self, seen: Experience, draw: Tensor) -> None:
+        assert self.demonstration and seen.advice is not None and isinstance(self.learner, Student)
+        self.action.copy_(self.learner.explore(seen.advice, seen.now, draw))
+        self.demonstration.add(seen, self.action)
+
+    def adapt(self, plays: Sequence[RandomPlay]) -> None:
+        """Before training, scale the inputs by random play, or as a teacher has found best."""
+        self.inputs.adapt(plays)
+        if self.teacher:
+            self.load_policy(self.teacher.scales(self._configs))
 
     def next_draws(self) -> list[Tensor]:
         """The arguments of the next `CHUNK` calls of `step`, each stacked as [CHUNK, ...]."""
@@ -147,12 +180,17 @@ class Population(Controllers):
         record.collect()
         if not self.learning:
             return
+        if self.demonstration and not self.demonstration.is_over:
+            self.demonstration.show_if_complete(self, have_finished=not record.active.any())
+            return
         active, spent, steps = record.by_agent(record.in_budget), record.spent(), int(self.steps)
         self.learner.between_chunks(steps, active.any(1), spent)
         updates, since = divmod(steps, self.learner.update_interval)
         if not since:
             self.diagnostics.after_an_update(updates, self, record)
-        self.inputs.between_chunks(active, spent, may_change=not since)
+        self.inputs.between_chunks(
+            active, spent, may_change=self.learner.follows_new_scales and not since
+        )
 
     def finish(self) -> None:
         """Once all have stopped, skip to the next update, which they would reach in company."""
@@ -201,7 +239,8 @@ class Population(Controllers):
 
     def _components(self) -> dict[str, Stateful]:
         names = ("task", "inputs", "reservoir", "learner", "record", "diagnostics")
-        return {f"{name}.": getattr(self, name) for name in names}
+        of_a_student = ("teacher", "demonstration") if self.teacher else ()
+        return {f"{name}.": getattr(self, name) for name in (*names, *of_a_student)}
 
     def checkpoint(self) -> dict[str, Any]:
         state: dict[str, Any] = {"steps": self.steps, "action": self.action}

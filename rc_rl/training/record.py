@@ -27,12 +27,15 @@ class Record(Stateful):
 
     Args:
         limits: Each agent's budget, in steps or in episodes.
+        plays_out: If false, several copies stop at their budget, as a bench's dear steps should.
     """
 
     ROW_BYTES = 16 * SLOTS
     EPISODE_BYTES = 72  # in the history, and in the copies for its curves and outcome
 
-    def __init__(self, limits: Sequence[int], in_steps: bool, copies: int) -> None:
+    def __init__(
+        self, limits: Sequence[int], in_steps: bool, copies: int, plays_out: bool = True
+    ) -> None:
         super().__init__()
         agents, rows = len(limits), len(limits) * copies
         self.limits, self.in_steps, self.copies = np.array(limits), in_steps, copies
@@ -41,6 +44,8 @@ class Record(Stateful):
         budget[:, int(in_steps)] = shares.flatten()
         if copies == 1:  # only its first episode can pass the budget and still count
             budget[:, 2] = 1
+        elif not plays_out:
+            budget[:, 2] = 0
         self.budget = constant(budget)
         self.recent_returns = torch.zeros(rows, SLOTS, dtype=torch.float64)
         self.recent_td_sums = torch.zeros(rows, SLOTS)
@@ -127,7 +132,8 @@ class Record(Stateful):
         turns = np.where(is_played, self._history["turns"][:, :width], NO_LIMIT)
         order = turns.argsort(1, kind="stable")
         ordered = {name: np.take_along_axis(self._history[name], order, 1) for name in MEASURES}
-        waiting = np.where(self.active.cpu().numpy(), self._next_turns, NO_LIMIT)
+        was_cut = (self.budget[:, 2] == 0) & (self.steps >= self.budget[:, 1])
+        waiting = np.where((self.active | was_cut).cpu().numpy(), self._next_turns, NO_LIMIT)
         kept = np.take_along_axis(turns, order, 1) < waiting.reshape(-1, self.copies, 1).min(1)
         if self.in_steps:
             fits = ordered["lengths"].cumsum(1) <= self.limits[:, None]

@@ -56,7 +56,7 @@ class Share:
         with ExitStack() as unless_built:
             unless_built.callback(population.close)
             population.use_launcher(work.launcher)
-            population.inputs.adapt(work.plays[places])
+            population.adapt(work.plays[places])
             population.reservoir.record_into(work.recordings)
             population.task.use_cores(work.cores)
             if work.start:

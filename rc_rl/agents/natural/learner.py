@@ -442,6 +442,10 @@ class NaturalActorCritic(Learner):
         return replace(settings, **reached)
 
     @classmethod
+    def taking_over(cls, settings: NaturalSettings) -> dict[str, Any]:
+        return cls.left_off(settings, 0)
+
+    @classmethod
     def left_off(cls, settings: NaturalSettings, episodes: float) -> dict[str, Any]:
         return {
             "entropy_start": settings.entropy_final,

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -99,7 +100,11 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
             ) from error
         used_in_play = global_generators.states() != untouched
         name, flatten = type(env.unwrapped).__name__, Observations(env.observation_space).flatten
-        interface = Interface(flatten, action_converter(env.action_space, origin))
+        unflatten = partial(gymnasium.spaces.unflatten, env.observation_space)
+        offset = origin + np.ravel(getattr(env.action_space, "start", 0))
+        interface = Interface(
+            flatten, action_converter(env.action_space, origin), unflatten, offset
+        )
     if origin.any():
         found = spec.found | {"env.action_origin": tuple(origin.tolist())}
         spec = replace(spec, found=FrozenDict(found))

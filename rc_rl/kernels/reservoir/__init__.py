@@ -6,8 +6,10 @@ With f = β F(κ x(t−τ) + g u + φ) + ξ, the linear part has the poles 1/τ_
 
 where `low` and `high` are first-order low-passes of f. With no high-pass, `high` stays 0.
 
-x is kept at p points of each node interval. The delay is a whole number of intervals, so f is
-known at the same points. The rest is linear, and the caller gives it as one matrix:
+x is kept at p points of each node interval. If the delay is a whole number of intervals, f is known
+at the same points. If not, the delayed x there is a weighted sum over the points of two intervals,
+as is a sample that is taken before an interval's end. The rest is linear, and the caller
+gives it as one matrix:
 
     (push_low, push_high, x at the points) = matrix · (low, high, f at the points, normal numbers)
     low ← (1 − low_rate) low + push_low,   and high likewise

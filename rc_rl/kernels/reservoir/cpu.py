@@ -41,6 +41,8 @@ def run(
     table_of: np.ndarray,
     points: np.ndarray,
     matrices: np.ndarray,
+    shifts: np.ndarray,
+    sampling: np.ndarray,
     keys: np.ndarray,
     elapsed: np.ndarray,
     history: np.ndarray,
@@ -57,14 +59,14 @@ def run(
         np.empty(inputs.shape[1], np.int64),
     )
     episodes = active, continuing, resets, washout
-    loops = mask, coefficients, tables, table_of, points, matrices, keys
+    loops = mask, coefficients, tables, table_of, points, matrices, shifts, sampling, keys
     _each_row(inputs, episodes, loops, (elapsed, history, filters, states, first_column), scratch)
 
 
 @helper
 def _each_row(inputs: np.ndarray, episodes: Any, loops: Any, state: Any, scratch: Any) -> None:
     active, continuing, resets, washout = episodes
-    mask, coefficients, tables, table_of, points, matrices, keys = loops
+    mask, coefficients, tables, table_of, points, matrices, shifts, sampling, keys = loops
     elapsed, history, filters, states, first_column = state
     phase, sources, products, spare, powers, nonzero = scratch
     copies, nodes, delay = len(inputs) // len(mask), mask.shape[2], history.shape[2]
@@ -87,11 +89,17 @@ def _each_row(inputs: np.ndarray, episodes: Any, loops: Any, state: Any, scratch
             done = 0
             while done < nodes:
                 count = min(nodes - done, delay - slot, BLOCK)
-                _evaluate(c, table, (ring, slot), p, (phase, done), count, sources, spare)
+                delayed = ring, slot
+                if shifts.shape[2] > 1:
+                    count = _shift(shifts[b // copies], ring, slot, p, count, products)
+                    delayed = products, 0
+                _evaluate(c, table, delayed, p, (phase, done), count, sources, spare)
                 _draw(c, keys[b], elapsed[b] + done, count, sources[p:], spare)
                 _multiply(matrix, p, p + normals, count, sources, products)
                 outputs = ring, slot, own_states, done
                 values = _filter(matrix, p, count, products, powers, values, outputs)
+                if sampling.shape[1] > 1:
+                    _sample(sampling[b // copies], p, count, outputs)
                 done, slot = done + count, slot + count if slot + count < delay else 0
             elapsed[b] += nodes
         filters[b, 0], filters[b, 1] = values[0] + level, values[1] + level
@@ -117,6 +125,38 @@ def _drive(
         phase[i] = quantize(phase[i], step, limit)
     for i in range(0, nodes, WIDTH):
         store(phase, i, gain * load(phase, i) + shift)
+
+
+@helper
+def _shift(
+    weights: np.ndarray, ring: np.ndarray, slot: int, p: int, count: int, delayed: np.ndarray
+) -> int:
+    """Write the delayed x of up to `count` nodes, from each slot and the next. Returns how many."""
+    length, most = ring.shape[1], len(weights)
+    following = slot + 1 if slot + 1 < length else 0
+    count = min(count, length - following, length - 1)
+    for k in range(p):
+        for i in range(0, count, WIDTH):
+            total = splat(f32(0))
+            for j in range(p):
+                older = load_some(ring, j * length + slot + i, count - i)
+                later = load_some(ring, j * length + following + i, count - i)
+                total = total + repeat(weights, 2 * most * k + j) * older
+                total = total + repeat(weights, 2 * most * k + most + j) * later
+            store(delayed, k * BLOCK + i, total)
+    return count
+
+
+@helper
+def _sample(weights: np.ndarray, p: int, count: int, outputs: Any) -> None:
+    """Replace the states of a block by weighted sums of its x at the points."""
+    ring, slot, states, first = outputs
+    for i in range(0, count, WIDTH):
+        total = splat(f32(0))
+        for j in range(p):
+            x = load_some(ring, j * ring.shape[1] + slot + i, count - i)
+            total = total + repeat(weights, j) * x
+        store_some(states, first + i, total, count - i)
 
 
 @inlined

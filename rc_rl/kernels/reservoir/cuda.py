@@ -18,14 +18,17 @@ PASS_COST = 16  # the fixed cost of one pass, counted in lanes
 
 def run(*arguments: Any) -> None:
     *tensors, first_column = arguments
-    *_, mask, coefficients, tables, _, _, matrices, _, _, history, _, states = tensors
+    *_, mask, coefficients, tables, _, _, matrices, shifts, sampling, _, _, history, _, states = (
+        tensors
+    )
     (agents, columns, nodes), (rows, most_points, delay) = mask.shape, history.shape
     # A pass takes at most one delay, and its idle lanes cost as much as the others.
     block = min((128, 64, 32), key=lambda n: triton.cdiv(nodes, min(n, delay)) * (n + PASS_COST))
     scratch = history.new_empty((rows, matrices.shape[2], block))
     sizes = first_column, states.shape[1], most_points, nodes, delay
     constants = rows // agents, coefficients.shape[1], tables.shape[1], columns - 1, block
-    launch(period_kernel, rows, *tensors, scratch, *sizes, *constants)
+    timing = int(shifts.shape[2] > 1), int(sampling.shape[1] > 1)
+    launch(period_kernel, rows, *tensors, scratch, *sizes, *constants, *timing)
 
 
 @triton.jit
@@ -95,6 +98,8 @@ def period_kernel(
     table_of: tl.tensor,
     points: tl.tensor,
     matrices: tl.tensor,
+    shifts: tl.tensor,
+    sampling: tl.tensor,
     keys: tl.tensor,
     elapsed: tl.tensor,
     history: tl.tensor,
@@ -111,6 +116,8 @@ def period_kernel(
     TABLE_ROWS: tl.constexpr,
     INPUTS: tl.constexpr,
     BLOCK: tl.constexpr,
+    IS_SHIFTED: tl.constexpr,
+    IS_SAMPLED: tl.constexpr,
 ) -> None:
     b, lane = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     c, width = coefficients + b * COLUMNS, 2 * (FILTERS + most_points)
@@ -145,7 +152,7 @@ def period_kernel(
     stop = now + nodes * tl.where(playing, 1 + tl.where(beginning, tl.load(washout + b), 0), 0)
     head, done = (now % delay).to(tl.int32), tl.zeros((), tl.int32)
     while now < stop:
-        count = tl.minimum(tl.minimum(nodes - done, delay), BLOCK)
+        count = tl.minimum(tl.minimum(nodes - done, delay - IS_SHIFTED), BLOCK)
         valid, last, node = lane < count, lane == count - 1, done + lane
         slot = tl.where(head + lane < delay, head + lane, head + lane - delay)
         u = bias * tl.load(own_mask + INPUTS * nodes + node, valid, 0.0)
@@ -155,7 +162,17 @@ def period_kernel(
         phase = drive_gain * quantize(mu * u, dac_step, dac_range) + phase_shift
 
         for k in range(p):
-            shift = tl.where(valid, kappa * tl.load(ring + k * delay + slot, valid) + phase, 0.0)
+            if IS_SHIFTED:
+                row_of_shifts = shifts + (b // COPIES * most_points + k) * 2 * most_points
+                following, delayed = (slot + 1) % delay, tl.zeros((BLOCK,), tl.float32)
+                for j in range(p):
+                    older = tl.load(ring + j * delay + slot, valid, 0.0)
+                    later = tl.load(ring + j * delay + following, valid, 0.0)
+                    delayed += tl.load(row_of_shifts + j) * older
+                    delayed += tl.load(row_of_shifts + most_points + j) * later
+            else:
+                delayed = tl.load(ring + k * delay + slot, valid)
+            shift = tl.where(valid, kappa * delayed + phase, 0.0)
             tl.store(sources + k * BLOCK, _node(shift, c, table, TABLE_ROWS))
         for pair in range(pairs):
             one, other = normal_pair(key, tl.cast(pair, tl.int64) * PAIR_SPACING + now + lane)
@@ -167,12 +184,15 @@ def period_kernel(
         low_starts, low_ends, low = low_pass(low, low_rate, push, valid, last)
         push = _weighted_sum(matrix + width + FILTERS, sources, used, BLOCK)
         high_starts, high_ends, high = low_pass(high, high_rate, push, valid, last)
-        tl.store(own_states + node, low_ends - high_ends, valid)
+        sample = tl.zeros((BLOCK,), tl.float32) if IS_SAMPLED else low_ends - high_ends
         for j in range(p):
             weights = matrix + (FILTERS + j) * width
             x = tl.load(weights) * low_starts + tl.load(weights + 1) * high_starts
             x += _weighted_sum(weights + FILTERS, sources, used, BLOCK)
             tl.store(ring + j * delay + slot, x, valid)
+            if IS_SAMPLED:
+                sample += tl.load(sampling + b // COPIES * most_points + j) * x
+        tl.store(own_states + node, sample, valid)
         tl.debug_barrier()  # the next pass may read these slots
         now += count
         head, done = (head + count) % delay, (done + count) % nodes

@@ -19,11 +19,13 @@ def run(
     table_of: Tensor,  # [B] int64: each row's
     points: Tensor,  # [B] int64: p, which is at most P
     matrices: Tensor,  # [B / C, 2 + P, 4 + 2 P]: each is in the top left corner
+    shifts: Tensor,  # [B / C, P, 2 P]: for the ring's oldest two intervals; or [1, 1, 1] for none
+    sampling: Tensor,  # [B / C, P]: a state's weights for the points; or [1, 1] for x at the end
     keys: Tensor,  # [B] int64
     elapsed: Tensor,  # [B] int64, advanced: node intervals so far
     history: Tensor,  # [B, P, delay], advanced: a ring of x at the points of the latest intervals
     filters: Tensor,  # [B, 2] float64, advanced: low and high
-    states: Tensor,  # [B, ≥ N], written from `first_column` on: x at the end of each interval
+    states: Tensor,  # [B, ≥ N], written from `first_column` on: the node states
     first_column: int,
 ) -> None:
     resting = active & ~continuing & resets
@@ -31,6 +33,7 @@ def run(
     phase = drive(inputs, mask, coefficients)
     states = states[:, first_column : first_column + phase.shape[1]].zero_()
     delay, copies = history.shape[2], len(inputs) // len(mask)
+    is_shifted, most = shifts.shape[2] > 1, history.shape[1]
 
     def advance(rows: Tensor, p: int, levels: Tensor) -> Tensor:
         """Go through at most one delay, within which f depends on known history only."""
@@ -38,7 +41,12 @@ def run(
         now = elapsed[rows, None] + torch.arange(levels.shape[1], device=rows.device)
         each_point = torch.arange(p, device=rows.device)[:, None]
         slots = rows[:, None, None], each_point, now[:, None] % delay
-        shift = c.kappa * history[slots] + c.drive_gain * levels[:, None] + c.phase_shift
+        delayed = history[slots]
+        if is_shifted:
+            weights, following = shifts[rows // copies, :p], (*slots[:2], (slots[2] + 1) % delay)
+            later = _product(weights[..., most : most + p], history[following])
+            delayed = (_product(weights[..., :p], delayed) + later).float()
+        shift = c.kappa * delayed + c.drive_gain * levels[:, None] + c.phase_shift
         f = _node(c, tables[table_of[rows]], shift)
         is_used = torch.arange(p + FILTERS, device=rows.device)[:, None] < c.normals
         sources = torch.cat([f, c.noise * is_used * _normals(keys[rows], now, p + FILTERS)], 1)
@@ -53,13 +61,15 @@ def run(
 
         starts, ends = torch.stack(values[:-1], 2), torch.stack(values[1:], 2)
         history[slots] = _product(matrix[:, FILTERS:], torch.cat([starts, sources], 1)).float()
+        if sampling.shape[1] > 1:
+            return _product(sampling[rows // copies, None, :p], history[slots])[:, 0].float()
         return (ends[:, 0] - ends[:, 1]).float()
 
     periods = active * (1 + ~continuing * washout)
     for period in range(int(periods.max())):
         for p in points[periods > period].unique().tolist():
             (rows,) = torch.where((periods > period) & (points == p))
-            blocks = phase[rows].split(delay, 1)
+            blocks = phase[rows].split(delay - is_shifted, 1)
             states[rows] = torch.cat([advance(rows, p, block) for block in blocks], 1)
 
 

@@ -1,9 +1,7 @@
 """A bench as a reservoir: the mask and the episodes are ours, and the loop is real."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,78 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rc_rl.config.keys import FrozenDict
-from rc_rl.config.settings import declared_by, named_code
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.reservoir.reference import masked, quantize
 from rc_rl.output import note
-from rc_rl.reservoirs.base import LearnableMask, Reservoir
+from rc_rl.reservoirs.base import BenchSheet, LearnableMask, Reservoir
 from rc_rl.reservoirs.bench.checks import PROBE_PERIODS, SampleCheck, is_forgetful
 from rc_rl.reservoirs.bench.connection import Connection
 from rc_rl.reservoirs.bench.recording import Recording
+from rc_rl.reservoirs.bench.settings import BenchSettings
 from rc_rl.reservoirs.delay.linearised import Linearised
-from rc_rl.reservoirs.drive import DriveSettings, converter_step, hardware, make_masks
-from rc_rl.reservoirs.electro_optic import ElectroOpticReservoir, LoopSettings
+from rc_rl.reservoirs.drive import converter_step, make_masks
+from rc_rl.reservoirs.electro_optic import ElectroOpticReservoir
 from rc_rl.reservoirs.masks import random_weights
 from rc_rl.reservoirs.sections import IN_SECTIONS
 from rc_rl.state import constant
-
-
-def _nominal(name: str) -> Any:
-    """Declare a setting of the simulated loop, as what is known of the real one."""
-    declared = declared_by(LoopSettings)[name]
-    return hardware(
-        getattr(LoopSettings, name),
-        f"Your loop's {name}, for the mask's sections and its learning.",
-        within=declared.within,
-        needs=IN_SECTIONS,
-        quantity=declared.quantity,
-    )
-
-
-class BenchSettings(DriveSettings):
-    dac_range: float | None = hardware(
-        None, "No level goes beyond ± this; null is μ (inputs + |b|).", within=(1e-6, 1e6)
-    )
-    bench: str | None = hardware(None, "Your class, as module:Class.", is_code=True)
-    bench_kwargs: FrozenDict = hardware(FrozenDict(), "Keywords for it, such as an address.")
-    forgets: bool | None = hardware(
-        None, "The loop is back at rest by the next call of play; null finds out by a short probe."
-    )
-    fade_periods: int = hardware(
-        50, "Periods after which the loop has forgotten an input.", within=(1, 10_000)
-    )
-    timeout: float = hardware(60.0, "Seconds that one call may take.", within=(1e-3, 1e6))
-    beta: float = _nominal("beta")
-    kappa: float = _nominal("kappa")
-    phi: float = _nominal("phi")
-    drive_gain: float = _nominal("drive_gain")
-    delay_nodes: int | None = _nominal("delay_nodes")
-    theta: float = _nominal("theta")
-    tau_low: float = _nominal("tau_low")
-    tau_high: float | None = _nominal("tau_high")
-
-    def model(self) -> LoopSettings:
-        """Return the electro-optic loop that the bench is taken to be."""
-        return LoopSettings.read(self.values())
-
-    def resting_levels(self, shifts: np.ndarray) -> np.ndarray:
-        return self.model().resting_levels(shifts)
-
-    def opener(self) -> Callable[[], Any]:
-        """What makes an instance of the user's class."""
-        found = named_code("reservoir.bench", self.bench, "my_lab:MyBench")
-        if not hasattr(found, "play"):
-            raise UserError(f"reservoir.bench={self.bench} must be a class with play(levels).")
-        try:
-            inspect.signature(found).bind(**self.bench_kwargs)
-        except TypeError as error:
-            raise UserError(
-                f"reservoir.bench={self.bench}: {error}. Give its keywords as "
-                "reservoir.bench_kwargs.NAME=VALUE."
-            ) from None
-        return partial(found, **self.bench_kwargs)
 
 
 @dataclass
@@ -94,13 +35,15 @@ class _Link:
     check: SampleCheck = field(default_factory=SampleCheck)
     forgets: bool | None = None  # until it is known
     holds_recent: bool = False  # the loop's state follows from the recent periods
+    periods: np.ndarray = field(default_factory=lambda: np.full((1, 1), -1))  # see `note_steps`
 
 
 class BenchReservoir(Reservoir):
     """One agent's loop. The bench is opened at the first step, and stays open until `close`.
 
     A loop that holds its state gets each period once. One that `forgets` gets the last
-    `fade_periods` again before each, and so does any loop after it has been opened anew.
+    `fade_periods` again before each, and so does any loop after it has been opened anew. Several
+    copies of a task take turns in one call, each with its own last `fade_periods` before it.
     """
 
     Settings: ClassVar[type[Any]] = BenchSettings
@@ -118,11 +61,12 @@ class BenchReservoir(Reservoir):
         )
 
     def build(self, settings: Sequence[BenchSettings], seeds: Sequence[int]) -> None:
-        if len(seeds) > 1:
+        if len(seeds) > self.copies:
             raise UserError("One bench serves one agent at a time. Give one seed.")
         self.settings, self._link = settings[0], _Link()
-        self.mask_rows = constant(make_masks(settings, seeds, self.input_names))
-        self.recent = torch.zeros(self.settings.fade_periods, self.nodes)  # levels, oldest first
+        self.mask_rows = constant(make_masks(settings[:1], seeds[:1], self.input_names))
+        # The levels of each copy in turn, oldest first.
+        self.recent = torch.zeros(self.copies * self.settings.fade_periods, self.nodes)
         self.since_rest = torch.zeros(1, dtype=torch.int64)  # periods
 
     @property
@@ -131,7 +75,7 @@ class BenchReservoir(Reservoir):
         return self.mask_rows.transpose(1, 2)
 
     def drive(self, inputs: Tensor) -> Tensor:
-        """[1, inputs] → [1, nodes]: the level of u(t) during each node, within the DAC's range."""
+        """[rows, inputs] → [rows, nodes]: each node's level of u(t), within the DAC's range."""
         own, limit = self.settings, self.settings.dac_limit(self.inputs)
         step, bound = inputs.new_tensor([converter_step(own.dac_bits, limit), limit])
         if float(bound) > limit:  # float32 has rounded it up
@@ -142,12 +86,13 @@ class BenchReservoir(Reservoir):
         return quantize(levels, step, bound).clamp(-bound, bound)
 
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
-        levels = self.drive(inputs)
+        if self.copies > 1:
+            return self.play_episodes(inputs[None], active[None], continuing[None])[0]
+        levels, self._link.periods = self.drive(inputs), np.full((1, 1), -1)
         if not (active and inputs.isfinite().all() and levels.isfinite().all()):
             return inputs.new_zeros(1, self.nodes)  # the agent has finished, or is about to fail
         if not continuing:
-            idle = self.drive(torch.zeros_like(inputs)).expand(self.settings.rest_periods, -1)
-            levels = torch.cat([idle, levels.expand(1 + self.settings.washout, -1)])
+            levels = self._opening(levels)
             if self.settings.reset:
                 self.reset()
         known = self.recent[max(len(self.recent) - int(self.since_rest), 0) :]
@@ -155,10 +100,51 @@ class BenchReservoir(Reservoir):
             samples = self._play(levels, from_rest=False)
         else:
             samples = self._play_from_rest(torch.cat([known, levels]))
-        self._link.holds_recent = not self._link.forgets
+        self._link.holds_recent, self._link.periods[:] = not self._link.forgets, len(samples) - 1
         self.recent.copy_(torch.cat([self.recent, levels])[-len(self.recent) :])
         self.since_rest += len(levels)
         return torch.tensor(samples[-1:], device=inputs.device)
+
+    def play_episodes(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
+        """Make one call for all. A copy's recent periods wash out those of the copy before it."""
+        levels = self.drive(inputs.flatten(0, 1)).unflatten(0, active.shape)
+        wanted = active & inputs.isfinite().all(2) & levels.isfinite().all(2)
+        periods, pieces, count = np.full(active.shape, -1), [], 0
+        pasts = self.recent.view(self.copies, -1, self.nodes)
+        newer = pasts.clone()
+        for copy in wanted.any(0).nonzero().flatten().tolist():
+            own = [pasts[copy]]
+            count += len(own[0])
+            for t in wanted[:, copy].nonzero().flatten().tolist():
+                new = levels[t, copy, None]
+                if not continuing[t, copy]:
+                    silence = torch.zeros_like(own[0])[: len(own[0]) * self.settings.reset]
+                    new = torch.cat([silence, self._opening(new)])
+                own.append(new)
+                count += len(new)
+                periods[t, copy] = count - 1
+            pieces.append(torch.cat(own))
+            newer[copy] = pieces[-1][-len(own[0]) :]
+        self._link.periods, self._link.holds_recent = periods, False
+        if not pieces:
+            return torch.zeros_like(levels)
+        samples = self._play(torch.cat(pieces), from_rest=False, needed=periods[periods >= 0])
+        pasts.copy_(newer)
+        self.since_rest += count
+        return torch.tensor(samples[periods], device=inputs.device).where(wanted[..., None], 0)
+
+    def _opening(self, levels: Tensor) -> Tensor:
+        """Return the periods that begin an episode whose first `levels` are [1, nodes]."""
+        idle = self.drive(levels.new_zeros(1, self.inputs)).expand(self.settings.rest_periods, -1)
+        return torch.cat([idle, levels.expand(1 + self.settings.washout, -1)])
+
+    def note_steps(self, steps: Mapping[str, Tensor]) -> None:
+        """The link has each step's period in the latest call [T, copies], or −1 for none."""
+        periods = self._link.periods
+        if self._link.recording and (were_played := periods >= 0).any():
+            arrays = {name: each.cpu().numpy()[were_played] for name, each in steps.items()}
+            arrays["copy"] = were_played.nonzero()[1]
+            self._link.recording.add_steps(periods[were_played], arrays)
 
     def _play_from_rest(self, levels: Tensor) -> np.ndarray:
         connection = self._connection()
@@ -191,14 +177,17 @@ class BenchReservoir(Reservoir):
             note("The bench forgets between calls, so reservoir.forgets=false leaves it no memory.")
         return self.settings.forgets is None
 
-    def _play(self, levels: Tensor, from_rest: bool) -> np.ndarray:
+    def _play(
+        self, levels: Tensor, from_rest: bool, needed: np.ndarray | None = None
+    ) -> np.ndarray:
+        """If only some periods are `needed`, the call does not follow on from the one before."""
         played, connection = np.array(levels.cpu().numpy()), self._connection()
         samples = np.full(played.shape, np.nan, np.float32)
         try:
             samples = connection.play(played.astype(float))
         finally:
             if self._link.recording:
-                self._link.recording.add(played, samples, from_rest)
+                self._link.recording.add(played, samples, from_rest, needed)
         self._link.check(played, samples)
         return samples
 
@@ -228,6 +217,22 @@ class BenchReservoir(Reservoir):
             return Linearised(self.launch, model, *recorded)
 
         return [LearnableMask(self.let_change("mask_rows"), slice(0, self.nodes), response)]
+
+    def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
+        own = self.settings
+        parameters = [
+            *((name, getattr(own, name), "") for name in ("nodes", "mu", "bias")),
+            ("dac_bits", own.dac_bits or 0, "bit"),
+            ("dac_range", own.dac_limit(self.inputs), ""),
+            ("reset", int(own.reset), ""),
+            *(
+                (n, getattr(own, n), "mask periods")
+                for n in ("rest_periods", "washout", "fade_periods")
+            ),
+        ]
+        levels, idle = (self.drive(each)[0].numpy() for each in (inputs, torch.zeros_like(inputs)))
+        mask = self.mask[0].numpy()
+        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle, np.empty((0, 0)))}
 
     def record_into(self, folder: Path) -> None:
         self._link.recording = Recording(folder)

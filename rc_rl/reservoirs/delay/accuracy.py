@@ -26,6 +26,8 @@ class Gains(NamedTuple):
 
 def points_needed(loop: DelaySettings) -> int:
     gains, width = worst_gains(loop), loop.theta / loop.tau_low
+    if not loop.is_on_the_grid:
+        return _points_off_the_grid(loop, gains)
     if gains.greatest == 0:
         return 1  # f is constant over each node, so one point is exact
     if loop.noise == 0 and width > SETTLED and _plateau_error(loop, gains) < ERROR_BUDGET:
@@ -34,6 +36,16 @@ def points_needed(loop: DelaySettings) -> int:
     droop = loop.theta / (loop.tau_high or math.inf)
     per_root = 0.9 + 0.7 * min(gains.typical, STEEP) + 0.35 * math.sqrt(droop)
     return math.ceil(1.5 + per_root * math.sqrt(width))
+
+
+def _points_off_the_grid(loop: DelaySettings, gains: Gains) -> int:
+    """x must now be right all through an interval, and not only at its end."""
+    width = loop.theta / loop.tau_low
+    smooth = 2.5 + (1.9 + 0.5 * min(gains.greatest, STEEP)) * math.sqrt(width)
+    # An echo of each edge puts a kink within the interval, which a polynomial follows only slowly.
+    per_width = 2.4 if loop.sample_phase == 1 else 3.6  # an earlier sample may lie beside one
+    kinked = 3 + per_width * math.sqrt(min(gains.greatest, STEEP)) * width**0.75
+    return math.ceil(max(smooth, kinked if loop.delay % 1 else 0))
 
 
 def _plateau_error(loop: DelaySettings, gains: Gains) -> float:
@@ -82,7 +94,7 @@ def _gains(loop: DelaySettings, feedback: float, phi: float) -> Gains:
     typical = greatest
     # Each node has its own bias, so they sit at different slopes of F. That helps only if a
     # signal meets many different nodes before it returns to its own.
-    nodes_met = loop.nodes // math.gcd(loop.nodes, loop.delay)
+    nodes_met = loop.nodes // math.gcd(loop.nodes, loop.echo_nodes)
     is_spread = loop.mask == "uniform" and not loop.mask_file and (loop.dac_bits or 8) >= 4
     if is_spread and nodes_met >= 100:
         typical = feedback * node.mean_slope(reach, loop.drive_gain * loop.mu * abs(loop.bias))

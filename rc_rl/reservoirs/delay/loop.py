@@ -21,6 +21,7 @@ from rc_rl.reservoirs.delay.integrator import stacked_matrices
 from rc_rl.reservoirs.delay.linearised import Linearised, Model
 from rc_rl.reservoirs.delay.settings import DelaySettings
 from rc_rl.reservoirs.delay.substeps import upgrade_state_dict
+from rc_rl.reservoirs.delay.timing import stacked_sampling, stacked_shifts
 from rc_rl.reservoirs.delay.variation import Variation
 from rc_rl.reservoirs.drive import converter_step, make_masks
 from rc_rl.state import column, constant
@@ -29,7 +30,8 @@ from rc_rl.state import column, constant
 class DelayLoop(Reservoir):
     """B independent loops, whose `Settings` give the node. `Reservoir` describes the arguments.
 
-    A node's state is x at the end of its interval. All loops share `nodes` and `delay_nodes`.
+    A node's state is x at its `sample_phase`. All loops share `nodes`, and the whole numbers next
+    to `delay_nodes`.
     """
 
     Settings: ClassVar[type[Any]] = DelaySettings
@@ -51,7 +53,9 @@ class DelayLoop(Reservoir):
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
-        own = 4 * (2 * settings.nodes + settings.delay * scheme.integrator(settings).points)
+        own = 4 * (
+            2 * settings.nodes + math.ceil(settings.delay) * scheme.integrator(settings).points
+        )
         own += 500 * any(settings.vary.values().values())
         return cls.shared_bytes(settings, inputs) + own + (800 if settings.drift_rate else 200)
 
@@ -59,10 +63,11 @@ class DelayLoop(Reservoir):
     def shared_bytes(cls, settings: Any, inputs: int) -> int:
         mask = settings.nodes * (inputs + 1)
         matrix = 2 * (FILTERS + scheme.integrator(settings).points) ** 2
+        matrix *= 2 - settings.is_on_the_grid
         return 4 * (mask + matrix) + 2 * settings.node(settings.phi).table.nbytes  # and its slopes
 
     def build(self, settings: Sequence[DelaySettings], seeds: Sequence[int]) -> None:
-        self._settings, self.delay = settings, settings[0].delay
+        self._settings, self.delay = settings, math.ceil(settings[0].delay)  # the ring's length
         solvers = {each: scheme.integrator(each) for each in set(settings)}
         rows = {each: scheme.coefficients(each, solvers[each], self.inputs) for each in solvers}
         self.integrators, coefficients = [solvers[s] for s in settings], [rows[s] for s in settings]
@@ -71,6 +76,11 @@ class DelayLoop(Reservoir):
         self.tables, self.table_of = map(constant, _tables(settings))
         agents = slice(None, None, self.copies)
         self.matrices = constant(stacked_matrices(self.integrators[agents]))
+        points = [each.points for each in self.integrators[agents]]
+        self.shifts = constant(stacked_shifts(points, [s.delay for s in settings[agents]]))
+        self.sampling = constant(
+            stacked_sampling(points, [s.sample_phase for s in settings[agents]])
+        )
         self.mask_rows = constant(make_masks(settings[agents], seeds[agents], self.input_names))
         noise_seeds = copy_seeds(seeds[agents], self.copies)
         self.noise_keys = constant(stream_keys(noise_seeds, Purpose.LOOP_NOISE))
@@ -96,7 +106,8 @@ class DelayLoop(Reservoir):
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         if f"{prefix}substeps" in state:
             upgrade_state_dict(state, prefix, self)
-        state.setdefault(f"{prefix}rest_periods", self.rest_periods)  # format 3 had none
+        for name in "rest_periods", "shifts", "sampling":  # format 3 had none of these
+            state.setdefault(prefix + name, getattr(self, name))
         if state.get(f"{prefix}history", self.history).shape != self.history.shape:
             raise UserError(
                 "That state is of a reservoir with other delay_nodes, points or substeps. Make "
@@ -141,6 +152,8 @@ class DelayLoop(Reservoir):
             table_of=self.table_of,
             points=self.points,
             matrices=self.matrices,
+            shifts=self.shifts,
+            sampling=self.sampling,
             keys=self.noise_keys,
             elapsed=self.elapsed,
             history=self.history,
@@ -173,7 +186,7 @@ class DelayLoop(Reservoir):
         """Those on a flat part of the node's curve, or clipped by a converter."""
         model, by_agent = self.model(slice(None)), (len(self.mask_rows), self.copies, -1)
         _, levels = model.levels(self.launch, inputs.reshape(by_agent))
-        delayed = states.roll(self.delay % self.nodes, 1)  # about, since it is of this period
+        delayed = states.roll(model.delay % self.nodes, 1)  # about, since it is of this period
         slopes = model.slopes(levels, delayed.view(by_agent)).view_as(states)
         if self._is_tabulated:
             slopes /= self.tables[..., 1].nan_to_num(0).abs_().amax(1)[self.table_of, None]
@@ -187,7 +200,12 @@ class DelayLoop(Reservoir):
             each[:: self.copies][agents].contiguous() for each in rows
         )
         return Model(
-            coefficients, self.tables, table_of, resets, self.mask_rows[agents], self.delay
+            coefficients,
+            self.tables,
+            table_of,
+            resets,
+            self.mask_rows[agents],
+            self._settings[0].echo_nodes,
         )
 
     def learnable_masks(self) -> list[LearnableMask]:
@@ -236,6 +254,7 @@ class DelayLoop(Reservoir):
         parameters = [
             ("nodes", loop.nodes, ""),
             ("delay_nodes", loop.delay, ""),
+            ("sample_phase", loop.sample_phase, ""),
             ("theta", loop.theta, "s"),
             ("tau_low", loop.tau_low, "s"),
             ("tau_high", loop.tau_high or math.inf, "s"),

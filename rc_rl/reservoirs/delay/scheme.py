@@ -50,6 +50,16 @@ def _check(loop: DelaySettings) -> None:
             f"reservoir.tau_high={loop.tau_high:g} must be at least reservoir.theta="
             f"{loop.theta:g} and twice reservoir.tau_low={loop.tau_low:g}; all are in seconds."
         )
+    if not loop.is_on_the_grid and (loop.substeps or loop.points == 1):
+        raise UserError(
+            "reservoir.substeps and reservoir.points=1 need a whole reservoir.delay_nodes and "
+            "reservoir.sample_phase=1. Leave them null."
+        )
+    if not loop.is_on_the_grid and not loop.points and points_needed(loop) > MAX_POINTS:
+        raise UserError(
+            f"reservoir.theta={loop.theta:g} needs too many points with this delay or sampling "
+            "phase. Shorten it, or use a whole reservoir.delay_nodes and reservoir.sample_phase=1."
+        )
     if loop.drift_rate and loop.drift == "sine" and not loop.drift_limit:
         raise UserError("reservoir.drift=sine needs its amplitude. Give reservoir.drift_limit.")
 

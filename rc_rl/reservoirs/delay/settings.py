@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from rc_rl.config import Need, Quantity, Settings, structural
+from rc_rl.config import Need, Quantity, Settings
 from rc_rl.errors import UserError
 from rc_rl.reservoirs.delay.nodes import Node
 from rc_rl.reservoirs.drive import DriveSettings, hardware
@@ -45,12 +45,19 @@ class DelaySettings(DriveSettings):
     node_keys: ClassVar[tuple[str, ...]] = ()
     fitted: ClassVar[dict[str, tuple[float, float]]]
 
-    delay_nodes: int | None = structural(
+    delay_nodes: float | None = hardware(
         None,
-        "Delay τ, in node intervals; null is nodes − 1.",
+        "Delay τ, in node intervals, whole or not; null is nodes − 1.",
         within=(1, 400_000),
-        in_evaluation=True,
+        shape=lambda delay: delay and (math.floor(delay), math.ceil(delay)),
         quantity=Quantity("Delay", "τ/θ"),
+    )
+    sample_phase: float = hardware(
+        1.0,
+        "When a node is sampled, as a share of its interval; 1 is at the end.",
+        within=(0, 1),
+        shape=lambda phase: phase == 1,
+        quantity=Quantity("Sampling phase"),
     )
     theta: float = hardware(
         5e-8, "Node interval θ.", within=SECONDS, quantity=Quantity("Node interval", "θ", "s")
@@ -161,7 +168,7 @@ class DelaySettings(DriveSettings):
         node = self.node(self.phi)
         rises = node.rise(shifts)
         states = self.beta * (rises - rises.mean() if self.tau_high else rises + node.value)
-        return (shifts - self.kappa * np.roll(states, self.delay)) / self.drive_gain
+        return (shifts - self.kappa * np.roll(states, self.echo_nodes)) / self.drive_gain
 
     def beyond_the_node(self) -> str:
         """What it means when the drive leaves the node's domain."""
@@ -172,9 +179,20 @@ class DelaySettings(DriveSettings):
         )
 
     @property
-    def delay(self) -> int:
-        """τ/θ."""
-        return self.delay_nodes or max(self.nodes - 1, 1)
+    def delay(self) -> float:
+        """τ/θ, as an int if it is whole."""
+        delay = self.delay_nodes or max(self.nodes - 1, 1)
+        return delay if delay % 1 else int(delay)
+
+    @property
+    def echo_nodes(self) -> int:
+        """How many nodes back lies the one whose echo a sample mostly holds."""
+        return int(self.delay + 1.2 - self.sample_phase)  # x needs a part of θ to follow a level
+
+    @property
+    def is_on_the_grid(self) -> bool:
+        """Whether the delay and the samples both keep to the ends of the node intervals."""
+        return not self.delay % 1 and self.sample_phase == 1
 
     @property
     def adc_limit(self) -> float:
