@@ -17,6 +17,7 @@ sys.path.insert(0, str(ROOT / "examples"))
 mock = importlib.import_module("mock_instrument")
 sys.path.pop(0)
 
+MOCKS_OWN = 2e-3  # about the error of its 40 steps per node, which no fit can see
 LEVELS = np.random.default_rng(0).uniform(-2, 2, (60, 128))
 X = mock.Loop().capture(LEVELS.ravel())
 CODES = (mock.TRACE_OFFSET + mock.TRACE_GAIN * X).round()
@@ -39,7 +40,7 @@ def test_it_finds_the_loop_and_its_timing_in_an_inverted_trace(command):
     true = {f"reservoir.{name}": value for name, value in true.items()} | {"latency": mock.LATENCY}
     for name, value in true.items():
         fitted, error = found.loc[name]
-        assert abs(fitted - value) < min(0.01 * value, 4 * error + 5e-4 * value), name
+        assert abs(fitted - value) < min(0.01 * value, 3 * error + MOCKS_OWN * value), name
     assert found["value"]["reservoir.phi"] == pytest.approx(mock.PHI, rel=0.02)
     assert Path("out/alignment.svg").exists()
 
@@ -64,7 +65,7 @@ def test_a_sample_in_the_middle_of_its_node_is_not_taken_for_a_slower_loop(comma
     found = pd.read_csv("out/calibration.csv", index_col="setting")
     for name, value in ("tau_low", mock.TAU_LOW), ("sample_phase", 0.6):
         fitted, error = found.loc[f"reservoir.{name}"]
-        assert abs(fitted - value) < min(0.05 * value, 3 * error)
+        assert abs(fitted - value) < min(0.05 * value, 3 * error + MOCKS_OWN * value)
 
 
 @pytest.mark.parametrize(("rate", "early"), [(1, 3), (2, 0), (3.3, 40), (8, -200), (12.5, 900)])

@@ -13,7 +13,7 @@ from rc_rl import ElectroOpticReservoir
 from rc_rl.analysis.evaluate import evaluate
 from rc_rl.controllers import Controllers
 
-BRIEF = {"steps": 600, "agent.copies": 2, "reservoir.nodes": 20}
+BRIEF = {"steps": 600, "agent.copies": 2, "reservoir.nodes": 20, "agent.learn_mask": False}
 CLEAN = {"noise": 0, "dac_bits": None, "adc_bits": None, "vary": {"phi": 0, "beta": 0}}
 
 
@@ -146,7 +146,7 @@ def test_the_build_sheet_is_in_the_export_and_the_report(command):
     assert not any("Energy" in name for name in sheet)
     mask = results.policy(0)["mask"]
     draws = np.random.default_rng(1).uniform(-0.5, 0.5, (5000, 6))
-    light = np.cos(math.pi / 4 * (draws @ mask[:, :6].T + 2 * mask[:, 6] - 1)) ** 2
+    light = np.cos(math.pi / 4 * (1.4 * (draws @ mask[:, :6].T + 2 * mask[:, 6]) - 1)) ** 2
     expected = 10 * np.log10(light.var(0).mean() / 0.01**2)
     assert sheet["Signal-to-noise ratio of the samples"] == pytest.approx(expected, abs=1)
 

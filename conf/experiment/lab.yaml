@@ -4,9 +4,9 @@ steps: 1000000
 reservoir:
   kind: electro_optic
   nodes: 256
-  theta: 1.6e-8
-  kappa: 0.9
-  mu: 1
+  theta: 8.0e-9
+  kappa: 0.92
+  mu: 1.4
   bias: 2
   mask: sections
   rest_periods: 16
@@ -22,6 +22,8 @@ reservoir:
   leak: 0.25
 agent:
   learner: natural_actor_critic
+  learn_mask: true
+  kl_total: 4
 env:
   id: CartPole-v1
   scaling: running

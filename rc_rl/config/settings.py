@@ -30,8 +30,9 @@ class Settings:
     @classmethod
     def read(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Take this class's own keys from the flat `values`, and check each."""
-        own = {name: kind.read(values, f"{prefix}{name}.") for name, kind in _groups(cls).items()}
-        for name, declared in _own_declarations(cls).items():
+        kind: Any = cls
+        own = {name: each.read(values, f"{prefix}{name}.") for name, each in _groups(kind).items()}
+        for name, declared in _own_declarations(kind).items():
             key = prefix + name
             if key in values:
                 own[name] = declared.convert(key, values[key])

@@ -81,7 +81,8 @@ class TimeStep(NamedTuple):
 
     def each(self, change: Callable[[Tensor], Tensor]) -> "TimeStep":
         """Return it with the same `change` made to each of its tensors."""
-        return self._make(values if values is None else change(values) for values in self)
+        changed: list[Any] = [values if values is None else change(values) for values in self]
+        return TimeStep(*changed)
 
 
 class Interface(NamedTuple):

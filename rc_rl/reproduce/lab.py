@@ -25,7 +25,7 @@ ROWS = [
     Row(popgym("PositionOnlyCartPoleHard"), 500_000, 0.99),
     *HARDEST,
 ]
-OF_MUJOCO = Row("InvertedDoublePendulum-v5", 500_000, 8500, seeds=6, control_seeds=2)
+OF_MUJOCO = Row("InvertedDoublePendulum-v5", 400_000, 8500, seeds=6, control_seeds=2)
 PHI_SHIFT, BETA_SHIFT, CORNER_EPISODES, KEPT = 0.05, 0.03, 20, 0.95
 FEW_NODES = 50
 

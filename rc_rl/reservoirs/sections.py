@@ -29,13 +29,13 @@ class SectionSettings(Settings):
     """Each is a list with an entry for each section, or one for all. The defaults are `lab`'s."""
 
     shares: tuple[float, ...] = _for_each(
-        (0.25, 0.0, 0.75), "Each section's part of the nodes; 0 is a single node.", (0, 1e6)
+        (1.0, 0.0, 2.0), "Each section's part of the nodes; 0 is a single node.", (0, 1e6)
     )
     drives: tuple[float, ...] = _for_each(
-        (0.3, 0.0, 1.0), "The size of its mask for the observations.", (0, 100)
+        (0.2, 0.0, 1.0), "The size of its mask for the observations.", (0, 100)
     )
     action_drives: tuple[float, ...] = _for_each(
-        (0.3, 0.0, 0.0), "The same for the last action.", (0, 100)
+        (0.22, 0.0, 0.0), "The same for the last action.", (0, 100)
     )
     centres: tuple[float, ...] = _for_each(
         (0.0, math.pi / 4, 0.0), "Its nodes' operating point, as a distance from φ.", (-1e15, 1e15)

@@ -22,6 +22,7 @@ from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.planning import stored_settings
 from rc_rl.training import machine
 from rc_rl.training.signals import StopRequest
+from rc_rl.training.teachers import check_teacher
 
 
 def print_table(results: Results) -> None:
@@ -105,6 +106,8 @@ class Experiment:
         with forgiving_output():
             if not earlier:
                 run.check_unused()
+            for point in {id(job.point): job.point for job in jobs}.values():
+                check_teacher(point)
             numbers = planning.extend(run.plan, jobs, self.placement) if jobs else {}
             self.placement.check(run, list(numbers))
             configs = {number: config for config, number in numbers.items()}

@@ -23,12 +23,11 @@ from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.kernels.record import BAD_INPUT
 from rc_rl.output import note
 from rc_rl.pipeline import Config
-from rc_rl.results.trained import on_the_cpu
 from rc_rl.state import Stateful
 from rc_rl.training.demonstration import Demonstration, demonstration_bytes
 from rc_rl.training.diagnostics import Diagnostics
 from rc_rl.training.record import Record
-from rc_rl.training.teachers import needs_a_teacher, teacher_for
+from rc_rl.training.teachers import needs_a_teacher, teacher_bytes, teacher_for
 
 USUAL_LENGTH = 10  # of an episode, in planning memory under a budget of steps
 LONG_RUN = 2_000_000  # steps; beyond it, the task is played to find that length
@@ -52,9 +51,7 @@ def memory_needed(configs: Sequence[Config], device: torch.device) -> Memory:
     first, distinct = configs[0], {id(config): config for config in configs}.values()
     each = max(config.bytes_per_agent() for config in distinct) + Record.ROW_BYTES * first.copies
     if needs_a_teacher(first):
-        with on_the_cpu():
-            teacher = teacher_for(first, first.copies)
-        each += demonstration_bytes(first) + 2 * sum(part.nbytes for part in teacher.buffers())
+        each += demonstration_bytes(first) + teacher_bytes(first)
     history = Record.EPISODE_BYTES * planned_episodes(first)
     return Memory(each, history, first.workspace_bytes(device), device)
 
@@ -137,7 +134,7 @@ class Population(Controllers):
             inputs, features = self.inputs.step(now, self.action, input_draw), self.feature_rows
         else:
             inputs, features = self.perceive(now, active, input_draw)
-        advice = self.teacher and self.teacher.advise(now, self.action, active)
+        advice = self.teacher.advise(now, self.action, active) if self.teacher else None
         episode, in_budget = self.record.episode, self.record.in_budget
         seen = Experience(features, self.action, now, episode, in_budget, inputs, advice)
         if is_demonstrated:

@@ -54,7 +54,7 @@ class Record(Stateful):
         self.steps = torch.zeros(rows, dtype=torch.int64)
         self.episode = torch.zeros(rows, dtype=torch.int64)
         self.fault = torch.zeros(rows, dtype=torch.int64)
-        self.active = budget.amin(1) > 0
+        self.active = budget[:, :2].amin(1) > 0
         self.in_budget = self.active.clone()
 
         # An episode's turn is (its row's earlier steps) · copies + the number of its copy.

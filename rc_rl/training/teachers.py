@@ -19,6 +19,7 @@ from rc_rl.errors import HardwareError, UserError, one_line
 from rc_rl.pipeline import Config
 from rc_rl.results import load
 from rc_rl.results.plan import Spaces, are_numbered
+from rc_rl.results.trained import on_the_cpu
 from rc_rl.state import Stateful
 
 KEY = "agent.teacher"
@@ -49,6 +50,20 @@ def teacher_for(config: Config, rows: int) -> Teacher:
             f"{KEY}={name or 'null'} must be a run's folder, or a function as module:name."
         )
     return FunctionTeacher(name, config)
+
+
+def check_teacher(config: Config) -> None:
+    if needs_a_teacher(config):
+        with on_the_cpu():
+            teacher_for(config, config.copies)
+
+
+def teacher_bytes(config: Config) -> int:
+    """Return what one student's teacher takes. An agent that was fitted offline may have none."""
+    if not config.values[KEY]:
+        return 0
+    with on_the_cpu():
+        return 2 * sum(each.nbytes for each in teacher_for(config, config.copies).buffers())
 
 
 class TrainedTeacher(Teacher):
