@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,6 +19,7 @@ from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from rc_rl.kernels.cases import CASES
+from rc_rl.kernels.echo import cuda as echo
 from rc_rl.kernels.replay import cuda as replay
 from rc_rl.training.population import Population
 
@@ -25,6 +27,7 @@ TOOLS = Path(triton.__file__).parent / "backends/nvidia/bin"
 REPLAY_SHAPES = [(600, 18), (128, 18), (600, 256), (20_000, 2)]  # nodes, actions
 
 
+@cache
 def inspect(cubin):
     with tempfile.NamedTemporaryFile() as file:
         file.write(cubin)
@@ -74,8 +77,10 @@ if __name__ == "__main__":
         patch("rc_rl.kernels.resolve_backend", return_value="triton"),
     ):
         compile_a_step({"reservoir.adc_bits": 8})
-        compile_a_step({"reservoir.kind": "mackey_glass"})
+        off_the_grid = {"reservoir.delay_nodes": 9.5, "reservoir.sample_phase": 0.5}
+        compile_a_step({"reservoir.kind": "mackey_glass"} | off_the_grid)
         compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
-        compile_a_step({"agent.learn_mask": True}, "lab", updates=True)
+        compile_a_step({}, "general", updates=True)
+        echo.run(*CASES["echo"](5, 1))
         for shape in REPLAY_SHAPES:
             compile_the_replay(*shape)

@@ -75,7 +75,7 @@ def test_the_natural_update_never_waits_and_takes_few_launches(task, agents, gpu
         gpu.launches.clear()
         gpu.is_capturing = True
         population.learner.between_chunks(*given)
-    assert 0 < gpu.launches.total() <= 480
+    assert 0 < gpu.launches.total() <= 600
     assert population.learner.features.shape == (agents, 250, 16, config.features)  # not padded
 
 

@@ -206,8 +206,8 @@ class Imitation(Student):
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
-        per_sample = 12 * features + 40 * spec.action_space.width
-        return CHUNK * settings.copies * per_sample + 32 * features**2
+        per_sample = 9 * features + 40 * spec.action_space.width
+        return CHUNK * settings.copies * per_sample + 24 * features**2
 
 
 def _where(flags: Tensor, these: Tensor, others: Tensor) -> Tensor:
