@@ -86,15 +86,20 @@ class Controllers(Stateful):
                 values = values.repeat_interleave(len(buffer) // self.agents, 0)
                 buffer.copy_(values if name in learned else values.where(values == values, buffer))
 
-    def misfit(self, saved: Mapping[str, np.ndarray]) -> str | None:
-        """Say why the first agent cannot take the first row of a `saved` policy, if it cannot."""
+    def misfit(self, saved: Mapping[str, np.ndarray], takes_masks: bool) -> str | None:
+        """Say why the first agent cannot take the first row of a `saved` policy, if it cannot.
+
+        Unless it `takes_masks` from there too, they must be those that it has drawn.
+        """
         learned, fixed = self.learner.policy(), self.reservoir.policy()
         for name, tensor in (learned | fixed).items():
             found, wanted = saved.get(name), tensor[0].numpy()
             if found is None or found.shape[1:] != wanted.shape:
                 held = "none" if found is None else f"the shape {found.shape[1:]}"
                 return f"this agent needs `{name}` of the shape {wanted.shape}, and it has {held}"
-            if name not in learned and not np.allclose(found[0], wanted, atol=1e-6):
+            if not (takes_masks or name in learned) and not np.allclose(
+                found[0], wanted, atol=1e-6
+            ):
                 return f"its weights were trained with another `{name}`"
         return None
 

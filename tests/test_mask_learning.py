@@ -81,6 +81,7 @@ def test_the_learned_mask_is_part_of_the_trained_agent(command):
 
     command("export", "run")
     np.testing.assert_array_equal(np.load("run/export/agent.npz")["mask"], mask)
+    command("evaluate", "run", "episodes=1", "reservoir.kind=bench", "reservoir.bench=probes:Bench")
     kept = rc_rl.train(init="run", agent={"learn_mask": False}).policy(0)["mask"]
     np.testing.assert_array_equal(kept, mask)
     from_its_file = {"reservoir.mask_file": "run/export/mask.csv", "agent.learn_mask": False}

@@ -28,7 +28,7 @@ def test_the_tutorial_runs(command, monkeypatch, tmp_path):
             for _, *words in map(shlex.split, re.findall(r"^rc-rl .*", block, re.MULTILINE)):
                 command(*words, *SMALLER.get(words[0], []))
                 ran.append(words[0])
-    assert ran == ["train", "evaluate", "train", "train", "report", "evaluate"]
+    assert ran == ["train", "evaluate", "train", "train", "train", "report", "evaluate"]
     for file in (
         "comparison/curves.pdf",
         "comparison/mine.pdf",

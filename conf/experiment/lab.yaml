@@ -16,7 +16,7 @@ reservoir:
   adc_bits: 8
   adc_range: 0.75
   vary: { phi: 0.05, beta: 0.03 }
-  # For reservoir.kind=esn in place of this loop, as in `general`.
+  # For reservoir.kind=esn in place of this loop, as in `general`. Add reservoir.reset=true.
   spectral_radius: 0.9
   input_gain: 0.9
   leak: 0.25

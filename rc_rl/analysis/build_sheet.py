@@ -9,6 +9,7 @@ import torch
 
 from rc_rl.agents.inputs import USUAL_VARIANCE
 from rc_rl.controllers import Controllers
+from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
@@ -117,6 +118,9 @@ def _signal_to_noise(noisy: Controllers, clean: Controllers) -> float:
     count = noisy.reservoir.inputs
     draws = np.random.default_rng(0).uniform(-1, 1, (1, SETTLING + MEASURED, count))
     inputs = draws * math.sqrt(3 * USUAL_VARIANCE / max(count, 2))
-    found, signal = (each.reservoir.run(inputs)[0, SETTLING:].numpy() for each in (noisy, clean))
+    try:
+        found, signal = (own.reservoir.run(inputs)[0, SETTLING:].numpy() for own in (noisy, clean))
+    except UserError:  # these inputs have driven a measured curve beyond its ends
+        return math.nan
     noise = np.mean((found - signal).var(0))
     return 10 * math.log10(signal.var(0).mean() / noise) if noise else math.inf

@@ -105,7 +105,7 @@ def _checked(
             if "reservoir.kind" in changes:
                 with on_the_cpu():
                     agent = Controllers(configs[-1:], [int(results.seed[row])])
-                if problem := agent.misfit(results.policy(np.array([row]))):
+                if problem := agent.misfit(results.policy(np.array([row])), takes_masks=True):
                     raise UserError(f"That reservoir.kind does not fit: {problem}.")
     except UserError as error:
         return error

@@ -74,7 +74,7 @@ HELD_OUT = [  # no setting was chosen with these
 ]
 CONTROLS: dict[str, tuple[str, dict[str, Any]]] = {  # a label; a folder's name and reservoir.*
     "κ = 0": ("open", {"kappa": 0}),
-    "ESN": ("esn", {"kind": "esn"}),
+    "ESN": ("esn", {"kind": "esn", "reset": True}),
     "frame stack": ("stack", {"kind": "frame_stack"}),
     "8 bits, noise": ("adc", {"adc_bits": 8, "adc_range": 0.5, "detection_noise": 0.002}),
 }

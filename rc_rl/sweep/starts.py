@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from rc_rl.agents import learner_part
 from rc_rl.agents.inputs import InputSettings
@@ -140,9 +139,7 @@ class Source:
         with on_the_cpu():
             agent = Controllers([config.for_playing({})], [seed])
         masks = agent.reservoir.policy() if self._keeps_its_masks(config) else {}
-        with on_the_cpu():
-            agent.load_policy({n: saved[n][:1] for n in masks if _has_room(masks[n], saved.get(n))})
-        if problem := agent.misfit(saved):
+        if problem := agent.misfit(saved, takes_masks=bool(masks)):
             raise self._misfit(config, problem)
         retyped = {
             key[4:] for key in IN_ANY_TASK if self.settings.get(key) != config.values.get(key)
@@ -191,10 +188,6 @@ class Source:
         if (actions := self._spaces(config).actions) != Spaces.of(config).actions:
             changed["action space"] = {actions[:120]}
         return [f"{key} (it was {' and '.join(sorted(was))})" for key, was in changed.items()]
-
-
-def _has_room(own: Tensor, saved: np.ndarray | None) -> bool:
-    return saved is not None and saved.shape[1:] == own.shape[1:]
 
 
 class Sources:
