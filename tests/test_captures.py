@@ -94,6 +94,7 @@ def test_the_nodes_are_found_at_any_rate_and_latency(rate, early):
 def test_a_trace_reads_as_scopes_save_it(header, row, encoding):
     values = X[100:1100].astype(float).round(3)
     rows = "".join(row.format(n=n, t=(n + 2) * 1e-9, v=v) for n, v in enumerate(values))
+    rows = rows.replace("\n", "\n \n", 2)  # blank lines among the first rows
     rows = rows.replace(".", ",") if ";" in row else rows
     Path("trace.csv").write_bytes(f"{header}{rows}\n".encode(encoding))
     expected = [-0.5, 0.25, *values] if header.startswith("Record") else values

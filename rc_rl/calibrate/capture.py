@@ -68,13 +68,15 @@ def _of_text(path: Path) -> pd.DataFrame:
     """Each column goes by its number and its heading. The header may stand above or beside them."""
     with path.open(encoding="utf-8-sig") as file:
         head = "".join(islice(file, HEAD_LINES))
+    if head.count("\n") < HEAD_LINES:
+        raise ValueError(f"it is too short: it has fewer than {HEAD_LINES} lines")
     cells = split_cells(head)
-    is_number = cells.map(lambda cell: bool(NUMBER.fullmatch(cell)))
-    places = list(cells.columns[is_number.tail(SURE_LINES).mean() > 0.9])
-    if not places or len(cells) < HEAD_LINES - 1:
-        raise ValueError(f"it is too short, or has no column of numbers by line {HEAD_LINES}")
+    cells = cells[(cells != "").any(axis=1)]
+    is_number = cells.map(lambda cell: bool(NUMBER.fullmatch(cell))).astype(bool)
+    if not (places := list(cells.columns[is_number.tail(SURE_LINES).mean() > 0.9])):
+        raise ValueError(f"it has no column of numbers by line {HEAD_LINES}")
     is_data = is_number[places].all(axis=1)
-    first = int(is_data[::-1].rolling(5).min()[::-1].eq(1).idxmax())  # five rows in a row
+    first = int((is_data & (is_data[::-1].rolling(20).mean()[::-1] > 0.9)).idxmax())
     above = cells.loc[: first - 1, places]
 
     separator = separator_in(head.splitlines())
@@ -89,7 +91,8 @@ def _of_text(path: Path) -> pd.DataFrame:
         dtype=str,
         skip_blank_lines=False,
         encoding="utf-8-sig",
-    )[places].dropna(how="all")
+    )[places]
+    texts = texts[texts.apply(lambda own: own.fillna("").str.strip() != "").any(axis=1)]
     table = texts.apply(lambda own: pd.to_numeric(own.str.replace(",", "."), errors="coerce"))
     table = table.loc[: table.dropna(how="all").index[-1]]  # less a footer
     names = [(place, _heading(above, place)) for place in places]
