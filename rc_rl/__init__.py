@@ -6,16 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rc_rl.reservoirs import ElectroOpticReservoir, MackeyGlassReservoir
     from rc_rl.results import Results, load
+    from rc_rl.stored_runs import evaluate, export, report, resume
     from rc_rl.sweep.api import train
 
-__all__ = ["ElectroOpticReservoir", "MackeyGlassReservoir", "Results", "load", "train"]
+__all__ = [
+    "ElectroOpticReservoir",
+    "MackeyGlassReservoir",
+    "Results",
+    "evaluate",
+    "export",
+    "load",
+    "report",
+    "resume",
+    "train",
+]
 
 # Imported on first use: `rc-rl --help` and Hydra's plugin scan must not wait for torch.
 _HOMES = {
     "ElectroOpticReservoir": "reservoirs",
     "MackeyGlassReservoir": "reservoirs",
     "Results": "results",
+    "evaluate": "stored_runs",
+    "export": "stored_runs",
     "load": "results",
+    "report": "stored_runs",
+    "resume": "stored_runs",
     "train": "sweep.api",
 }
 

@@ -16,6 +16,7 @@ from rc_rl.catalogue import shipped
 from rc_rl.config import RunSettings, Settings
 from rc_rl.config.fields import Declaration
 from rc_rl.config.keys import is_in_a_loop, own_name
+from rc_rl.config.run import CHUNK
 from rc_rl.config.settings import Part
 from rc_rl.envs import Criterion, Environment, TaskSpec, task_part
 from rc_rl.errors import UserError
@@ -25,6 +26,7 @@ from rc_rl.reservoirs.kinds import reservoir_part
 
 STEP_BYTES = 4000  # per copy of a task: a chunk's draws, and the small temporaries of a step
 USUAL_EPISODE = 200  # steps, for a learner that plans by a budget of episodes
+USUAL_EVALUATIONS, MOST_EVALUATIONS = 20, 10_000
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,12 @@ class Config:
         return self.run.steps or self.run.episodes * min(self.spec.max_steps, USUAL_EPISODE)
 
     @property
+    def evaluation_interval(self) -> int:
+        """The steps between greedy evaluations in training, or 0 if it has none."""
+        usual = max(self.planned_steps // USUAL_EVALUATIONS, CHUNK * self.copies)
+        return (self.run.evaluate_every or usual) if self.run.evaluates else 0
+
+    @property
     def copies(self) -> int:
         """Of the task, for each agent."""
         return self.learner.component.copies(self.learner.settings)
@@ -180,6 +188,24 @@ class Config:
         if run.learning and (run.steps or run.episodes * self.spec.max_steps) < least:
             budget = f"steps={run.steps}" if run.steps else f"episodes={run.episodes}"
             raise UserError(f"{budget} is too little for one update. Give steps={least} or more.")
+
+    def check_evaluations(self) -> None:
+        """Raise a UserError if it cannot be evaluated in training as it asks."""
+        if not (interval := self.evaluation_interval):
+            return
+        if self.on_hardware:
+            raise UserError(
+                "evaluate_every and stop_at_return would disturb a bench in the middle of an "
+                "episode. Train in stages with init, and run `rc-rl evaluate` between them."
+            )
+        least = max(CHUNK * self.copies, (self.run.steps or 0) // MOST_EVALUATIONS)
+        if interval < least:
+            raise UserError(f"evaluate_every={interval} is too often. Give {least} or more.")
+
+    def check_playable(self) -> None:
+        """Raise a UserError if this process knows the task only from a run's notes."""
+        if cause := self.task.component.why_unplayable(self.task.settings):
+            raise UserError(cause)
 
     def structure(self) -> tuple[object, ...]:
         """Equal for two configs exactly if their agents can share a batch."""

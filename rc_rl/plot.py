@@ -21,7 +21,7 @@ from rc_rl.figures.chart import Chart
 from rc_rl.figures.style import save
 from rc_rl.results import Results, load
 
-__all__ = ["clocks", "curves", "heat_map", "path", "save", "solved", "sweep"]
+__all__ = ["clocks", "curves", "evaluations", "heat_map", "path", "save", "solved", "sweep"]
 
 Runs = Results | Sequence[Results]
 Where = Mapping[str, Any] | None
@@ -30,6 +30,13 @@ Where = Mapping[str, Any] | None
 def curves(results: Runs, ax: Axes | None = None, *, where: Where = None) -> Axes:
     """Learning curves, one for each point."""
     return _on(ax, curve_charts.learning_curves(_groups(results, where), None))
+
+
+def evaluations(results: Runs, ax: Axes | None = None, *, where: Where = None) -> Axes:
+    """Greedy returns during training, one curve for each point."""
+    if not (evaluated := [group for group in _groups(results, where) if group.is_evaluated]):
+        raise UserError("No agent was evaluated in training. Train with evaluate_every.")
+    return _on(ax, curve_charts.learning_curves(evaluated, None, greedy=True))
 
 
 def solved(results: Runs, ax: Axes | None = None, *, where: Where = None) -> Axes:
@@ -106,6 +113,10 @@ def _groups(results: Runs, where: Where) -> list[Group]:
         there = dict.fromkeys(group.point.settings.get(key) for group in every)
         if not (every := [group for group in every if group.point.settings.get(key) == value]):
             raise UserError(f"No point has {key}={value}; there is {', '.join(map(str, there))}.")
+    if len(runs) > 1 and len(tasks := {group.settings["env.id"] for group in every}) > 1:
+        raise UserError(
+            f"Returns on {' and '.join(sorted(tasks))} cannot share axes. Plot each apart."
+        )
     return every
 
 

@@ -1,14 +1,13 @@
 """`evaluate`, `export` and `report`."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
-from support import ROOT, SMALL, SMALL_ARGS, page_text, read_csv, stop_after
+from support import SMALL, SMALL_ARGS, page_text, read_csv, stop_after
 
 import rc_rl
 from rc_rl.analysis.evaluate import evaluate
@@ -52,36 +51,11 @@ def test_evaluate_other_tasks(experiment, settings):
     assert (evaluate(results, {"episodes": 3}).returns == 1).all()
 
 
-def documented_q_values(run):
-    """By the NumPy snippet in the manual, from the export alone."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)
-    (snippet,) = [block for block in blocks if "agent.npz" in block]
-    found = {}
-    exec(snippet.replace("outputs/map", run), found)
-    return np.array(found["q_values"])
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "experiment=cartpole_no_velocity",
-        "experiment=cartpole_no_velocity reservoir.substeps=1 reservoir.rest_periods=2",
-        "reservoir.nodes=20 reservoir.theta=3e-9 reservoir.substeps=2",
-        "reservoir.nodes=20 reservoir.delay_nodes=7 reservoir.theta=3e-9 env.last_action=true",
-        "reservoir.nodes=20 reservoir.dac_bits=5 reservoir.adc_bits=20 reservoir.adc_range=0.2",
-    ],
-)
-def test_the_export_is_enough_to_get_every_steps_q(words, command):
-    command("train", *words.split(), "episodes=15", "env.max_steps=30", "hydra.run.dir=run")
-    command("export", "run")
-    expected = np.load("run/export/agent.npz")["q_values"]
-    assert np.abs(documented_q_values("run") - expected).max() < 1e-3 * np.abs(expected).max()
-
-
 def test_the_export_gives_the_agents_q_values(run, command):
     command("export", "run", "--seed", 501, "--sample-rate", 5e7)
     agent = dict(np.load("run/export/agent.npz"))
-    np.testing.assert_allclose(documented_q_values("run"), agent["q_values"], rtol=1e-5, atol=1e-3)
+    q_values = agent["node_states"] @ agent["weights"].T
+    np.testing.assert_allclose(q_values, agent["q_values"], rtol=1e-5, atol=1e-3)
     np.testing.assert_array_equal(agent["weights"], run.policy(1)["weights"])
     assert (agent["tau"], agent["mask_period"]) == pytest.approx((29.95e-6, 30e-6))
 

@@ -14,6 +14,7 @@ from rc_rl.reservoirs.kinds import KINDS
 
 LAYERS = [
     "cli",
+    "stored_runs",
     "doctor",
     "reproduce",
     "sweep",
@@ -36,6 +37,8 @@ LAYERS = [
     "processes",
     "global_generators",
     "output",
+    "folders",
+    "units",
     "files",
     "errors",
 ]

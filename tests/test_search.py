@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from support import BRIEF, SMALL_ARGS, page_text, read_csv, stop_after, write_preset
+from support import BRIEF, ROOT, SMALL_ARGS, page_text, read_csv, stop_after, write_preset
 
 import rc_rl
 from rc_rl import cli
@@ -87,6 +87,25 @@ def test_a_continued_study_tries_new_points(command):
     for folder in "first", "second":
         command(*ONE_ROUND, *SMALL_ARGS, *study, f"hydra.sweep.dir={folder}")
     assert not set(rc_rl.load("first")["agent.alpha"]) & set(rc_rl.load("second")["agent.alpha"])
+
+
+def test_a_search_that_optuna_2_stopped_resumes(command):
+    shutil.unpack_archive(ROOT / "tests/data/format-3-search.zip", "a ?%20")
+    run = Path("a ?%20/search")
+    before, study = read_csv(run / "search/trials.csv"), (run / "search/study.db").read_bytes()
+    command("resume", run)
+    after = read_csv(run / "search/trials.csv")
+    assert (after[:2], len(after), len(rc_rl.load(run / "best"))) == (before, 6, 1)
+    assert (run / "search/study.db.old").read_bytes() == study
+
+
+@pytest.mark.parametrize("sampler", ["random", "cmaes", "nsgaii"])
+def test_another_sampler_searches_with_hydras_own_launcher(command, sampler):
+    words = ["hydra/launcher=basic", f"hydra/sweeper/sampler={sampler}", "hydra.sweep.dir=run"]
+    command(*SEARCH, "hydra.sweeper.n_trials=3", *SMALL_ARGS, *words)
+    best = yaml.safe_load(Path("run/optimization_results.yaml").read_text())
+    scores = [rc_rl.load(f"run/{trial}").mean_return.mean() for trial in range(3)]
+    assert best["best_value"] == pytest.approx(max(scores))
 
 
 @pytest.mark.parametrize(

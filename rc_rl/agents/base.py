@@ -49,6 +49,7 @@ class Learner(Stateful, ABC):
         follows_new_scales: It forgets old samples, so env.scaling=running may move the inputs.
         draws_per_step: How many uniform numbers on [0, 1) `step` gets for each agent.
         output_name: What `export` calls the results of `outputs`.
+        tied_to_the_task: Those of `handed_on` that `init` leaves behind if the task changes.
         update_interval: Calls of `step` between updates. After the budget's end there is one more
             call of `between_chunks` at a multiple of this.
         td_error: [B], for `step` to fill with its mean |δ|, which TensorBoard shows.
@@ -60,6 +61,7 @@ class Learner(Stateful, ABC):
     follows_new_scales: ClassVar[bool] = True
     draws_per_step: ClassVar[int] = 0
     output_name: ClassVar[str] = "q"
+    tied_to_the_task: ClassVar[tuple[str, ...]] = ()
 
     @property
     def update_interval(self) -> int:
@@ -82,6 +84,11 @@ class Learner(Stateful, ABC):
     def for_budget(cls, settings: Any, steps: int) -> Any:
         """Return the settings to build with, for training that takes about so many `steps`."""
         return settings
+
+    @classmethod
+    def settled(cls, settings: Any, steps: int) -> dict[str, Any]:
+        """Return those settings that followed from such a budget, and that `init` must keep."""
+        return {}
 
     @classmethod
     def least_steps(cls, settings: Any) -> int:
@@ -151,6 +158,10 @@ class Learner(Stateful, ABC):
     @abstractmethod
     def greedy(self, seen: Experience) -> Tensor:
         """The best known action, with no learning."""
+
+    def exploring(self, seen: Experience, generator: torch.Generator) -> Tensor:
+        """Return an action as at the end of training, with no learning. By default it is greedy."""
+        return self.greedy(seen)
 
     @abstractmethod
     def policy(self) -> dict[str, Tensor]:

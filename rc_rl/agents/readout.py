@@ -116,6 +116,11 @@ class ReadoutLearner(Learner):
     def greedy(self, seen: Experience) -> Tensor:
         return seen.masked(self.outputs(seen.features)).argmax(1)
 
+    def exploring(self, seen: Experience, generator: torch.Generator) -> Tensor:
+        draws = torch.rand(len(seen.features), 1 + self.weights.shape[1], generator=generator)
+        random = seen.masked(draws[:, 1:]).argmax(1)
+        return random.where(draws[:, 0] < self.epsilon_schedule[:, 0], self.greedy(seen))
+
     def outputs(self, features: Tensor) -> Tensor:
         return self.dot(self.weights, features)  # Eq. 3
 

@@ -8,16 +8,17 @@ import numpy as np
 import torch
 
 from rc_rl.agents.inputs import USUAL_VARIANCE
-from rc_rl.controllers import Controllers
+from rc_rl.config.keys import own_name
+from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
-from rc_rl.pipeline import Config
-from rc_rl.reservoirs.base import BenchSheet
+from rc_rl.reservoirs.base import LAST_ACTION, BenchSheet, Reservoir
+from rc_rl.reservoirs.kinds import reservoir_part
 from rc_rl.results import Results
 from rc_rl.results.trained import on_the_cpu
+from rc_rl.units import with_prefix
 
 SPEED_IN_FIBRE = 299_792_458 / 1.468  # m/s, in standard single-mode fibre at 1,550 nm
 SETTLING, MEASURED = 100, 200  # periods, for the signal-to-noise ratio
-PREFIXES = {-5: "f", -4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 PERFECT = {"noise": 0, "detection_noise": 0, "dac_bits": None, "adc_bits": None}
 
 
@@ -32,30 +33,36 @@ class Entry(NamedTuple):
         if self.unit not in ("m", "s", "Hz", "samples/s", "W", "J") or not self.value:
             number = f"{self.value:,}" if isinstance(self.value, int) else f"{self.value:.3g}"
             return f"{number} {self.unit}".strip()
-        value = float(f"{self.value:.3g}")
-        power = int(np.clip(math.log10(value) // 3, min(PREFIXES), max(PREFIXES)))
-        return f"{value / 1000.0**power:.3g} {PREFIXES[power]}{self.unit}"
+        return with_prefix(self.value, self.unit)
 
 
 def build_sheet(results: Results, row: int, powers: Mapping[str, float]) -> list[Entry]:
     """Return an agent's sheet, which is empty if it has no simulated delay loop.
 
-    `powers` are those of the user's own parts, in watts. No energy is stated without them.
+    `powers` are those of the user's own parts, in watts. No energy is stated without them. It needs
+    no code but the reservoir's.
     """
-    config = results.run.config(results.point[row])
-    if config.on_hardware:
+    point, policy = results.points[results.point[row]], results.policy(np.array([row]))
+    settings = results.run.settings(results.point[row])
+    if "scale" not in policy or "weights" not in policy:
         return []
-    seed, policy = int(results.seed[row]), results.policy(np.array([row]))
+    stated = {
+        key: 0 if own_name(key).startswith("vary.") else value for key, value in settings.items()
+    }
+    perfect = {key: PERFECT[own_name(key)] for key in stated if own_name(key) in PERFECT}
+    if (part := reservoir_part(stated)).component.is_hardware:
+        return []
+    outputs, seed = policy["weights"].shape[1], int(results.seed[row])
+    observed = policy["scale"].shape[1]
+    actions = range(outputs if settings.get("env.last_action") else 0)
+    names = point.input_names(observed) + [f"{LAST_ACTION}{index}" for index in actions]
     with on_the_cpu():
-        agent = _built(config, seed, policy)
-        reservoir = agent.reservoir
-        loops = reservoir.bench_sheets(
-            torch.zeros(1, reservoir.inputs), torch.zeros(1, reservoir.nodes)
-        )
+        reservoir = _built(part, seed, names, policy)
+        loops = reservoir.bench_sheets(torch.zeros(1, len(names)), torch.zeros(1, reservoir.nodes))
         if not loops:
             return []
-        noise_free = config.changed({f"reservoir.{key}": value for key, value in PERFECT.items()})
-        ratio = _signal_to_noise(agent, _built(noise_free, seed, policy))
+        clean = _built(reservoir_part(stated | perfect), seed, names, policy)
+        ratio = _signal_to_noise(reservoir, clean)
 
     entries = [
         entry._replace(name=f"{loop.rstrip('.')}: {entry.name}" if loop else entry.name)
@@ -70,7 +77,7 @@ def build_sheet(results: Results, row: int, powers: Mapping[str, float]) -> list
         Entry("Multiply-adds per decision, for the masks", products),
         Entry(
             "Multiply-adds per decision, for the readout",
-            reservoir.nodes * config.spec.action_space.width,
+            reservoir.nodes * outputs,
         ),
     ]
     entries += [Entry(f"Power given for {name}", watts, "W") for name, watts in powers.items()]
@@ -79,10 +86,17 @@ def build_sheet(results: Results, row: int, powers: Mapping[str, float]) -> list
     return entries
 
 
-def _built(config: Config, seed: int, policy: Mapping[str, np.ndarray]) -> Controllers:
-    agent = Controllers([config.for_playing({})], [seed])
-    agent.load_policy(policy)
-    return agent
+def _built(
+    part: Part[Reservoir], seed: int, names: list[str], policy: Mapping[str, np.ndarray]
+) -> Reservoir:
+    reservoir = part.component([seed], names, configs=[part.settings])
+    load_masks(reservoir, policy)
+    return reservoir
+
+
+def load_masks(reservoir: Reservoir, policy: Mapping[str, np.ndarray]) -> None:
+    for name, buffer in reservoir.policy().items():
+        buffer.copy_(torch.from_numpy(policy.get(f"reservoir.{name}", policy.get(name))))
 
 
 def _of_a_loop(sheet: BenchSheet) -> list[Entry]:
@@ -109,17 +123,17 @@ def _of_a_loop(sheet: BenchSheet) -> list[Entry]:
     return [*entries, Entry("Rest and wash-out before an episode", pause, "s")]
 
 
-def _signal_to_noise(noisy: Controllers, clean: Controllers) -> float:
+def _signal_to_noise(noisy: Reservoir, clean: Reservoir) -> float:
     """Return it in dB, for random inputs of the size that the scaling gives.
 
     The signal is what varies from period to period. The noise is all that the loop's noise and the
     converters add to it, echoes included.
     """
-    count = noisy.reservoir.inputs
+    count = noisy.inputs
     draws = np.random.default_rng(0).uniform(-1, 1, (1, SETTLING + MEASURED, count))
     inputs = draws * math.sqrt(3 * USUAL_VARIANCE / max(count, 2))
     try:
-        found, signal = (own.reservoir.run(inputs)[0, SETTLING:].numpy() for own in (noisy, clean))
+        found, signal = (own.run(inputs)[0, SETTLING:].numpy() for own in (noisy, clean))
     except UserError:  # these inputs have driven a measured curve beyond its ends
         return math.nan
     noise = np.mean((found - signal).var(0))

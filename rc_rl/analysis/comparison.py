@@ -29,13 +29,6 @@ def comparable_groups(runs: Sequence[Results]) -> list[Group]:
     """A group for each point. Runs of the same point with different seeds are pooled."""
     if len({run.run.plan.id for run in runs}) < len(runs):
         raise UserError("The same run is given twice. Give each folder once.")
-    points = [point.used for run in runs for point in run.points]
-    tasks = {(point["env.id"], point.get("env.max_steps")) for point in points}
-    if len(tasks) > 1 and len(runs) > 1:
-        names = sorted(name + (f" ({limit} steps)" if limit else "") for name, limit in tasks)
-        raise UserError(
-            f"Returns on {' and '.join(names)} cannot be compared. Report each task apart."
-        )
     if len(runs) == 1:
         return groups(runs[0])
 
@@ -56,6 +49,8 @@ def compare(group: Group, baseline: Group) -> list[str]:
     Unless both had the same budget and a final play, it goes by the last episodes of training
     after as many episodes or steps as both have had.
     """
+    if group.is_outside or baseline.is_outside:
+        return _with_another_tool(group, baseline)
     in_steps, both = bool(group.point.steps or baseline.point.steps), (group, baseline)
     reach = min(each.reach(in_steps) for each in both)
     budgets = {(each.point.steps, each.point.budget) for each in both}
@@ -78,13 +73,23 @@ def compare(group: Group, baseline: Group) -> list[str]:
         wins, p_value = stats.mannwhitneyu(new, old)
         chance = wins / (len(new) * len(old))
     unit = "steps" if in_steps else "episodes"
-    return [
-        group.label,
-        f"{iqm(new.to_numpy()) - iqm(old.to_numpy()):+.3g}",
-        f"{chance:.2f}",
-        "–" if np.isnan(p_value) else f"{p_value:.2g}",
-        f"{'final play' if is_final else 'training'} after {reach:,} {unit}, {terms}",
-    ]
+    terms = f"{'final play' if is_final else 'training'} after {reach:,} {unit}, {terms}"
+    return _cells(group, new.to_numpy(), old.to_numpy(), chance, p_value, terms)
+
+
+def _with_another_tool(group: Group, baseline: Group) -> list[str]:
+    new, old = (each.of_counted("final_return") for each in (group, baseline))
+    wins, p_value = stats.mannwhitneyu(new, old)
+    steps = " and ".join(f"{each.reach(True):,}" for each in (group, baseline))
+    terms = f"final returns after {steps} steps, {len(new)} against {len(old)} other seeds"
+    return _cells(group, new, old, wins / (len(new) * len(old)), p_value, terms)
+
+
+def _cells(
+    group: Group, new: np.ndarray, old: np.ndarray, chance: float, p_value: float, terms: str
+) -> list[str]:
+    significance = "–" if np.isnan(p_value) else f"{p_value:.2g}"
+    return [group.label, f"{iqm(new) - iqm(old):+.3g}", f"{chance:.2f}", significance, terms]
 
 
 def _recent_returns(group: Group, reach: int, in_steps: bool) -> pd.Series:

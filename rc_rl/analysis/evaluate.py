@@ -102,6 +102,7 @@ def _checked(
     try:
         for row in rows[np.unique(results.point[rows], return_index=True)[1]]:
             configs.append(_config(results, results.point[row], changes))
+            configs[-1].check_playable()
             if "reservoir.kind" in changes:
                 with on_the_cpu():
                     agent = Controllers(configs[-1:], [int(results.seed[row])])

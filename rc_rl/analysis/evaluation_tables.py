@@ -41,7 +41,7 @@ def evaluation_table(plays: Sequence[Evaluation], keys: Sequence[str]) -> str:
 
 
 def write_evaluations(plays: Sequence[Evaluation], keys: Sequence[str], path: Path) -> None:
-    tables = [pd.DataFrame(_columns(play, keys)) for play in plays if len(play.rows)]
+    tables = [pd.DataFrame(evaluation_columns(play, keys)) for play in plays if len(play.rows)]
     write_csv(path, dict(pd.concat(tables).items()))
 
 
@@ -58,7 +58,7 @@ def _cells(play: Evaluation) -> list[list[str]]:
     return rows
 
 
-def _columns(play: Evaluation, keys: Sequence[str]) -> dict[str, Any]:
+def evaluation_columns(play: Evaluation, keys: Sequence[str]) -> dict[str, Any]:
     """A row for each agent, with the values of the listed `keys` at which it played."""
     columns: dict[str, Any] = {
         f"trained.{key}" if key in keys else key: each[play.rows]

@@ -1,4 +1,4 @@
-"""One agent's arrays, SI parameters and drive waveforms, for a lab bench. See docs/results.md."""
+"""One agent's player, arrays, SI parameters and drive waveforms. See docs/results.md."""
 
 import math
 from collections import defaultdict
@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from rc_rl.analysis.build_sheet import Entry, build_sheet
+from rc_rl.analysis.build_sheet import Entry, build_sheet, load_masks
 from rc_rl.analysis.episode import first_episode
 from rc_rl.analysis.evaluate import trained_agents
+from rc_rl.analysis.packing import player_source
 from rc_rl.config.keys import prefixed
-from rc_rl.controllers import Controllers
+from rc_rl.controllers import Controllers, as_arrays
 from rc_rl.envs import Continuous
 from rc_rl.envs.base import WRAPPER
 from rc_rl.errors import UserError
-from rc_rl.files import write_arrays
+from rc_rl.files import write_arrays, write_text
 from rc_rl.output import note
+from rc_rl.pipeline import Config
 from rc_rl.reservoirs.base import BenchSheet
 from rc_rl.results import Results
+from rc_rl.results.agent import as_deployed
 from rc_rl.results.text import write_csv
 from rc_rl.results.trained import on_the_cpu
 
@@ -35,18 +38,23 @@ def export(
     powers: Mapping[str, float] | None = None,
 ) -> None:
     """`sample_rate` is per second, and None is one sample per node. `powers` are in watts."""
+    if not 0 <= row < len(results):
+        raise UserError(f"Row {row} is not in this run, whose rows are 0 to {len(results) - 1}.")
     results.check_saved(row)
     if results.outcome.diverged[row]:
         raise UserError(
             f"Seed {results.seed[row]} diverged, so its weights are useless. Choose another."
         )
     config = results.run.config(results.point[row])
-    episode, sheets = _switched_off(results, row) if config.on_hardware else _play(results, row)
-    if not sheets:
+    if not config.learner.component.uses_reservoir:
         raise UserError(
-            "This agent has no reservoir to put on a bench, which takes a delay loop. "
-            "`rc_rl.load(DIR).policy(row)` has its weights."
+            "This agent has no reservoir to export. `rc_rl.load(DIR).policy(row)` has its weights."
         )
+    with on_the_cpu():
+        agent = Controllers([as_deployed(config)], [int(results.seed[row])])
+        agent.load_policy(results.policy(np.array([row])))
+    cause = _why_not_played(config)
+    episode, sheets = _without_an_episode(config, agent, cause) if cause else _play(results, row)
     policy = results.policy(row)
     observed = list(config.input_names[: len(policy["scale"])])
     arrays = policy | episode | {"input_names": np.array(config.input_names)}
@@ -65,12 +73,10 @@ def export(
     for loop, steps in sheets.items():
         own, headings = list(steps[0].parameters), [*steps[0].input_names, "(bias)"]
         tables[f"{loop}mask"] = dict(zip(headings, steps[0].mask.T, strict=True))
-        if not config.on_hardware:
+        if not cause:
             rate, tables[f"{loop}waveform"] = _waveform(steps, sample_rate)
             own.append(("sample_rate", rate, "Hz"))
-            arrays |= prefixed(
-                loop, tables[f"{loop}waveform"] | {"integrator": steps[0].integrator}
-            )
+            arrays |= prefixed(loop, tables[f"{loop}waveform"])
         parameters += [(loop + name, value, unit) for name, value, unit in own]
     name = config.learner.component.output_name
     if f"{name}_values" in episode:
@@ -92,6 +98,28 @@ def export(
     write_arrays(folder / "agent.npz", {name: value for name, value, _ in parameters} | arrays)
     for name, table in tables.items():
         write_csv(folder / f"{name}.csv", table)
+    _write_player(folder / "player.py", config, agent, policy)
+
+
+def _write_player(
+    file: Path, config: Config, agent: Controllers, policy: Mapping[str, Any]
+) -> None:
+    try:
+        with on_the_cpu():
+            write_text(file, player_source(config, agent))
+    except UserError as error:
+        note(f"There is no player.py. {error}")
+        return
+    if any(value for key, value in config.values.items() if key.endswith("drift_rate")):
+        note("player.py has the loop as it is stated, with no drift.")
+    if any(name.startswith(WRAPPER) and "NormalizeReward" not in name for name in policy):
+        note("player.py takes what the task's wrappers give. parameters.csv has their statistics.")
+
+
+def _why_not_played(config: Config) -> str | None:
+    if config.on_hardware:
+        return "The bench is left off. Its recordings have what it played."
+    return config.task.component.why_unplayable(config.task.settings)
 
 
 def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, list[BenchSheet]]]:
@@ -120,17 +148,18 @@ def _play(results: Results, row: int) -> tuple[dict[str, np.ndarray], dict[str, 
     return {name: np.array(values) for name, values in episode.items()}, sheets
 
 
-def _switched_off(
-    results: Results, row: int
+def _without_an_episode(
+    config: Config, agent: Controllers, cause: str
 ) -> tuple[dict[str, np.ndarray], dict[str, list[BenchSheet]]]:
-    """The same for a bench, which is not opened. So the episode has no steps."""
-    note("The bench is left off, so there is no episode or waveform. Its recordings have those.")
-    config = results.run.config(results.point[row]).for_playing({})
+    """Return the same with no steps, for an agent whose bench or task is not to be played."""
+    note(f"There is no episode or waveform. {cause}")
     with on_the_cpu():
-        agent = Controllers([config], [int(results.seed[row])])
-        agent.load_policy(results.policy(np.array([row])))
-        loops = agent.reservoir.bench_sheets(
-            torch.zeros(1, agent.reservoir.inputs), agent.feature_rows
+        stated = config.reservoir.component(
+            [0], config.input_names, configs=[config.reservoir.settings]
+        )
+        load_masks(stated, as_arrays(agent.reservoir.policy()))
+        loops = stated.bench_sheets(
+            torch.zeros(1, stated.inputs), agent.feature_rows[:, : stated.nodes]
         )
         outputs = agent.learner.outputs(agent.feature_rows)
     episode = {"actions": agent.action[:0].numpy()}

@@ -11,8 +11,16 @@ import pandas as pd
 
 from rc_rl.agents.inputs import InputSettings
 from rc_rl.analysis.statistics import Estimate, binned, iqm_estimate
+from rc_rl.config.keys import FrozenDict
 from rc_rl.results import Point, Results
-from rc_rl.results.measures import above_random, by_steps, iqm
+from rc_rl.results.measures import (
+    above_random,
+    by_steps,
+    carried_on,
+    evaluation_steps,
+    evaluations_at,
+    iqm,
+)
 from rc_rl.results.table import COLUMNS, COMPLETE
 
 BOOKKEEPING = (
@@ -22,6 +30,10 @@ BOOKKEEPING = (
     "checkpoint_seconds",
     "retrain_seeds",
     "env.processes",
+    "env.factory",
+    "env.spaces",
+    "evaluate_every",
+    "evaluation_episodes",
 )
 _NOT_OF_THE_TASK = (
     *InputSettings().values(),
@@ -55,6 +67,8 @@ class Group:
     run: str = ""  # what its label says of its folder
     is_best: bool = False  # of a finished search
     trial: int | None = None  # the first of a search that tried it
+    evaluations: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 2)))  # [B, n, 2]
+    is_outside: bool = False  # its curves are another tool's
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -89,15 +103,29 @@ class Group:
         """How far all the counted agents have come, in steps or in episodes."""
         if in_steps and self.point.steps and self.complete.any():
             return self.point.steps
-        lengths = self.lengths[self.counted]
-        return int(min(lengths.sum(1) if in_steps else self.of_counted("played"), default=0))
+        return self._played_by_all(in_steps)
+
+    def _played_by_all(self, in_steps: bool) -> int:
+        """An agent that has stopped at its target return does not hold the others back."""
+        played = self.lengths[self.counted].sum(1) if in_steps else self.of_counted("played")
+        goes_on = self.of_counted("stopped_at_step") == 0
+        return int(played.min(where=goes_on, initial=played.max(initial=0)))
+
+    @property
+    def is_evaluated(self) -> bool:
+        """Whether it has had greedy evaluations in training."""
+        return bool(self.evaluations.size and np.isfinite(self.evaluations[self.counted]).any())
 
     def curves(self, name: str, bins: int, in_steps: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Places, and the counted agents' mean `returns` or `lengths` there, as far as all have."""
+        """Places, and the counted agents' `returns`, `lengths` or `evaluations` there."""
+        if name == "evaluations":
+            places = evaluation_steps(table := self.evaluations[self.counted])
+            return places, evaluations_at(table, places)
         values, lengths = getattr(self, name)[self.counted], self.lengths[self.counted]
         if not in_steps:
+            values = carried_on(values, self.of_counted("played"))
             return binned(values[:, : self.reach(in_steps)], bins)
-        edges = np.linspace(0, lengths.sum(1).min(), bins + 1)
+        edges = np.linspace(0, self._played_by_all(in_steps), bins + 1)
         return (edges[:-1] + edges[1:]) / 2, by_steps(values, lengths, edges)
 
     def typical(self, column: str) -> float:
@@ -130,20 +158,22 @@ class Group:
         """How many agents have each status that a reader should know of."""
         counts = self.agents["status"].value_counts()
         notes = [f"{counts[s]} {s}" for s in ("diverged", "failed", "unfinished") if s in counts]
+        if stopped := int(np.count_nonzero(self.agents["stopped_at_step"])):
+            notes.append(f"{stopped} stopped at the target")
         if idle := int((self.complete & ~self.counted).sum()):
             notes.append(f"{idle} ended no episode")
         return notes
 
     @property
-    def task(self) -> dict[str, Any]:
+    def task(self) -> FrozenDict:
         """The settings that decide what a return is worth."""
-        return {
-            key: value
+        return FrozenDict(
+            (key, value)
             for key, value in self.settings.items()
             if key.startswith("env.")
             and key[4:] not in _NOT_OF_THE_TASK
             and value not in (None, ())
-        }
+        )
 
 
 def groups(results: Results) -> list[Group]:
@@ -168,6 +198,7 @@ def groups(results: Results) -> list[Group]:
         label = point.name.replace(",", ", ")
         facts = returns, lengths, known, bool(results.judged[number]), swept, changed
         every.append(Group(label, point, settings, agents, *facts))
+        every[-1].evaluations = results.outcome.evaluations[rows]
         every[-1].is_best = results.run.plan.search.get("best") == number
         every[-1].trial = results.run.plan.search.get("trials", {}).get(str(number))
     return every
@@ -183,21 +214,22 @@ def pooled(parts: Sequence[Group]) -> Group:
         agents=pd.concat([part.agents for part in parts], ignore_index=True),
         returns=_stacked([part.returns for part in parts], np.nan),
         lengths=_stacked([part.lengths for part in parts], 0),
+        evaluations=_stacked([part.evaluations for part in parts], np.nan),
     )
 
 
 def _stacked(tables: Sequence[np.ndarray], filling: float) -> np.ndarray:
     width = max(table.shape[1] for table in tables)
-    return np.concatenate(
-        [np.pad(t, ((0, 0), (0, width - t.shape[1])), constant_values=filling) for t in tables]
-    )
+    lacking = ([(0, 0), (0, width - t.shape[1]), (0, 0)][: t.ndim] for t in tables)
+    pairs = zip(tables, lacking, strict=True)
+    return np.concatenate([np.pad(table, more, constant_values=filling) for table, more in pairs])
 
 
 def by_task(every: Sequence[Group]) -> list[list[Group]]:
     """Return the groups of each task, whose returns can be set against each other."""
     tasks: dict[object, list[Group]] = {}
     for group in every:
-        tasks.setdefault(frozenset(group.task.items()), []).append(group)
+        tasks.setdefault(group.task, []).append(group)
     return list(tasks.values())
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rc_rl.analysis.groups import Group, groups, ranked
-from rc_rl.analysis.statistics import MIN_SEEDS, median_text, solved_text
+from rc_rl.analysis.statistics import MIN_SEEDS, iqm_estimate, median_text, solved_text
 from rc_rl.results import Results
 
 HEADINGS = [
@@ -20,6 +20,7 @@ HEADINGS = [
     "random play",
     "",
 ]
+BEST_HEADINGS = ["point", "last policy, IQM [95%]", "best policy", "its median step"]
 NEAR_RANDOM = "near random"
 MAX_ROWS = 40
 MAX_FAILURES = 5
@@ -35,11 +36,13 @@ def digits_for(values: np.ndarray) -> int:
 def cells(group: Group) -> list[str]:
     """Its row under `HEADINGS`."""
     point, finals, notes = group.point, group.of_counted("final_return"), group.others
-    if group.counted.any() and not group.complete.any():
+    if group.is_outside:
+        notes.append("the end of its curves")
+    elif group.counted.any() and not group.complete.any():
         notes.append("returns so far")
     elif not group.has_final_play:
         notes.append("returns of training")
-    if not group.judged:
+    if not (group.judged or group.is_outside):
         needed = point.criterion and f"solving takes {point.criterion.window} episodes"
         notes.append(needed or "no criterion")
     if group.near_random:
@@ -58,9 +61,16 @@ def cells(group: Group) -> list[str]:
     ]
 
 
+def best_cells(group: Group) -> list[str]:
+    """Return its row under `BEST_HEADINGS`."""
+    digits, best = digits_for(group.of_counted("final_return")), group.of_counted("best_return")
+    step = f"{np.median(group.of_counted('best_step')):,.0f}"
+    return [group.label, group.final.text(digits), iqm_estimate(best).text(digits), step]
+
+
 def random_play_lines(every: Sequence[Group]) -> list[str]:
     """What to try, if some points are not clearly above random play."""
-    if not (poor := [group for group in every if group.near_random]):
+    if not (poor := [group for group in every if group.near_random and not group.is_outside]):
         return []
     presets = {group.point.settings["experiment"] for group in poor}
     advice = "Try experiment=general, which needs no tuning."
@@ -91,7 +101,16 @@ def _scores(group: Group) -> str:
     )
 
 
+def filled_columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """Return the headings and then the rows, without the columns that have nothing in them."""
+    columns = zip(headings, *rows, strict=True)
+    return list(
+        zip(*(each for each in columns if not rows or {*each[1:]} - {"", "–"}), strict=True)
+    )
+
+
 def text_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    headings, *rows = filled_columns(headings, rows)
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     lines = ["   ".join(map(str.ljust, cells, widths)).rstrip() for cells in (headings, *rows)]
     return "\n".join([lines[0], "─" * max(map(len, lines)), *lines[1:]])
@@ -114,6 +133,8 @@ def closing_table(results: Results) -> str:
     lines = ["", text_table(HEADINGS, list(map(cells, shown)))]
     if any(1 < group.counted.sum() < MIN_SEEDS for group in shown):
         lines.append(FEW_SEEDS)
+    if evaluated := [group for group in shown if group.is_evaluated and group.complete.any()]:
+        lines += ["", text_table(BEST_HEADINGS, list(map(best_cells, evaluated)))]
     if len(shown) < len(every):
         lines.append(
             f"These are the best {len(shown)} of {len(every):,} points; summary.csv has all."

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from rc_rl.cli.folders import dated, output_folder
 from rc_rl.cli.looks import add_look_options, chosen_look
 from rc_rl.cli.settings import parse_values
 from rc_rl.errors import UserError
+from rc_rl.folders import dated, output_folder
 
 
 def main(arguments: list[str]) -> None:

@@ -4,9 +4,9 @@ import argparse
 import math
 from pathlib import Path
 
-from rc_rl.cli.folders import dated, output_folder
 from rc_rl.cli.looks import add_look_options, chosen_look
 from rc_rl.errors import UserError
+from rc_rl.folders import dated, output_folder
 from rc_rl.sweep.overrides import count, parse
 
 MAX_RESERVOIRS = 100_000

@@ -4,9 +4,9 @@ import argparse
 import shlex
 from pathlib import Path
 
-from rc_rl.cli.folders import dated
 from rc_rl.cli.rows import add_row_options, chosen_row
 from rc_rl.cli.settings import parse_values
+from rc_rl.folders import dated
 
 
 def main(arguments: list[str]) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from rc_rl.cli.folders import dated, output_folder
 from rc_rl.cli.looks import add_look_options, chosen_look
+from rc_rl.folders import dated, output_folder
 
 PARTS = [
     "kanno",

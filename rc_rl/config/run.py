@@ -6,6 +6,7 @@ from rc_rl.config.settings import Settings
 CHUNK = 50  # steps between looks from the host
 MAX_AGENTS = 1_000_000
 MAX_EPISODE_STEPS = 100_000
+_LEARNS = Need("learning=true", lambda run: run.learning)
 
 
 class RunSettings(Settings):
@@ -29,7 +30,27 @@ class RunSettings(Settings):
         "Greedy steps after training, which give final_return; null is a tenth of training's, "
         "from 500 to 25,000, and none on a bench.",
         within=(0, 10**9),
-        needs=Need("learning=true", lambda run: run.learning),
+        needs=_LEARNS,
+    )
+    evaluate_every: int | None = structural(
+        None,
+        "Steps between greedy evaluations in training; null is none.",
+        within=(1, 10**9),
+        needs=_LEARNS,
+    )
+    evaluation_episodes: int | None = structural(
+        None,
+        "Episodes of each evaluation; null is 5 to 20, by their length.",
+        within=(1, 4096),
+        needs=Need("evaluate_every", lambda run: run.evaluates),
+    )
+    stop_at_return: float | None = per_agent(
+        None,
+        "An agent ends once an evaluation reaches this. With no evaluate_every there are 20.",
+        within=(-1e30, 1e30),
+        shape=lambda target: target is None,
+        needs=_LEARNS,
+        quantity=Quantity("Target return"),
     )
     init: str | None = per_agent(
         None,
@@ -41,6 +62,11 @@ class RunSettings(Settings):
         None,
         "Which point of that run, from 0; null is the one with these settings.",
         within=(0, MAX_AGENTS),
+        needs=Need("init", lambda run: run.init is not None),
+    )
+    init_best: bool = per_agent(
+        False,
+        "Start from the best policies that its evaluations found, and not from the last.",
         needs=Need("init", lambda run: run.init is not None),
     )
     learning: bool = structural(True, "false plays the agents of init greedily, and unchanged.")
@@ -59,6 +85,10 @@ class RunSettings(Settings):
     checkpoint_seconds: float = structural(
         300.0, "Least time between checkpoints; 0 is after every chunk.", within=(0, 1e9)
     )
+
+    @property
+    def evaluates(self) -> bool:
+        return self.learning and bool(self.evaluate_every or self.stop_at_return is not None)
 
     @property
     def seeds(self) -> range:

@@ -14,6 +14,8 @@ from rc_rl.envs.actions import Continuous, Discrete, MultiDiscrete
 from rc_rl.envs.base import Criterion, Environment, TaskSpec, TimeStep
 from rc_rl.envs.cartpole import CartPole
 from rc_rl.envs.gym.batched import GymnasiumTask
+from rc_rl.envs.gym.inspection import inspect
+from rc_rl.envs.gym.vector import VectorTask
 from rc_rl.envs.maze.batched import MAZE_ID, Maze
 from rc_rl.envs.mountain_car import MountainCar, MountainCarContinuous
 from rc_rl.envs.pendulum import Pendulum
@@ -48,6 +50,8 @@ def task_part(values: Mapping[str, Any]) -> Part[Environment]:
     """The batched task for `env.id` if there is one, else Gymnasium's."""
     external: Part[Environment] = Part.read(GymnasiumTask, values, "env.")
     settings = external.settings
+    if settings.factory:
+        return Part(VectorTask, settings) if inspect(settings).vector_size else external
     module, _, name = settings.id.rpartition(":")
     if module:
         import_for(f"env.id={settings.id}", module)

@@ -91,7 +91,14 @@ class Interface(NamedTuple):
     flatten: Callable[[Any], np.ndarray]
     their_action: Callable[[Any], Any]  # from a number, or a list of them
     unflatten: Callable[[np.ndarray], Any] = np.copy
-    action_offset: Any = 0  # their action's numbers, less ours
+    action_origin: Any = 0  # what is added to a real action
+    spaces: tuple[Any, Any] | None = None  # Gymnasium's, of its observations and its actions
+
+    @property
+    def action_offset(self) -> Any:
+        """Their action's numbers, less ours."""
+        start = getattr(self.spaces[1], "start", 0) if self.spaces else 0
+        return self.action_origin + np.ravel(start)
 
 
 class Environment(Stateful, ABC):
@@ -127,6 +134,10 @@ class Environment(Stateful, ABC):
         return 0
 
     @classmethod
+    def why_unplayable(cls, settings: Any) -> str | None:
+        """Say why this process can only describe the task, if it cannot play it."""
+
+    @classmethod
     def why_not_in_a_fork(cls, settings: Any) -> str | None:
         """Say why a fork of this process could not play the task, if it could not."""
 
@@ -160,6 +171,9 @@ class Environment(Stateful, ABC):
     @abstractmethod
     def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
         """Apply `action`, or begin a new episode. Agents not `active` [B] no longer matter."""
+
+    def group_rows(self, copies: int) -> None:
+        """Before the first step, tell it that each agent has so many rows in turn."""
 
     def use_cores(self, cores: int) -> None:
         """Before the first step, let it spread its rows over so many cores."""

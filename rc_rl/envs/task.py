@@ -41,6 +41,15 @@ def batched_task(name: str, module: str) -> type["Task"] | None:
     return None if altered or (registered.max_episode_steps or limit) != limit else task
 
 
+def id_of(task: object) -> str | None:
+    """Return the `env.id` of a subclass of `Task`, and None for anything else."""
+    if not (isinstance(task, type) and issubclass(task, Task)):
+        return None
+    if name := next((name for name, tasks in _TASKS.items() if tasks[-1] is task), None):
+        return name
+    raise UserError(f'A Task needs an id of its own: class {task.__name__}(Task, ids=["Mine-v0"]).')
+
+
 class Task(Environment):
     """`class Mine(Task, ids=["Mine-v0"])` makes `env.id=Mine-v0` use the subclass.
 

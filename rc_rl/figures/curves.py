@@ -20,15 +20,18 @@ BINS, MAX_IN_A_PANEL = 100, 6
 IN_THE_FOLDER = style.Look(width=140)
 
 
-def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
+def learning_curves(every: Sequence[Group], width: float | None, greedy: bool = False) -> Chart:
     """The IQM over seeds: of returns, or of steps where the task is to take few.
 
-    With too few seeds for an interval, each seed is a thin line.
+    With too few seeds for an interval, each seed is a thin line. If `greedy`, it shows the
+    evaluations in training.
     """
     if width and len(environments := by_environment(every)) > 1:
-        return _side_by_side(environments, labels.title(every))
-    of_lengths = all(group.point.criterion and group.point.criterion.on_length for group in every)
-    in_steps = any(group.point.steps for group in every)
+        return _side_by_side(environments, labels.title(every), greedy)
+    of_lengths = not greedy and all(
+        group.point.criterion and group.point.criterion.on_length for group in every
+    )
+    in_steps = greedy or any(group.point.steps for group in every)
     shown = [group for group in every if group.counted.any()]
     chances = {float(group.random_play[0]) for group in shown}
     chance = chances.pop() if len(chances) == 1 and not of_lengths else np.nan
@@ -38,7 +41,7 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
             axes.set(xlabel="Trial", ylabel="Steps to goal")
             axes.update_datalim([(1, 0)])
         else:
-            axes.set(xlabel="Episode", ylabel="Return")
+            axes.set(xlabel="Episode", ylabel="Greedy return" if greedy else "Return")
         if np.isfinite(chance):
             axes.axhline(chance, color="0.35", linestyle=":", linewidth=0.8)
         axes.locator_params("x", integer=True)
@@ -55,18 +58,20 @@ def learning_curves(every: Sequence[Group], width: float | None) -> Chart:
         if 0 < len(shown) < len(every)
         else ""
     )
-    draw = partial(_learning, "lengths" if of_lengths else "returns", in_steps)
+    if any(group.agents["stopped_at_step"].any() for group in shown):
+        note += "; an agent that has stopped keeps its last value"
+    measure = "evaluations" if greedy else "lengths" if of_lengths else "returns"
+    draw = partial(_learning, measure, in_steps)
     return multiples.chart(_curves(shown, draw), finish, labels.title(shown or every), note, width)
 
 
-def _side_by_side(environments: Sequence[Sequence[Group]], title: str) -> Chart:
+def _side_by_side(environments: Sequence[Sequence[Group]], title: str, greedy: bool) -> Chart:
     """Return a panel for each environment, with axes of its own."""
-    panels, notes, curves = [], [], [list(map(_without_the_task, own)) for own in environments]
-    are_alike = all(each == curves[0] for each in curves)
-    for own in environments[: multiples.MAX_PANELS]:
-        name = own[0].settings["env.id"]
-        shown = [replace(each, swept=_without_the_task(each)) for each in own[:MAX_IN_A_PANEL]]
-        chart = learning_curves(shown, None)
+    panels, notes = [], []
+    curves = [list(map(_without_the_task, own[:MAX_IN_A_PANEL])) for own in environments]
+    are_alike = len({tuple(map(labels.of_group, own)) for own in curves}) == 1
+    for shown in curves[: multiples.MAX_PANELS]:
+        name, chart = shown[0].settings["env.id"], learning_curves(shown, None, greedy)
         panels.append(
             Panel(
                 partial(_of_task, name, chart.panels[0], are_alike), name, labels.value_text(name)
@@ -83,8 +88,8 @@ def _side_by_side(environments: Sequence[Sequence[Group]], title: str) -> Chart:
     return Chart(panels, title, note, aspect=0.5)
 
 
-def _without_the_task(group: Group) -> dict[str, Any]:
-    return {key: value for key, value in group.swept.items() if key != "env.id"}
+def _without_the_task(group: Group) -> Group:
+    return replace(group, swept={k: v for k, v in group.swept.items() if k != "env.id"})
 
 
 def _of_task(name: str, panel: Panel, shares_a_legend: bool, axes: Axes) -> pd.DataFrame:

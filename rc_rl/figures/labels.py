@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rc_rl.analysis.groups import Group
+from rc_rl.analysis.groups import BOOKKEEPING, Group
 from rc_rl.analysis.statistics import MIN_SEEDS
 from rc_rl.catalogue import shipped
 from rc_rl.config import Quantity
 from rc_rl.config.keys import own_name
 from rc_rl.figures.style import plain
+from rc_rl.units import prefix_for
 
-PREFIXES = {0: "", -1: "m", -2: "µ", -3: "n", -4: "p", -5: "f"}  # by power of 1,000
 MAX_CHANGES = 6
 OF_THE_TASK = ("env.hide", "env.observation_noise", "env.wrappers", "env.layout_file")
 
@@ -62,8 +62,8 @@ def unit_for(unit: str, values: Sequence[Any]) -> tuple[float, str]:
     sizes = [abs(value) for value in values if is_number(value) and value]
     if unit != "s" or not sizes:
         return 1, unit
-    power = int(np.clip(math.floor(math.log10(np.median(sizes)) / 3 + 1e-9), -5, 0))
-    return 1000.0**power, f"{PREFIXES[power]}s"
+    size, letter = prefix_for(min(float(np.median(sizes)), 1))
+    return size, f"{letter}s"
 
 
 def value_text(value: Any, size: float = 1) -> str:
@@ -113,6 +113,7 @@ def of_group(group: Group) -> str:
 
 def title(every: Sequence[Group], without: Collection[str] = ()) -> str:
     """The task, and what all these groups hide of it or change in their preset."""
+    every = [group for group in every if not group.is_outside] or every
     first = every[0].point.settings
     tasks = ", ".join(dict.fromkeys(value_text(group.settings["env.id"]) for group in every))
     keys = [key for key in OF_THE_TASK if first.get(key) not in (None, (), (0,))]
@@ -121,7 +122,7 @@ def title(every: Sequence[Group], without: Collection[str] = ()) -> str:
     shared = [
         setting_text(key, first[key])
         for key in dict.fromkeys(keys)
-        if key not in ("env.id", "experiment", *without)
+        if key not in ("env.id", "experiment", *BOOKKEEPING, *without)
         and any(key in each.settings for each in every)
         and {each.point.settings.get(key, ...) for each in every} == {first.get(key)}
     ]

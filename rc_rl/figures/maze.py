@@ -38,11 +38,7 @@ def add_best_walk(page: Page, results: Results) -> None:
 
 def _is_playable(point: Point) -> bool:
     """In the maze, and with no module:Class of a user's, since a report imports none."""
-    settings = point.used
-    in_the_maze = settings.pop("env.id") in (MAZE_ID, f"rc_rl.envs:{MAZE_ID}")
-    texts = [str(value) for key, value in settings.items() if not key.endswith(("file", "init"))]
-    names_a_module = any(":" in text for text in texts)
-    return in_the_maze and not names_a_module
+    return point.settings["env.id"].endswith(MAZE_ID) and not point.names_code()
 
 
 def path(results: Results, row: int) -> Chart:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from rc_rl.analysis.tables import filled_columns
 from rc_rl.figures import style
 from rc_rl.figures.chart import Chart
 from rc_rl.files import write_text
@@ -48,6 +49,7 @@ class Page:
         def line(tag: str, cells: Sequence[str]) -> str:
             return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
+        headings, *rows = filled_columns(headings, rows)
         lines = "\n".join([line("th", headings), *(line("td", row) for row in rows)])
         html = f"<div class=scroll><table>{lines}</table></div>"
         self.parts.append(

@@ -1,17 +1,22 @@
 """The report of one run, or the comparison of several."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from rc_rl.analysis import comparison, tables
 from rc_rl.analysis.build_sheet import build_sheet
 from rc_rl.analysis.groups import Group, by_environment, by_task, ranked
+from rc_rl.analysis.outside import outside_groups
+from rc_rl.analysis.suite import read_references, suite_of
 from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
 from rc_rl.figures import curves, maze, parameters, search
+from rc_rl.figures.nodes import add_nodes
 from rc_rl.figures.page import Page
 from rc_rl.figures.style import Look
+from rc_rl.figures.suite import add_suite
 from rc_rl.results import Results
 
 MAX_ROWS = 300
@@ -21,37 +26,70 @@ SUFFIXES = {"final_return": "", "mean_return": "-mean", "solved": "-solved"}
 
 
 def report(
-    runs: Sequence[Results], folder: Path, look: Look, powers: Mapping[str, float] | None = None
+    runs: Sequence[Results],
+    folder: Path,
+    look: Look,
+    powers: Mapping[str, float] | None = None,
+    curve_files: Sequence[Path] = (),
+    references: Path | None = None,
 ) -> Path:
-    """Write `report.html` and its figures into `folder`."""
+    """Write `report.html` and its figures into `folder`. It runs no code that a run names."""
     every = comparison.comparable_groups(runs)
     if not (played := [group for group in every if group.counted.any()]):
         remedy = f"Wait for a checkpoint, or run `{runs[0].run.resume_command}`."
         if all(run.finished for run in runs):
             remedy = "The budget ended before any did, so train again with more steps."
         raise UserError(f"No episode has been saved. {remedy}")
-    keys = varying_keys([group.settings for group in every])
+    outside = [group for file in curve_files for group in outside_groups(file, played)]
+    scales = read_references(references, played) if references else {}
+    keys, played = varying_keys([group.settings for group in every]), played + outside
     page = Page(folder, "rc_rl report: " + ", ".join(comparison.run_labels(runs)[:4]), look)
     for run in runs:
         _warn_of_missing_agents(page, run)
     search.add_search(page, runs[0])
-    _results(page, every)
-
-    page.heading("Learning")
-    page.figure(curves.learning_curves(every, look.width), "curves", "Learning curves.")
-    if judged := [group for group in every if len(group.solved_at)]:
-        caption = "The share of agents that have solved the task."
-        page.figure(curves.solved_share(judged, look.width), "solved", caption)
+    is_a_suite, drawn = len(by_task(played)) > 1, every + outside
+    if is_a_suite:
+        suite = suite_of(played, scales)
+        add_suite(page, suite, bool(scales))
+        if len(by_environment(played)) == len(suite.names):
+            drawn = [group for own in suite.methods.values() for group in own.values()]
+    _results(page, every + [_with_its_task(each) if is_a_suite else each for each in outside])
+    _learning(page, every, drawn)
     _parameter_maps(page, every)
     for own in by_task(played)[:MAX_ROWS]:
         if len(own) > 1 and (len(runs) > 1 or len(own) <= MAX_COMPARED):
             _comparison(page, own)
-    if len(by_task(played)) > 1:
+    if is_a_suite:
         page.text("Points are compared only with others of the same task.")
+    add_nodes(page, runs[0])
     maze.add_best_walk(page, runs[0])
     _build_sheet(page, runs[0], powers or {})
     _provenance(page, runs, every[0], keys)
     return page.save("report.html")
+
+
+def _with_its_task(group: Group) -> Group:
+    return replace(group, label=f"{group.label}, {group.settings['env.id']}")
+
+
+def _learning(page: Page, ours: Sequence[Group], drawn: Sequence[Group]) -> None:
+    page.heading("Learning")
+    width = page.look.width
+    page.figure(curves.learning_curves(drawn, width), "curves", "Learning curves.")
+    if any(group.is_evaluated for group in ours):
+        shown = [group for group in drawn if group.is_evaluated or group.is_outside]
+        chart = curves.learning_curves(shown, width, greedy=True)
+        page.figure(chart, "evaluations", "Greedy returns during training.")
+    if judged := [group for group in ours if len(group.solved_at)]:
+        caption = "The share of agents that have solved the task."
+        page.figure(curves.solved_share(judged, width), "solved", caption)
+    rows = [tables.best_cells(group) for group in ours[:MAX_ROWS] if group.is_evaluated]
+    if rows:
+        page.text(
+            "An agent's best policy is the one with its highest evaluation. That figure flatters "
+            "it, so it has played again, on the same fresh episodes as the last policy."
+        )
+        page.table(tables.BEST_HEADINGS, rows)
 
 
 def _warn_of_missing_agents(page: Page, run: Results) -> None:
@@ -122,8 +160,10 @@ def _build_sheet(page: Page, run: Results, powers: Mapping[str, float]) -> None:
     try:
         row = run.best_row()
         run.check_saved(row)
+        if run.points[run.point[row]].names_code("reservoir." if run.finished else ""):
+            raise UserError("It needs the run's own code, which `rc-rl export` runs.")
         entries = build_sheet(run, row, powers)
-    except UserError as error:  # the report does without the run's own modules
+    except UserError as error:
         page.text(f"There is no build sheet. {error}")
         return
     if entries:

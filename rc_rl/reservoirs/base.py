@@ -56,7 +56,6 @@ class BenchSheet(NamedTuple):
     mask: np.ndarray  # [nodes, inputs + 1]
     levels: np.ndarray  # [nodes]
     idle_levels: np.ndarray  # those with no input
-    integrator: np.ndarray  # the reservoir kernel's matrix, without its noise
 
 
 class Response(ABC):
@@ -211,6 +210,10 @@ class Reservoir(Stateful, ABC):
         """Hand over the masks that can learn. From then on they are part of the checkpoint."""
         return []
 
+    def for_the_player(self) -> dict[str, Any]:
+        """Return what `rc_rl/analysis/player.py` needs to simulate the first reservoir."""
+        raise UserError(f"{type(self).__name__} cannot be simulated in NumPy.")
+
     def seconds_per_step(self) -> float:
         """Return the time that the first agent's delay loops take for one input, on a bench."""
         return 0.0
@@ -222,8 +225,12 @@ class Reservoir(Stateful, ABC):
     def saturated(self, inputs: Tensor, states: Tensor) -> Tensor | None:
         """Return [B, nodes] bool: which nodes hardly respond at this step, if it can say."""
 
-    def hold_drift_of(self, other: Self) -> None:
-        """Stop drifting, where `other` is now. That has the same settings and seeds."""
+    def drifted(self) -> dict[str, Tensor]:
+        """Return how far it has drifted, with a row for each agent and not for each copy."""
+        return {}
+
+    def hold_drift(self, drifted: Mapping[str, np.ndarray]) -> None:
+        """Stop drifting, where reservoirs with these settings and seeds had `drifted` to."""
 
     def failed(self) -> Tensor | None:
         """[B] bool: whose latest step went beyond what its model covers. None if none can."""

@@ -28,5 +28,8 @@ class Direct(Reservoir):
     def build(self, settings: Sequence[Any], seeds: Sequence[int]) -> None:
         pass
 
+    def for_the_player(self) -> dict[str, Any]:
+        return {"kind": "direct"}
+
     def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
         return inputs

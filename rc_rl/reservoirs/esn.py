@@ -77,6 +77,11 @@ class EchoStateNetwork(DiscreteReservoir):
         squashed = (self.update(states, inputs) - states) / self.leak + states
         return 1 - squashed.square() < FLAT
 
+    def for_the_player(self) -> dict[str, Any]:
+        names = "mask", "recurrent", "leak", "input_gain", "input_bias"
+        shared = {"kind": "esn", "nodes": self.nodes, "washout": int(self.washout[0])}
+        return shared | {name: getattr(self, name)[0] for name in names}
+
     def policy(self) -> dict[str, Tensor]:
         return {"mask": self.mask, "recurrent": self.recurrent}
 

@@ -53,3 +53,7 @@ class FrameStack(DiscreteReservoir):
 
     def update(self, states: Tensor, inputs: Tensor) -> Tensor:
         return torch.cat([inputs, states], 1)[:, : self.nodes] * self.factors
+
+    def for_the_player(self) -> dict[str, Any]:
+        shared = {"kind": "frame_stack", "nodes": self.nodes, "washout": int(self.washout[0])}
+        return shared | {"factors": self.factors[0]}

@@ -2,14 +2,15 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rc_rl.config.keys import prefixed
+from rc_rl.config.keys import leaves, prefixed, under
 from rc_rl.config.settings import Part
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
@@ -131,9 +132,12 @@ class Loops(Reservoir):
         known = [each for each in flags if each is not None]
         return torch.cat(known, 1) if known else None
 
-    def hold_drift_of(self, other: Self) -> None:
+    def drifted(self) -> dict[str, Tensor]:
+        return dict(leaves({name: loop.drifted() for name, loop in self._each.items()}))
+
+    def hold_drift(self, drifted: Mapping[str, np.ndarray]) -> None:
         for name, loop in self._each.items():
-            loop.hold_drift_of(other._each[name])
+            loop.hold_drift(under(f"{name}.", drifted))
 
     def failed(self) -> Tensor | None:
         flags = [each for loop in self._each.values() if (each := loop.failed()) is not None]
@@ -146,10 +150,14 @@ class Loops(Reservoir):
         return None
 
     def policy(self) -> dict[str, Tensor]:
+        return dict(leaves({name: loop.policy() for name, loop in self._each.items()}))
+
+    def for_the_player(self) -> dict[str, Any]:
         return {
-            f"{name}.{key}": value
-            for name, loop in self._each.items()
-            for key, value in loop.policy().items()
+            "kind": "series" if isinstance(self, SeriesLoops) else "parallel",
+            "loops": [loop.for_the_player() for loop in self._each.values()],
+            "inputs": [loop.inputs for loop in self._each.values()],
+            "usual_inputs": USUAL_INPUTS,
         }
 
     def learnable_masks(self) -> list[LearnableMask]:

@@ -31,23 +31,36 @@ class Outcome:
     random_play: np.ndarray  # [B, 3]: the mean, deviation and number of random play's returns
     final_play: np.ndarray  # [B, 3]: the same of the trained agent's greedy play, if it had any
     diagnostics: np.ndarray  # [B, marks, `DIAGNOSTICS`]
+    evaluations: np.ndarray  # [B, evaluations, 2]: the step and the greedy return of each
+    best_play: np.ndarray  # [B, 3]: as `final_play`, of the policy that had the best of those
+    stopped_at: np.ndarray  # [B]: the step at which it reached its target return, or 0
 
     @classmethod
-    def blank(cls, agents: int, episodes: int, marks: int = 0) -> Self:
+    def blank(cls, agents: int, episodes: int, marks: int = 0, evaluations: int = 0) -> Self:
         def missing() -> np.ndarray:
             return np.full((agents, episodes), np.nan, np.float32)
 
-        lengths, nothing = np.zeros((agents, episodes), np.int32), np.full(agents, "", object)
-        diverged, (chance, final) = np.zeros(agents, bool), np.full((2, agents, 3), np.nan)
-        figures = np.full((agents, marks, len(DIAGNOSTICS)), np.nan, np.float32)
         return cls(
-            missing(), lengths, missing(), missing(), diverged, nothing, chance, final, figures
+            returns=missing(),
+            lengths=np.zeros((agents, episodes), np.int32),
+            td_error=missing(),
+            speed=missing(),
+            diverged=np.zeros(agents, bool),
+            failure=np.full(agents, "", object),
+            random_play=np.full((agents, 3), np.nan),
+            final_play=np.full((agents, 3), np.nan),
+            diagnostics=np.full((agents, marks, len(DIAGNOSTICS)), np.nan, np.float32),
+            evaluations=np.full((agents, evaluations, 2), np.nan),
+            best_play=np.full((agents, 3), np.nan),
+            stopped_at=np.zeros(agents, np.int64),
         )
 
     @classmethod
     def with_room_for(cls, agents: int, parts: Sequence["Outcome"], episodes: int = 0) -> Self:
         episodes = max([episodes, *(part.returns.shape[1] for part in parts)])
-        return cls.blank(agents, episodes, max([0, *(p.diagnostics.shape[1] for p in parts)]))
+        marks = max([0, *(part.diagnostics.shape[1] for part in parts)])
+        evaluations = max([0, *(part.evaluations.shape[1] for part in parts)])
+        return cls.blank(agents, episodes, marks, evaluations)
 
     def take(self, rows: Any) -> "Outcome":
         return Outcome(**{name: array[rows] for name, array in vars(self).items()})
@@ -74,6 +87,8 @@ class BatchFolder:
         self.owner = owner  # the mark by which the batch knows its own files
         self.outcome = path / "outcome.npz"
         self.policy = path / "policy.npz"
+        self.best = path / "best.npz"
+        self.episode = path / "episode.npz"
         self.start = path / "start.npz"
         self.error = path / "error.txt"
         self.provenance = path / "provenance.json"
@@ -113,11 +128,18 @@ class BatchFolder:
         arrays["failure"] = arrays.get("failure", blank.failure).astype(object)
         return Outcome(**vars(blank) | arrays)
 
-    def write_policy(self, policy: dict[str, np.ndarray]) -> None:
-        write_arrays(self.policy, {**policy, "owner": self.owner})
+    def write_policy(self, policy: dict[str, np.ndarray], best: bool = False) -> None:
+        write_arrays(self.best if best else self.policy, {**policy, "owner": self.owner})
 
-    def read_policy(self) -> dict[str, np.ndarray]:
-        return self._read_own(self.policy)
+    def read_policy(self, best: bool = False) -> dict[str, np.ndarray]:
+        return self._read_own(self.best if best else self.policy)
+
+    def write_episode(self, arrays: dict[str, np.ndarray]) -> None:
+        write_arrays(self.episode, {**arrays, "owner": self.owner})
+
+    def read_episode(self) -> dict[str, np.ndarray]:
+        """Return the first agent's inputs and node states in its final play, if it had one."""
+        return self._read_own(self.episode) if self.episode.exists() else {}
 
     def write_start(self, weights: dict[str, np.ndarray]) -> None:
         write_arrays(self.start, {**weights, "owner": self.owner})

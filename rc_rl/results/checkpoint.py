@@ -18,6 +18,8 @@ from rc_rl.results import format_1, format_2, format_3
 from rc_rl.results.batch_folder import BatchFolder
 from rc_rl.results.version import FORMAT, check_format
 
+EVALUATIONS = "evaluations."  # how the names of their part of the state begin
+
 
 class Saved(NamedTuple):
     agents: slice  # their places in the batch
@@ -73,10 +75,10 @@ def _holding(share: slice, saved: list[Saved]) -> Saved | None:
     return holding[-1]._replace(state=state)
 
 
-def restore(population: Controllers, share: slice, saved: list[Saved]) -> None:
-    """Load the agents of `share`, if any of `saved` holds them."""
+def restore(population: Controllers, share: slice, saved: list[Saved]) -> dict[str, Any]:
+    """Load the agents of `share`, if any of `saved` holds them. Returns all that it has of them."""
     if not (found := _holding(share, saved)):
-        return
+        return {}
     agents, stored_format, state = found
     if agents != share:
         places = range(share.start - agents.start, share.stop - agents.start)
@@ -88,6 +90,7 @@ def restore(population: Controllers, share: slice, saved: list[Saved]) -> None:
             if (key := f"reservoir.{name}") in state:
                 state[key] = state[key][tuple(map(slice, own.shape))]
     population.restore(state)
+    return state
 
 
 def load_trained(
@@ -109,6 +112,14 @@ def load_trained(
                 tensor.copy_(own_row(stored[name]))
     statistics = {n: v for n, v in under("task.", found.state).items() if n.startswith(WRAPPER)}
     return as_arrays(agent.policy() | {name: own_row(v) for name, v in statistics.items()})
+
+
+def load_best(place: int, saved: list[Saved]) -> dict[str, np.ndarray]:
+    """Return the best policy that one agent's evaluations have found so far."""
+    found = _holding(slice(place, place + 1), saved)
+    assert found
+    arrays, own = under(f"{EVALUATIONS}best.", found.state), place - found.agents.start
+    return {name: values[own, None].numpy().copy() for name, values in arrays.items()}
 
 
 def _some_agents(

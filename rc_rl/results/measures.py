@@ -121,6 +121,38 @@ def above_random(random_play: np.ndarray, episodes: int) -> float:
     return float(mean + lead * deviation + 1e-6 * abs(mean))  # returns are float32
 
 
+def best_evaluation(table: np.ndarray) -> np.ndarray:
+    """Return [B, 2]: the row of each agent's `table` with the highest return, or NaN.
+
+    A tie goes to the later one, which has had more training.
+    """
+    newest_first = np.pad(table[:, ::-1], ((0, 0), (1, 0), (0, 0)), constant_values=np.nan)
+    best = np.nan_to_num(newest_first[..., 1], nan=-np.inf).argmax(1)
+    return newest_first[np.arange(len(table)), best]
+
+
+def evaluations_at(table: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return [B, steps]: each agent's latest evaluation there, even after its end."""
+    returns = np.full((len(table), len(steps)), np.nan)
+    for own, row in zip(table, returns, strict=True):
+        if len(known := own[np.isfinite(own[:, 1])]):
+            row[:] = known[(np.searchsorted(known[:, 0], steps, "right") - 1).clip(min=0), 1]
+    return returns
+
+
+def evaluation_steps(table: np.ndarray) -> np.ndarray:
+    """Return the steps of the evaluations of the agent that has come farthest."""
+    steps = np.nan_to_num(table[..., 0])
+    farthest = steps[steps.max(1, initial=0).argmax()]
+    return farthest[farthest > 0].astype(int)
+
+
+def carried_on(values: np.ndarray, played: np.ndarray) -> np.ndarray:
+    """Return `values` [B, episodes], with each agent's last one in the episodes it did not play."""
+    latest = np.minimum(np.arange(values.shape[1]), np.maximum(played - 1, 0)[:, None])
+    return np.take_along_axis(values, latest, 1)
+
+
 def by_steps(values: np.ndarray, lengths: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """[B, bins]: the mean of `values` [B, episodes] between each two of `edges`, in steps.
 

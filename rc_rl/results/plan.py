@@ -13,6 +13,7 @@ from rc_rl.config import RunSettings
 from rc_rl.config.keys import FrozenDict, freeze
 from rc_rl.envs import Criterion
 from rc_rl.pipeline import Config
+from rc_rl.reservoirs.base import LAST_ACTION
 from rc_rl.results import format_1
 from rc_rl.results.version import FORMAT
 
@@ -63,6 +64,20 @@ class Point:
     def budget(self) -> int:
         """In steps or in episodes."""
         return int(self.steps or self.settings["episodes"])
+
+    def input_names(self, count: int) -> list[str]:
+        """Name its `count` inputs. Formats 1 to 3 did not store the observations' names."""
+        if not self.spaces:
+            return [f"input_{index}" for index in range(count)]
+        hidden = self.settings.get("env.hide", ())
+        shown = [name for name in self.spaces.observations if name not in hidden]
+        return shown + [f"{LAST_ACTION}{index}" for index in range(count - len(shown))]
+
+    def names_code(self, section: str = "") -> bool:
+        """Say whether building these settings would import a module of the user's."""
+        own = {k: v for k, v in self.used.items() if k.startswith(section) and "." in k}
+        own = {key: value for key, value in own.items() if not key.endswith(("file", "spaces"))}
+        return any(":" in str(value).removeprefix("rc_rl.envs:") for value in own.values())
 
     @property
     def used(self) -> dict[str, Any]:

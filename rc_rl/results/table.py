@@ -14,7 +14,7 @@ from rc_rl.output import note
 from rc_rl.results.agent import TrainedAgent
 from rc_rl.results.batch_folder import DIAGNOSTICS, Outcome
 from rc_rl.results.folder import RunFolder
-from rc_rl.results.measures import Scores, can_be_judged, step_of, verdicts
+from rc_rl.results.measures import Scores, best_evaluation, can_be_judged, step_of, verdicts
 from rc_rl.results.trained import trained_arrays
 
 HEALTHY = ("solved", "unsolved", "finished")
@@ -25,6 +25,9 @@ COLUMNS = (
     "final_return",
     "recent_return",
     "mean_return",
+    "best_return",
+    "best_step",
+    "stopped_at_step",
     "status",
     "failure",
 )
@@ -46,14 +49,17 @@ class Results:
             `recent_return`. `final_episodes` [B] says of how many episodes it is the mean.
         recent_return: [B], over training's last 50 episodes; under `steps`, the last 5% if more.
         mean_return: [B], over all episodes of training.
+        best_step, best_return: [B]: the step of the agent's best evaluation in training, and that
+            policy's mean on the episodes of the final play. They are 0 and NaN with none.
+        stopped_at_step: [B]: the step at which it reached `stop_at_return`, or 0.
         random_return: [B]: the mean return of uniformly random actions in its task.
         status: [B]: solved, unsolved, finished (with no verdict), diverged, failed or unfinished.
         is_saved: [B]: it has not failed, and has finished or has a checkpoint, so it can play.
         failure: [B]: why the agent failed, or an empty text.
     """
 
-    def __init__(self, run: RunFolder) -> None:
-        self.run, self.folder = run, run.path
+    def __init__(self, run: RunFolder, at_best: bool = False) -> None:
+        self.run, self.folder, self.is_at_best = run, run.path, at_best
         self.points, self.swept = run.plan.points, run.plan.swept
         members = [
             (index, place, *agent)
@@ -75,6 +81,13 @@ class Results:
         self.returns, self.lengths = self.outcome.returns, self.outcome.lengths
         self.played, self.failure = self.outcome.played, self.outcome.failure
         self.in_steps = np.array([bool(point.steps) for point in self.points])[self.point]
+        self.best_step = np.nan_to_num(best_evaluation(self.outcome.evaluations)[:, 0]).astype(int)
+        self.best_return, self.stopped_at_step = (
+            self.outcome.best_play[:, 0],
+            self.outcome.stopped_at,
+        )
+        if at_best:
+            self.outcome.final_play = self.outcome.best_play
         scores = Scores.of(self.outcome, self.in_steps)
         self.final_return, self.final_episodes, self.recent_return, self.mean_return = scores
         self.random_return = self.outcome.random_play[:, 0]
@@ -115,6 +128,15 @@ class Results:
     @property
     def finished(self) -> bool:
         return not self.run.unfinished()
+
+    def at_best(self) -> "Results":
+        """Return the run with each agent's best policy in the place of its last."""
+        if (self.is_saved & (self.best_step == 0)).any() or not self.best_step.any():
+            raise UserError(
+                f"Not every agent of {self.run.name} has been evaluated in training, so there are "
+                "no best policies. Train with evaluate_every."
+            )
+        return Results(self.run, at_best=True)
 
     def retrained(self) -> "Results | None":
         """A search's best point on fresh seeds, once that has begun."""
@@ -158,6 +180,12 @@ class Results:
             "mean_return": self.mean_return,
             "status": self.status,
         }
+        if self.best_step.any():
+            columns |= {"best_return": self.best_return, "best_step": self.best_step}
+        if (stopped := self.stopped_at_step > 0).any():
+            columns["stopped_at_step"] = pd.Series(self.stopped_at_step, dtype="Int64").where(
+                stopped
+            )
         failures = {"failure": self.failure} if self.outcome.failed.any() else {}
         return pd.DataFrame(columns | failures)
 
@@ -169,8 +197,7 @@ class Results:
         rows, episodes = self.lengths.nonzero()
         return pd.DataFrame(
             {
-                "row": rows,
-                **{key: values[rows] for key, values in self.identity_columns().items()},
+                **self._who(rows),
                 "episode": episodes + 1,
                 "step": self.lengths.cumsum(1)[rows, episodes],
                 "return": self.returns[rows, episodes],
@@ -178,13 +205,21 @@ class Results:
             }
         )
 
+    def evaluations(self) -> pd.DataFrame:
+        """Return a row for each agent and greedy evaluation in training: its step and return."""
+        rows, marks = np.nonzero(~np.isnan(self.outcome.evaluations[..., 0]))
+        steps, returns = self.outcome.evaluations[rows, marks].T
+        return pd.DataFrame(self._who(rows) | {"step": steps.astype(int), "return": returns})
+
+    def _who(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {"row": rows, **{key: each[rows] for key, each in self.identity_columns().items()}}
+
     def diagnostics(self) -> pd.DataFrame:
         """Return a row for each agent and mark, with the figures that docs/results.md explains."""
         rows, marks = np.nonzero(~np.isnan(self.outcome.diagnostics[..., 0]))
-        who = {"row": rows, **{key: each[rows] for key, each in self.identity_columns().items()}}
         figures = pd.DataFrame(self.outcome.diagnostics[rows, marks], columns=list(DIAGNOSTICS))
         figures = figures.astype({"step": int, "episode": int})
-        return pd.concat([pd.DataFrame(who), figures], axis=1)
+        return pd.concat([pd.DataFrame(self._who(rows)), figures], axis=1)
 
     def best_row(self, among: np.ndarray | None = None) -> int:
         """The healthy agent with the highest final return, of all or of the mask `among` [B].
@@ -204,7 +239,7 @@ class Results:
                 "Those rows are in different batches. Ask for each `results.batch` apart."
             )
         places = self.place[rows]
-        arrays = trained_arrays(self.run, index, np.ravel(places).tolist())
+        arrays = trained_arrays(self.run, index, np.ravel(places).tolist(), self.is_at_best)
         return {name: each if np.ndim(places) else each[0] for name, each in arrays.items()}
 
     def check_saved(self, row: int) -> None:

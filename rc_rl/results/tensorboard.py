@@ -11,6 +11,7 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rc_rl.agents import learner_part
+from rc_rl.config.keys import prefixed
 from rc_rl.errors import UserError
 from rc_rl.results.batch_folder import DIAGNOSTICS, Outcome
 from rc_rl.results.folder import RunFolder
@@ -18,6 +19,9 @@ from rc_rl.results.measures import (
     Scores,
     by_steps,
     can_be_judged,
+    carried_on,
+    evaluation_steps,
+    evaluations_at,
     iqm,
     median_solved_at,
     step_of,
@@ -48,7 +52,7 @@ class CurveWriter:
         marks = min(max(MAX_MARKS_IN_ALL // len(run.plan.points), 5), MAX_MARKS, budget)
         first = budget / marks if self.point.steps else 1
         self.marks = np.linspace(budget, first, marks).round().astype(int)[::-1]
-        self.written = self.diagnosed = 0
+        self.written = self.diagnosed = self.evaluated = 0
         folder = run.path / "tensorboard" / self.point.name
         self.file, self.mark_of_completion = folder / f"{EVENTS}{time.time_ns()}", folder / ".done"
         self.is_open = False
@@ -80,8 +84,12 @@ class CurveWriter:
             return
         sound, in_steps = outcome if counted.all() else outcome.take(counted), self.point.steps
         self._add_diagnostics(sound.diagnostics)
-        passed = (sound.lengths.sum(1) if in_steps else sound.played).min()
+        self._add_evaluations(sound, finished)
+        progress = sound.lengths.sum(1) if in_steps else sound.played
+        passed = progress.min(where=sound.stopped_at == 0, initial=progress.max())
         reached = len(self.marks) if finished else np.searchsorted(self.marks, passed, "right")
+        if sound.stopped_at.all():
+            reached = min(reached, np.searchsorted(self.marks, passed) + bool(in_steps))
         marks = self.marks[self.written : reached]
         if not len(marks):
             return
@@ -89,7 +97,9 @@ class CurveWriter:
         self.written += len(marks)
 
         def at_marks(values: np.ndarray, lengths: np.ndarray = sound.lengths) -> np.ndarray:
-            return by_steps(values, lengths, edges) if in_steps else values[:, marks - 1]
+            if in_steps:
+                return by_steps(values, lengths, edges)
+            return carried_on(values, np.count_nonzero(lengths, axis=1))[:, marks - 1]
 
         returns, first_lengths = at_marks(sound.returns), sound.lengths[:1]
         lower, upper = np.percentile(returns, [25, 75], axis=0)
@@ -114,6 +124,18 @@ class CurveWriter:
                 for n, mark in enumerate(marks)
             )
         )
+
+    def _add_evaluations(self, outcome: Outcome, finished: bool) -> None:
+        """Add those that all of these seeds have had, by step."""
+        table, steps = outcome.evaluations, evaluation_steps(outcome.evaluations)
+        counts = np.isfinite(table[..., 0]).sum(1)
+        goes_on = (outcome.stopped_at == 0) & (not finished)
+        steps = steps[self.evaluated : counts.min(where=goes_on, initial=len(steps))]
+        self.evaluated += len(steps)
+        for step, returns in zip(steps, evaluations_at(table, steps).T, strict=True):
+            lower, upper = np.percentile(returns, [25, 75])
+            values = {"iqm": iqm(returns), "lower_quartile": lower, "upper_quartile": upper}
+            self._append(_scalars(step, prefixed("evaluation/", values)))
 
     def _add_diagnostics(self, table: np.ndarray) -> None:
         """Add the marks that all of these seeds have, as the median over them."""

@@ -17,11 +17,16 @@ from rc_rl.results.folder import RunFolder
 from rc_rl.state import default_dtype
 
 
-def trained_arrays(run: RunFolder, index: int, places: Sequence[int]) -> dict[str, np.ndarray]:
-    """Return a row for each of these `places` in a batch: as it ended, or at its checkpoint."""
+def trained_arrays(
+    run: RunFolder, index: int, places: Sequence[int], best: bool = False
+) -> dict[str, np.ndarray]:
+    """Return a row for each of these `places` in a batch: as it ended, or at its checkpoint.
+
+    With `best`, it is the policy that had the best evaluation.
+    """
     batch = run.batch(index)
     if batch.finished:
-        return {name: array[places] for name, array in batch.read_policy().items()}
+        return {name: array[places] for name, array in batch.read_policy(best).items()}
     points, seeds = run.plan.agents(index)
     saved, start = checkpoint.load_all(batch, len(seeds)), batch.read_start(required=False)
     configs = {point: run.config(point).for_playing({}) for point in {points[n] for n in places}}
@@ -34,7 +39,7 @@ def trained_arrays(run: RunFolder, index: int, places: Sequence[int]) -> dict[st
                 raise UserError(
                     f"Seed {seeds[place]} has no checkpoint yet. Run `{run.resume_command}`."
                 )
-        rows.append(row)
+        rows.append(row | (checkpoint.load_best(place, saved) if best else {}))
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 

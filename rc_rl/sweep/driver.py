@@ -1,5 +1,6 @@
 """The one driver: a plain run, a grid, a search and `rc_rl.train` each `drive` a `Request`."""
 
+import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from rc_rl.sweep.launcher import is_search
 from rc_rl.sweep.overrides import Word, read_word, short_errors, unresolved, with_sweeper_params
 from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.search.space import Space, default_ranges
+from rc_rl.training.callback import Callback
 
 
 class Request:
@@ -57,6 +59,8 @@ class Request:
         typed = [key for axis in axes for word in axis.words for key in word.values or ()]
         self.typed_keys = {*typed, *searched}
         self.uses_optuna = hydra.runtime.choices["hydra/sweeper"] == "optuna"
+        if self.uses_optuna and not importlib.util.find_spec("optuna"):
+            raise UserError('A search needs Optuna: in the checkout, `pip install ".[optuna]"`.')
         takes_defaults = self.uses_optuna and hydra.sweeper.params == {}
         self.default_ranges = default_ranges(self.jobs, self.typed_keys) if takes_defaults else []
         self._overrides = wanted
@@ -68,7 +72,7 @@ class Request:
 
     def search_plan(self) -> dict[str, Any]:
         """Return all that a search needs in order to begin, and to go on after a stop."""
-        sweeper: Any = OmegaConf.to_container(self.hydra.sweeper, resolve=True, enum_to_str=True)
+        sweeper: Any = OmegaConf.to_container(self.hydra.sweeper, resolve=True)
         for key in "n_trials", "n_jobs":
             if sweeper[key] < 1:
                 raise UserError(f"hydra.sweeper.{key}={sweeper[key]} must be 1 or more.")
@@ -87,7 +91,7 @@ class Request:
         }
 
 
-def drive(request: Request, every_agent: bool = True) -> Results:
+def drive(request: Request, every_agent: bool = True, callback: Callback | None = None) -> Results:
     """Train, write the run's folder, and print its table.
 
     It raises a UserError if a batch has failed, or with `every_agent` if any agent of a grid has.
@@ -101,7 +105,7 @@ def drive(request: Request, every_agent: bool = True) -> Results:
 
         return begin(folder, placement, plan)
     experiment = Experiment(folder, grid.column_keys(request.swept, request.jobs), placement)
-    return experiment.train(request.jobs).print_summary().checked(every_agent)
+    return experiment.train(request.jobs, callback).print_summary().checked(every_agent)
 
 
 def _first_value(override: Override) -> Word:

@@ -21,7 +21,8 @@ from rc_rl.sweep.jobs import Job
 from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.planning import stored_settings
 from rc_rl.training import machine
-from rc_rl.training.signals import StopRequest
+from rc_rl.training.callback import Callback
+from rc_rl.training.signals import BY_THE_CALLBACK, StopRequest
 from rc_rl.training.teachers import check_teacher
 
 
@@ -86,6 +87,7 @@ class Experiment:
         experiment.run, experiment.changes = run, changes
         firsts = [run.config(run.plan.batches[n][0].point, changes) for n in run.unfinished()]
         for config in firsts:
+            config.check_playable()
             experiment.placement.room(config)
         experiment.placement.check(run, firsts)
         return experiment
@@ -98,11 +100,13 @@ class Experiment:
         return other
 
     def number_of(self, config: Config) -> int:
-        return [point.settings for point in self.run.plan.points].index(stored_settings(config))
+        return planning.point_numbers(self.run.plan)[stored_settings(config)]
 
-    def train(self, jobs: Sequence[Job]) -> Trained:
+    def train(self, jobs: Sequence[Job], callback: Callback | None = None) -> Trained:
         """Add `jobs`, and train each unfinished batch that this invocation has not yet tried."""
         run, earlier = self.run, len(self.run.plan.batches)
+        if callback and not self.placement.in_process:
+            raise UserError("A callback cannot watch workers. Leave it out, or use workers=1.")
         with forgiving_output():
             if not earlier:
                 run.check_unused()
@@ -128,7 +132,7 @@ class Experiment:
                 for index in set(range(self._tried, earlier)) - set(batches):
                     run.batch(index).delete_checkpoints()  # a kill may have left them
                 self._tried = len(run.plan.batches)
-                return _train(run, batches, self.placement, self.changes, numbers)
+                return _train(run, batches, self.placement, self.changes, numbers, callback)
 
     def _notes(self, configs: Sequence[Config]) -> set[str]:
         notes = {text for config in configs for text in config.spec.notes}
@@ -145,10 +149,14 @@ class Experiment:
 
 
 def resume(
-    folder: str | os.PathLike[str], changes: Mapping[str, Any], here: bool = False
+    folder: str | os.PathLike[str],
+    changes: Mapping[str, Any],
+    here: bool = False,
+    callback: Callback | None = None,
 ) -> Trained:
     """Finish a run's batches."""
-    return Experiment.reopened(RunFolder.open(folder), changes, here).train([]).print_summary()
+    experiment = Experiment.reopened(RunFolder.open(folder), changes, here)
+    return experiment.train([], callback).print_summary()
 
 
 def _train(
@@ -157,16 +165,20 @@ def _train(
     placement: Placement,
     changes: Mapping[str, Any],
     numbers: dict[Config, int],
+    callback: Callback | None,
 ) -> Trained:
-    with StopRequest() as stop:
+    with StopRequest(callback=callback) as stop:
         try:
             failures = placement.train(run, batches, changes, stop)
         except Interrupted as request:
-            with suppress(UserError), stop.saving():
-                _summarise(Results(run))
             where = "at a checkpoint" if request.saved else "at once; the last checkpoint stands"
-            request.add_note(f"Stopped {where}. Continue with `{run.resume_command}`.")
-            raise
+            message, failures = f"Stopped {where}. Continue with `{run.resume_command}`.", {}
+            if request.signal_number != BY_THE_CALLBACK:
+                with suppress(UserError), stop.saving():
+                    _summarise(Results(run))
+                request.add_note(message)
+                raise
+            note(message)
         with stop.saving():
             results = Results(run)
             if _summarise(results):
@@ -174,6 +186,8 @@ def _train(
                 from rc_rl.figures.curves import save_reward_figure
 
                 save_reward_figure(results)
+    if stop.callback_error:
+        raise stop.callback_error
     return Trained(results, failures, numbers, stop.signal_number)
 
 

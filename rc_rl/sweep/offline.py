@@ -61,7 +61,14 @@ def fit(source: Results, row: int, changes: Mapping[str, Any], folder: Path) -> 
         policy = as_arrays(student.policy()) | {
             n: a for n, a in arrays.items() if n.startswith(WRAPPER)
         }
-    _write_run(folder, config.changed({"steps": max(used, 10 * config.copies)}), seed, policy)
+    _write_run(
+        folder,
+        config.changed(
+            {"steps": max(used, config.learner.component.least_steps(config.learner.settings))}
+        ),
+        seed,
+        policy,
+    )
     return (
         f"Fitted to {used:,} of the {int(steps['is_step'].sum()):,} recorded steps. On the last "
         f"ones, before it had seen them, its agreement was {agreement:.2f}."

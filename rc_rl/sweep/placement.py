@@ -17,7 +17,7 @@ from rc_rl.errors import Interrupted, UserError
 from rc_rl.files import write_text
 from rc_rl.pipeline import Config
 from rc_rl.results import RunFolder
-from rc_rl.sweep.reachable import check_reachable, registrations
+from rc_rl.sweep.reachable import Registered, check_reachable
 from rc_rl.sweep.shard import Shard
 from rc_rl.sweep.slurm import SlurmWorkers
 from rc_rl.sweep.workers import LocalWorkers, import_submitit
@@ -127,7 +127,7 @@ class Placement:
         if self.in_process or not batches:
             return train_batches(run, batches, changes, stop, machine.cores())
         shares = [batches[n :: self.workers] for n in range(min(self.workers, len(batches)))]
-        registered = registrations(point.settings["env.id"] for point in run.plan.points)
+        registered = Registered.for_points(point.settings for point in run.plan.points)
         shards = [Shard(run.path, list(share), dict(changes), registered) for share in shares]
         logs = run.path / "workers"
         for index in batches:

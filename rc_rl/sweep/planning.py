@@ -8,6 +8,7 @@ from itertools import groupby
 
 import psutil
 
+from rc_rl.config import RunSettings
 from rc_rl.config.keys import FrozenDict
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
@@ -21,6 +22,15 @@ SUMMARY_BYTES = 64  # per agent and episode, while the whole run's tables are ma
 
 def stored_settings(config: Config) -> FrozenDict:
     return FrozenDict(config.values | config.spec.found)
+
+
+def point_numbers(plan: Plan) -> dict[FrozenDict, int]:
+    """Return them by `stored_settings`. An older release's points get today's further defaults."""
+    current = RunSettings().values().keys()
+    return {
+        own if own.keys() >= current else stored_settings(Config.read(own)): number
+        for number, own in enumerate(point.settings for point in plan.points)
+    }
 
 
 def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config, int]:
@@ -39,10 +49,10 @@ def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config
         seeds.setdefault(job.point, set()).update(job.seeds)
 
     groups: dict[tuple[object, ...], list[tuple[int, int]]] = {}
-    stored = {point.settings: number for number, point in enumerate(plan.points)}
+    stored = point_numbers(plan)
     numbers: dict[Config, int] = {}
     for config, own in seeds.items():
-        number = numbers[config] = stored.setdefault(stored_settings(config), len(stored))
+        number = numbers[config] = stored.setdefault(stored_settings(config), len(plan.points))
         if number == len(plan.points):
             name = _name(config, plan.swept)
             name = f"{name}-{number}" if name in names else name
@@ -66,6 +76,8 @@ def extend(plan: Plan, jobs: Sequence[Job], placement: Placement) -> dict[Config
 def _point(name: str, config: Config) -> Point:
     config.check()
     config.check_budget()
+    config.check_evaluations()
+    config.check_playable()
     config.spec.action_space.check_precision()
     return Point(
         name=name,

@@ -3,18 +3,32 @@
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from rc_rl.envs.gym.factories import HANDED
 from rc_rl.errors import UserError
 from rc_rl.pipeline import Config
 
 
-def registrations(ids: Iterable[str]) -> dict[str, EnvSpec]:
-    """Those of the ids that name no module. A script or a notebook may have registered them."""
-    return {name: gymnasium.registry[name] for name in set(ids) if name in gymnasium.registry}
+class Registered(NamedTuple):
+    """The tasks that name no module. A script or a notebook has registered or handed them over."""
+
+    ids: dict[str, EnvSpec]
+    factories: dict[str, Any]
+
+    @classmethod
+    def for_points(cls, settings: Iterable[Mapping[str, Any]]) -> Self:
+        names = {each.get(key) for each in settings for key in ("env.id", "env.factory")}
+        known: list[dict[str, Any]] = [gymnasium.registry, HANDED]
+        return cls(*({name: each[name] for name in each.keys() & names} for each in known))
+
+    def install(self) -> None:
+        gymnasium.registry.update(self.ids)
+        HANDED.update(self.factories)
 
 
 def check_reachable(configs: Sequence[Config]) -> None:
@@ -30,7 +44,7 @@ def check_reachable(configs: Sequence[Config]) -> None:
     }
     if not asked:
         return
-    registered = registrations(each.task.settings.id for each in asked.values())
+    registered = Registered.for_points(each.values for each in asked.values())
     try:
         question = dumps((registered, [(each.values, _meaning(each)) for each in asked.values()]))
     except (pickle.PicklingError, TypeError) as error:
@@ -55,7 +69,7 @@ def _meaning(config: Config) -> list[str]:
 
 def _answer() -> None:
     registered, asked = pickle.load(sys.stdin.buffer)
-    gymnasium.registry.update(registered)
+    registered.install()
     for values, meaning in asked:
         if (here := _meaning(Config.read(values))) != meaning:
             sys.exit(f"env.id={here[0]} is {here[1]} there, and not {meaning[1]}")

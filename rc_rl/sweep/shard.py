@@ -9,11 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-from gymnasium.envs.registration import EnvSpec
-
 from rc_rl.errors import Interrupted
 from rc_rl.results import RunFolder
+from rc_rl.sweep.reachable import Registered
 from rc_rl.training import machine
 from rc_rl.training.schedule import train_batches
 from rc_rl.training.signals import StopRequest
@@ -26,14 +24,14 @@ class Shard:
     folder: Path
     batches: list[int]
     changes: dict[str, Any]
-    registered: dict[str, EnvSpec] = field(default_factory=dict)  # Gymnasium ids, as we have them
+    registered: Registered = field(default_factory=lambda: Registered({}, {}))
     gpu: str = ""  # submitit's own `visible_gpus` takes only numbers, and a GPU may go by its UUID
     neighbours: int = 1  # the workers that share this machine's cores, itself included
 
     def __call__(self) -> None:
         if self.gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
-        gymnasium.registry.update(self.registered)
+        self.registered.install()
         stop = StopRequest(patient=True)
         try:
             with stop:

@@ -21,6 +21,7 @@ from rc_rl.results.plan import Spaces, are_numbered
 from rc_rl.results.trained import on_the_cpu
 
 POINTS_LISTED = 6
+NOT_CHANGES = ("env.processes", "env.order", "env.factory", "env.spaces")
 IN_ANY_TASK = {*prefixed("env.", InputSettings().values()), "env.wrappers", "env.action_masks"}
 
 
@@ -37,8 +38,10 @@ class Source:
         if wanted.get("env.id", own["env.id"]) != own["env.id"]:
             own = {k: v for k, v in own.items() if k in IN_ANY_TASK or not k.startswith("env.")}
         if wanted.get("agent.learner", own["agent.learner"]) != own["agent.learner"]:
-            own = {key: value for key, value in own.items() if not key.startswith("agent.")}
-        return own
+            return {key: value for key, value in own.items() if not key.startswith("agent.")}
+        learner, point = learner_part(self.settings), self.results.points[self.point]
+        steps = point.steps or max(int(self.results.lengths[self.rows].sum(1).mean()), 1)
+        return own | prefixed("agent.", learner.component.settled(learner.settings, steps))
 
     def changed_keys(self, config: Config) -> tuple[str, ...]:
         """Return the keys that were typed over the earlier run's preset, and still hold."""
@@ -147,6 +150,10 @@ class Source:
         scales = set() if "scaling" in retyped else agent.inputs.policy().keys() - retyped
         owners = {name: name.removeprefix("inputs.") for name in saved}
         learned = agent.learner.policy() | agent.learner.handed_on() | masks
+        if any(key.startswith("env.") for key in self._changed(config)):
+            learned = {
+                n: each for n, each in learned.items() if n not in agent.learner.tied_to_the_task
+            }
         return [n for n in saved if n in learned or owners[n] in scales or n.startswith(WRAPPER)]
 
     def _keeps_its_masks(self, config: Config) -> bool:
@@ -170,7 +177,7 @@ class Source:
         keys = []
         for key, value in (config.values | config.spec.found).items():
             is_of_the_agent = key.startswith(("reservoir.", "env.")) and not config.why_unused(key)
-            if not is_of_the_agent or key in ("env.processes", "env.order"):
+            if not is_of_the_agent or key in NOT_CHANGES:
                 continue
             before = self.settings.get(key, None if ".kwargs." in key else value)
             if config.declarations[key].is_file and before and value:
@@ -194,8 +201,8 @@ class Sources:
     """Each folder is read once."""
 
     def __init__(self) -> None:
-        self._runs: dict[str, Results] = {}
-        self._found: dict[tuple[str, int], Source] = {}
+        self._runs: dict[tuple[str, bool], Results] = {}
+        self._found: dict[tuple[str, bool, int], Source] = {}
 
     def of(self, config: Config) -> Source:
         """Return the source of a `config` that has its `init_point`."""
@@ -204,19 +211,19 @@ class Sources:
     def find(self, run: RunSettings, wanted: Mapping[str, Any]) -> Source:
         """Return the point that `init_point` gives, or else the one with the `wanted` values."""
         folder, chosen = str(run.init), run.init_point
-        if folder not in self._runs:
+        if (key := (folder, run.init_best)) not in self._runs:
             try:
-                self._runs[folder] = load(folder)
+                self._runs[key] = load(folder).at_best() if run.init_best else load(folder)
             except UserError as error:
                 raise UserError(f"init={error}") from None
-        results = self._runs[folder]
+        results = self._runs[key]
         fitting = list(range(len(results.points)))
         if chosen is not None:
             fitting = fitting[chosen : chosen + 1]
         elif len(fitting) > 1:
-            for key in set(results.swept) & set(wanted):
-                values = results.setting(key)
-                fitting = [number for number in fitting if values[number] == wanted[key]]
+            for name in set(results.swept) & set(wanted):
+                values = results.setting(name)
+                fitting = [number for number in fitting if values[number] == wanted[name]]
         if len(fitting) != 1:
             names = [f"{n} ({each.name})" for n, each in enumerate(results.points[:POINTS_LISTED])]
             raise UserError(
@@ -224,9 +231,9 @@ class Sources:
                 f"out one. Give init_point={', '.join(names)}"
                 + (", and so on." if len(results.points) > POINTS_LISTED else ".")
             )
-        if (folder, fitting[0]) not in self._found:
-            self._found[folder, fitting[0]] = Source(results, fitting[0])
-        return self._found[folder, fitting[0]]
+        if (point := (*key, fitting[0])) not in self._found:
+            self._found[point] = Source(results, fitting[0])
+        return self._found[point]
 
     def of_batch(
         self, run: RunFolder, index: int, configs: Mapping[int, Config]

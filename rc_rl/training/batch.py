@@ -111,8 +111,8 @@ class Batch:
         playing = [status.slowest for status in self.statuses if not status.finished]
         return min(playing, default=max(status.slowest for status in self.statuses))
 
-    def begin_round(self) -> None:
-        seconds = min(ROUND_SECONDS, self.first.run.checkpoint_seconds)
+    def begin_round(self, is_watched: bool) -> None:
+        seconds = min(ROUND_SECONDS / (4 if is_watched else 1), self.first.run.checkpoint_seconds)
         for worker in self.workers:
             worker.ask("run_for", seconds)
 
@@ -139,7 +139,7 @@ class Batch:
             interval = self.first.run.checkpoint_seconds
             self.next_checkpoint = _next_time(now, interval, CHECKPOINT_SHARE) if interval else 0
         if (now := time.monotonic()) >= self.next_curves and not is_stopping:
-            self.curves.extend(self._outcome())
+            self.curves.extend(self.outcome())
             self.next_curves = _next_time(now, CURVE_SECONDS, CURVE_SHARE)
 
     def save_checkpoint(self) -> None:
@@ -149,9 +149,9 @@ class Batch:
             worker.ask("save_checkpoint", self.folder.checkpoint(share.start), self.folder.owner)
         for worker in self.workers:
             worker.answer()
-        self.folder.write_outcome(self._outcome())
+        self.folder.write_outcome(self.outcome())
 
-    def _outcome(self) -> Outcome:
+    def outcome(self) -> Outcome:
         parts = ask_each(self.workers, "outcome")
         outcome = Outcome.with_room_for(len(self.seeds), parts)
         for share, part in zip(self.shares, parts, strict=True):
@@ -163,17 +163,24 @@ class Batch:
 
     def _finish(self) -> None:
         """If every agent failed the batch stays unfinished, so that `resume` tries it again."""
-        self.folder.write_outcome(outcome := self._outcome())
+        self.folder.write_outcome(outcome := self.outcome())
         if outcome.failed.all():
             if any(ask_each(self.workers, "is_worth_a_checkpoint")):
                 self.save_checkpoint()
             raise UserError(f"Every agent failed. Seed {self.seeds[0]}: {outcome.failure[0]}.")
         self.curves.finish(outcome)
-        parts = ask_each(self.workers, "trained")
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        self.folder.write_policy(joined)
+        last, best, episodes = zip(*ask_each(self.workers, "trained"), strict=True)
+        if episodes[0]:
+            self.folder.write_episode(episodes[0])
+        if self.first.evaluation_interval:
+            self.folder.write_policy(_joined(best), best=True)
+        self.folder.write_policy(_joined(last))
         self.folder.delete_checkpoints()
         self.finished = True
+
+
+def _joined(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _reservoir_text(configs: Sequence[Config]) -> str:

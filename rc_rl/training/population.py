@@ -26,6 +26,7 @@ from rc_rl.pipeline import Config
 from rc_rl.state import Stateful
 from rc_rl.training.demonstration import Demonstration, demonstration_bytes
 from rc_rl.training.diagnostics import Diagnostics
+from rc_rl.training.first_episode import FirstEpisode
 from rc_rl.training.record import Record
 from rc_rl.training.teachers import needs_a_teacher, teacher_bytes, teacher_for
 
@@ -53,6 +54,10 @@ def memory_needed(configs: Sequence[Config], device: torch.device) -> Memory:
     if needs_a_teacher(first):
         each += demonstration_bytes(first) + teacher_bytes(first)
     history = Record.EPISODE_BYTES * planned_episodes(first)
+    if first.evaluation_interval:  # the waiting policy, the best one, and the one being copied
+        reservoir, outputs = first.reservoir, first.spec.action_space.width
+        masks = reservoir.component.shared_bytes(reservoir.settings, len(first.input_names))
+        history += 3 * (masks + 4 * first.features * (outputs + 6))
     return Memory(each, history, first.workspace_bytes(device), device)
 
 
@@ -103,12 +108,14 @@ class Population(Controllers):
         task: Environment | None = None,
         learning: bool = True,
         steps: Sequence[int] = (),
+        keeps_an_episode: bool = False,
     ) -> None:
         super().__init__(configs, seeds)
         first = configs[0]
         self.learning = learning and first.run.learning
         tasks = [config.task.settings for config in configs for _ in range(self.copies)]
         self.task = task or first.task.component(tasks, copy_seeds(seeds, self.copies))
+        self.task.group_rows(self.copies)
         limits = steps or [first.run.steps or first.run.episodes] * self.agents
         in_steps = bool(steps or first.run.steps)
         self.record = Record(limits, in_steps, self.copies, plays_out=not first.on_hardware)
@@ -116,6 +123,8 @@ class Population(Controllers):
         self.teacher = teacher_for(first, len(self.action)) if is_taught else None
         self.demonstration = Demonstration(first, self.action) if is_taught else None
         self.diagnostics = Diagnostics()
+        sizes = self.reservoir.inputs, self.reservoir.nodes
+        self.first_episode = FirstEpisode(*sizes) if keeps_an_episode else None
         self.replayable = is_replayable(first, self.action.device, self.learning)
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.use_launcher(Launcher(first.run.backend))
@@ -145,6 +154,8 @@ class Population(Controllers):
                 learner.step(seen, learner_draw) if self.learning else learner.greedy(seen)
             )
             self.note_step(now)
+        if self.first_episode:
+            self.first_episode.add(inputs, seen)
         checked = inputs
         if (failed := self.reservoir.failed()) is not None:  # the record takes it as one more input
             checked = torch.cat([inputs, torch.where(failed, torch.nan, 0)[:, None]], 1)

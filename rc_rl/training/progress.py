@@ -34,6 +34,10 @@ class Progress:
         self.is_full = False
         self.bar: tqdm | None = None
 
+    @property
+    def share(self) -> float:
+        return sum(used for used, _ in self.counts.values()) / self.total
+
     def print(self, line: str) -> None:
         tqdm.write(line, sys.stderr)
         sys.stderr.flush()

@@ -93,6 +93,21 @@ class Record(Stateful):
         used = torch.minimum(self.steps, self.budget[:, 1]) if self.in_steps else self.episode
         return self.by_agent(used).sum(1)
 
+    def steps_taken(self) -> np.ndarray:
+        """Return [B]: each agent's steps, less those that only played its last episodes out."""
+        steps = self.used() if self.in_steps else self.by_agent(self.steps).sum(1)
+        return steps.cpu().numpy()
+
+    def is_sound(self) -> np.ndarray:
+        """Return [B] bool: which agents have not failed."""
+        return self.by_agent(self.fault == 0).all(1).cpu().numpy()
+
+    def end_budget(self, agents: np.ndarray) -> None:
+        """Leave these `agents` [B] no further steps, as if their budget had ended here."""
+        rows = torch.from_numpy(agents.repeat(self.copies)).to(self.budget.device)
+        self.budget[:, 1].masked_fill_(rows, 1)  # `spent` divides by it
+        self.in_budget.logical_and_(~rows)
+
     def spent(self) -> Tensor:
         """Return [B] in float64: the share of its budget that each agent has used."""
         return self.used().double() / self.by_agent(self.budget[:, int(self.in_steps)]).sum(1)

@@ -12,6 +12,7 @@ from rc_rl.files import locked, write_text
 from rc_rl.results import RunFolder
 from rc_rl.training import machine
 from rc_rl.training.batch import Batch
+from rc_rl.training.callback import TrainingProgress
 from rc_rl.training.population import usable_cores
 from rc_rl.training.progress import Progress
 from rc_rl.training.signals import StopRequest
@@ -92,12 +93,14 @@ class _Schedule:
 
     def run_a_round(self) -> None:
         for batch, _ in self.running.values():
-            batch.begin_round()
+            batch.begin_round(is_watched=bool(self.stop.callback))
         for index, (batch, _) in list(self.running.items()):
             with self._guarded(index):
                 batch.end_round()
                 self.progress.note(index, batch.total("used"), batch.total("steps"))
         self.progress.update()
+        if self.stop.callback and self.running:
+            self.stop.consult(self._for_the_callback())
         is_stopping = self.stop.signal_number  # a later signal gets a round of its own
         for index, (batch, _) in list(self.running.items()):
             with self._guarded(index):
@@ -106,6 +109,11 @@ class _Schedule:
                     self._end(index)
         if is_stopping and (self.running or self.waiting):
             self.stop.check()
+
+    def _for_the_callback(self) -> TrainingProgress:
+        batches = [batch for batch, _ in self.running.values()]
+        steps = sum(each.total("steps") for each in batches) // sum(len(b.seeds) for b in batches)
+        return TrainingProgress(steps, self.progress.share, self.progress.rate, batches)
 
     @contextmanager
     def _guarded(self, index: int) -> Iterator[None]:

@@ -54,6 +54,7 @@ class NaturalActorCritic(Learner):
     Settings: ClassVar[type[Any]] = NaturalSettings
     needs_constant = True
     output_name = "policy"
+    tied_to_the_task = ("critics", "next_reward", "evidence")
 
     def __init__(
         self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
@@ -378,6 +379,12 @@ class NaturalActorCritic(Learner):
     def greedy(self, seen: Experience) -> Tensor:
         return self.distribution.best(seen.masked(self.outputs(seen.features)))
 
+    def exploring(self, seen: Experience, generator: torch.Generator) -> Tensor:
+        self.set_units(torch.ones_like(self.gamma))
+        draws = torch.rand(len(seen.features), self.distribution.draws, generator=generator)
+        outputs = seen.masked(self.outputs(seen.features))
+        return self.distribution.sample(outputs, self.distribution.noise(draws), self.units)[0]
+
     def outputs(self, features: Tensor) -> Tensor:
         return self.dot(self.weights, features)
 
@@ -388,7 +395,8 @@ class NaturalActorCritic(Learner):
         return {"weights": self.weights}
 
     def handed_on(self) -> dict[str, Tensor]:
-        return {} if self.reach is None else {"reach": self.reach}
+        critic = {name: getattr(self, name) for name in self.tied_to_the_task}
+        return critic if self.reach is None else critic | {"reach": self.reach}
 
     def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
         self.actor.copy_(self.weights)
@@ -401,6 +409,10 @@ class NaturalActorCritic(Learner):
     @classmethod
     def for_budget(cls, settings: NaturalSettings, steps: int) -> NaturalSettings:
         return for_budget(settings, steps)
+
+    @classmethod
+    def settled(cls, settings: NaturalSettings, steps: int) -> dict[str, Any]:
+        return {"gamma": for_budget(settings, steps).gamma}  # which the critic was fitted with
 
     @classmethod
     def least_steps(cls, settings: NaturalSettings) -> int:

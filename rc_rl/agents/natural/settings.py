@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from rc_rl.state import constant
 KL_FALL, MOST_KL = 10, 0.12
 SAMPLES_PER_ROOT, LEAST_SAMPLES = 4.8, 800  # a rollout has 4.8 √steps samples, in all copies
 SHORT_RUN = 40_000  # steps, up to which the critic takes whole steps
+BUDGETS, GAMMAS = (60_000, 100_000), (0.97, 0.99)  # γ rises evenly between these budgets
 MEMORY_SAMPLES, LEAST_REUSE = 4000, 2
 
 
@@ -32,7 +34,7 @@ class NaturalSettings(LearnerSettings):
         "The latest rollouts that each update learns from; null follows the budget.",
         within=(1, 100),
     )
-    gamma: float = per_agent(0.99, "Discount γ.", within=(0, 1))
+    gamma: float | None = per_agent(None, "Discount γ; null follows the budget.", within=(0, 1))
     trace_decay: float = per_agent(
         0.95,
         "λ of the advantage estimate.",
@@ -103,7 +105,8 @@ def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
 
     The noise that a run gathers grows with the sum of its KL steps, so that sum stays the same. A
     longer run makes both more and larger batches, each by the root of its length. Its policy
-    changes more slowly, so its critic can average over more of them.
+    changes more slowly, so its critic can average over more of them. A short run has too few
+    samples to judge an action by rewards that come long after it.
     """
     samples = max(SAMPLES_PER_ROOT * math.sqrt(steps), LEAST_SAMPLES)
     usual = CHUNK * max(round(samples / own.copies / CHUNK), 1)
@@ -114,8 +117,15 @@ def for_budget(own: NaturalSettings, steps: int) -> NaturalSettings:
     start = own.kl_start or min(own.kl_total * samples / steps / mean_over_first, MOST_KL)
     final = own.kl_final or start / KL_FALL
     critic_step = own.critic_step or min(SHORT_RUN / steps, 1) ** (1 / 3)
+    gamma = float(np.interp(steps, BUDGETS, GAMMAS))
     return replace(
-        own, rollout=rollout, reuse=reuse, kl_start=start, kl_final=final, critic_step=critic_step
+        own,
+        rollout=rollout,
+        reuse=reuse,
+        gamma=gamma if own.gamma is None else own.gamma,
+        kl_start=start,
+        kl_final=final,
+        critic_step=critic_step,
     )
 
 

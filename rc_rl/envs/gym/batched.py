@@ -1,10 +1,13 @@
 """A population's Gymnasium environments, as one task."""
 
+import warnings
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,8 +17,8 @@ from rc_rl.config.run import CHUNK
 from rc_rl.envs.base import WRAPPER, Environment, Interface, TaskSpec, TimeStep
 from rc_rl.envs.gym.fork_trial import why_not_in_a_fork
 from rc_rl.envs.gym.inspection import Inspection, inspect
-from rc_rl.envs.gym.making import GymnasiumSettings, make
-from rc_rl.envs.gym.players import Players
+from rc_rl.envs.gym.making import GymnasiumSettings, make, missing_code
+from rc_rl.envs.gym.players import Moves, Players, UsersCode
 from rc_rl.envs.gym.wrapper_statistics import write_statistics
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
@@ -25,8 +28,8 @@ from rc_rl.processes import Worker, even_shares
 LEAST_SECONDS = 1e-4  # of work in each step for a process, which takes tens of microseconds to ask
 
 
-class GymnasiumTask(Environment):
-    """An environment that raises gives its agent a reward of NaN, which fails that agent alone."""
+class HostTask(Environment):
+    """Gymnasium's environments, which run in Python. A subclass holds them, and moves them."""
 
     Settings: ClassVar[type[Any]] = GymnasiumSettings
     on_device = False
@@ -37,15 +40,19 @@ class GymnasiumTask(Environment):
     ) -> None:
         super().__init__(settings, seeds)
         self.facts: Inspection = inspect(settings[0])
-        self._settings = list(settings)
+        self._settings, self._users_code = list(settings), UsersCode(self.facts.rules)
         self._keys = stream_keys(seeds, Purpose.ENVIRONMENT).tolist()
-        options = {"render_mode": "rgb_array"} if render else {}
-        self.players = Players(settings, self.facts.rules, self._keys, **options)  # the first rows
-        self._scales_rewards = self.players.each[0].tap is not None
-        self._remote: list[tuple[Worker, slice]] = []
+        self._options = {"render_mode": "rgb_array"} if render else {}
         self.failures = [""] * len(seeds)
         self.observation = torch.zeros(len(seeds), len(self.facts.spec.names), dtype=torch.float64)
         self._interrupted = [False] * len(seeds)
+
+    @abstractmethod
+    def _moves(self, action: Tensor, active: Tensor) -> list[tuple[int, Moves]]:
+        """Take a step. Returns the outcome in parts, each with the number of its first row."""
+
+    @abstractmethod
+    def _first_environment(self) -> gymnasium.Env: ...
 
     @classmethod
     def describe(cls, settings: GymnasiumSettings) -> TaskSpec:
@@ -74,8 +81,78 @@ class GymnasiumTask(Environment):
         return env
 
     @classmethod
+    def why_unplayable(cls, settings: GymnasiumSettings) -> str | None:
+        return missing_code(settings)
+
+    @classmethod
     def why_not_in_a_fork(cls, settings: GymnasiumSettings) -> str | None:
         return why_not_in_a_fork(settings, inspect(settings))
+
+    def draw(self, step: Tensor) -> Tensor:
+        return step.expand(CHUNK)  # unused: the environments have generators of their own
+
+    def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
+        continuing = ~self.last
+        self.time.add_(1).mul_(continuing)
+        reward = torch.empty_like(self.last, dtype=torch.float32)
+        terminated = torch.empty_like(self.last)
+        unscaled = torch.empty_like(reward) if self.facts.scales_rewards else None
+        width, allowed = self.facts.spec.action_space.width, None
+        if self.facts.spec.has_masks:
+            allowed = terminated.new_empty((len(reward), width))
+        as_one_operation(self._move)(action, active, reward, terminated, unscaled, allowed)
+        ends = continuing, terminated, self.last
+        return TimeStep(self.observation, reward, self.time, *ends, unscaled, allowed)
+
+    def _move(
+        self,
+        action: Tensor,
+        active: Tensor,
+        reward: Tensor,
+        terminated: Tensor,
+        *optional: Tensor | None,
+    ) -> None:
+        outputs = self.observation, reward, terminated, self.last, *optional
+        for first, part in self._moves(action, active):
+            for field, tensor in enumerate(outputs):
+                if tensor is not None:
+                    tensor[first : first + len(part.seen)] = torch.from_numpy(part[field])
+            for row, cause in part.failures.items():
+                self.failures[first + row] = cause
+
+    def failure_of(self, agent: int) -> str | None:
+        return self.failures[agent] or None
+
+    def checkpoint(self) -> dict[str, Any]:
+        return super().checkpoint() | {"failures": self.failures}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        super().restore(saved)
+        self.failures[:] = saved.get("failures", self.failures)
+
+    def interrupted_episodes(self) -> Tensor:
+        return torch.tensor(self._interrupted, device=self.last.device)
+
+    def picture(self) -> tuple[np.ndarray, float] | None:
+        env = self._first_environment()
+        with self._users_code(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*render_mode")  # some tasks take it, and drop it
+            frame = np.asarray(env.render())
+        if frame.dtype != np.uint8 or frame.ndim != 3:
+            return None
+        return frame, env.metadata.get("render_fps") or 30
+
+
+class GymnasiumTask(HostTask):
+    """An environment for each row. One that raises gives a reward of NaN, which fails its agent."""
+
+    def __init__(
+        self, settings: Sequence[GymnasiumSettings], seeds: Sequence[int], render: bool = False
+    ) -> None:
+        super().__init__(settings, seeds, render)
+        # Those of the first rows. Any others are in the `_remote` processes.
+        self.players = Players(settings, self.facts.rules, self._keys, **self._options)
+        self._remote: list[tuple[Worker, slice]] = []
 
     def use_cores(self, cores: int) -> None:
         rows = len(self._keys)
@@ -94,42 +171,9 @@ class GymnasiumTask(Environment):
         own = getattr(self.players, method)(*(c[: len(self.players.each)] for c in columns))
         return [own, *(remote.answer() for remote, _ in self._remote)]
 
-    def draw(self, step: Tensor) -> Tensor:
-        return step.expand(CHUNK)  # unused: the environments have generators of their own
-
-    def step(self, action: Tensor, active: Tensor, draw: Tensor) -> TimeStep:
-        continuing = ~self.last
-        self.time.add_(1).mul_(continuing)
-        reward = torch.empty_like(self.last, dtype=torch.float32)
-        terminated = torch.empty_like(self.last)
-        unscaled = torch.empty_like(reward) if self._scales_rewards else None
-        width, allowed = self.facts.spec.action_space.width, None
-        if self.facts.spec.has_masks:
-            allowed = terminated.new_empty((len(reward), width))
-        as_one_operation(self._move)(action, active, reward, terminated, unscaled, allowed)
-        ends = continuing, terminated, self.last
-        return TimeStep(self.observation, reward, self.time, *ends, unscaled, allowed)
-
-    def _move(
-        self,
-        action: Tensor,
-        active: Tensor,
-        reward: Tensor,
-        terminated: Tensor,
-        *optional: Tensor | None,
-    ) -> None:
-        outputs = self.observation, reward, terminated, self.last, *optional
+    def _moves(self, action: Tensor, active: Tensor) -> list[tuple[int, Moves]]:
         parts = self._of_each_share("step", action.tolist(), active.tolist(), self.last.tolist())
-        firsts = [0, *(share.start for _, share in self._remote)]
-        for first, part in zip(firsts, parts, strict=True):
-            for field, tensor in enumerate(outputs):
-                if tensor is not None:
-                    tensor[first : first + len(part.seen)] = torch.from_numpy(part[field])
-            for row, cause in part.failures.items():
-                self.failures[first + row] = cause
-
-    def failure_of(self, agent: int) -> str | None:
-        return self.failures[agent] or None
+        return list(zip([0, *(share.start for _, share in self._remote)], parts, strict=True))
 
     def statistics(self, copies: int) -> dict[str, np.ndarray]:
         rows = list(chain(*self._of_each_share("statistics", self.last.tolist())))[::copies]
@@ -151,13 +195,11 @@ class GymnasiumTask(Environment):
         return super().checkpoint() | {
             "begun": torch.tensor(begun),
             "actions": pad_sequence(taken, batch_first=True),
-            "failures": self.failures,
             **{name: torch.from_numpy(each) for name, each in self.statistics(1).items()},
         }
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         super().restore(saved)
-        self.failures[:] = saved.get("failures", self.failures)
         self.load_statistics(saved, frozen=False)
         progress = zip(saved["actions"], self.time.tolist(), self.last.tolist(), strict=True)
         actions = [None if ended else own[:time].tolist() for own, time, ended in progress]
@@ -165,11 +207,8 @@ class GymnasiumTask(Environment):
         self._interrupted[:] = chain(*self._of_each_share("restore", *columns))
         self.last.logical_or_(self.interrupted_episodes())
 
-    def interrupted_episodes(self) -> Tensor:
-        return torch.tensor(self._interrupted, device=self.last.device)
-
-    def picture(self) -> tuple[np.ndarray, float] | None:
-        return self.players.picture()
+    def _first_environment(self) -> gymnasium.Env:
+        return self.players.each[0].env
 
     def close(self) -> None:
         self.players.close()

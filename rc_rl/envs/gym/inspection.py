@@ -1,5 +1,7 @@
 """Work out a Gymnasium environment's `TaskSpec`, from its spaces and from random play."""
 
+import hashlib
+import json
 import math
 import time
 from collections.abc import Iterator
@@ -16,10 +18,14 @@ import torch
 from rc_rl import global_generators
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
+from rc_rl.config.settings import named_code
 from rc_rl.envs.actions import UNBOUNDED, ActionSpace
 from rc_rl.envs.base import Criterion, Interface, TaskSpec
+from rc_rl.envs.gym import factories
 from rc_rl.envs.gym.action_masks import RandomPlayer
+from rc_rl.envs.gym.descriptions import describe_space, space_from
 from rc_rl.envs.gym.making import GymnasiumSettings, close, make, plain_torch, time_limits
+from rc_rl.envs.gym.one_of_many import OneOfMany
 from rc_rl.envs.gym.players import Rules
 from rc_rl.envs.gym.spaces import (
     Observations,
@@ -33,6 +39,7 @@ from rc_rl.envs.gym.wrapper_statistics import (
     find_statistics,
     may_have_statistics,
     read_statistics,
+    tap_unscaled_rewards,
     write_statistics,
 )
 from rc_rl.errors import UserError, one_line
@@ -50,7 +57,10 @@ class Inspection(NamedTuple):
     interface: Interface
     identity: str
     rules: Rules
-    step_seconds: float
+    step_seconds: float = 0
+    scales_rewards: bool = False
+    vector_size: int = 0  # of a vector environment that was asked for one place
+    signature: str = ""  # a digest of its first steps, which tells most tasks apart
 
 
 _KNOWN: dict[GymnasiumSettings, tuple[Any, Inspection]] = {}
@@ -58,7 +68,14 @@ _KNOWN: dict[GymnasiumSettings, tuple[Any, Inspection]] = {}
 
 def inspect(settings: GymnasiumSettings) -> Inspection:
     """Done once, and again only if the id is registered anew, as happens in a notebook."""
-    registered = gymnasium.registry.get(settings.id.rpartition(":")[2])
+    registered: Any = gymnasium.registry.get(settings.id.rpartition(":")[2])
+    if settings.factory:
+        registered = factories.find(settings.factory)
+        if not settings.id.startswith(factories.PREFIX):
+            raise UserError(f"env.factory needs a name. Add env.id={factories.PREFIX}NAME.")
+        if not registered and settings.spaces:
+            return _remembered(settings)
+        registered = registered or named_code("env.factory", settings.factory, "my_module:make_env")
     if settings not in _KNOWN or _KNOWN[settings][0] is not registered:
         with (
             torch.device("cpu"),
@@ -76,6 +93,11 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
         env: Any = make(settings)
         cleanup.callback(close, env)
         used_in_making = global_generators.states() != untouched
+        vector = env.vector if isinstance(env, OneOfMany) else None
+        if settings.factory:
+            cleanup.callback(close, other := make(settings))
+            if _innermost(other) is _innermost(env):
+                raise UserError("env gives the same object each time. Let it make a new one.")
         try:
             origin = action_origin(env.action_space, settings.action_origin)
             actions = our_actions(env.action_space, origin)
@@ -91,7 +113,7 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
             if is_wrapped:
                 statistics = find_statistics(env, lambda: _first_observations(env, PROBE_STEPS))
             spec = _specify(env, settings, actions, statistics)
-            seconds = _step_seconds(env)
+            seconds, signature = _step_seconds(env), _signature(env) if settings.factory else ""
         except UserError as error:
             raise UserError(f"env.id={settings.id}: {error}.") from None
         except (Exception, SystemExit) as error:
@@ -99,15 +121,13 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
                 f"env.id={settings.id} raised {one_line(error)} when played at random."
             ) from error
         used_in_play = global_generators.states() != untouched
-        name, flatten = type(env.unwrapped).__name__, Observations(env.observation_space).flatten
-        unflatten = partial(gymnasium.spaces.unflatten, env.observation_space)
-        offset = origin + np.ravel(getattr(env.action_space, "start", 0))
-        interface = Interface(
-            flatten, action_converter(env.action_space, origin), unflatten, offset
-        )
-    if origin.any():
-        found = spec.found | {"env.action_origin": tuple(origin.tolist())}
-        spec = replace(spec, found=FrozenDict(found))
+        name, scales = type(_innermost(env)).__name__, bool(tap_unscaled_rewards(env))
+        interface = _interface(env.observation_space, env.action_space, origin)
+    found = spec.found | ({"env.action_origin": tuple(origin.tolist())} if origin.any() else {})
+    if settings.factory:
+        spaces = map(describe_space, (env.observation_space, env.action_space))
+        found["env.spaces"] = json.dumps([*spaces, name, spec.max_steps, spec.has_masks])
+    spec = replace(spec, found=FrozenDict(found))
     uses_globals = used_in_making or used_in_play
     rules = Rules(
         spec.max_steps,
@@ -117,7 +137,58 @@ def _inspect(settings: GymnasiumSettings) -> Inspection:
         statistics,
         actions if spec.has_masks else None,
     )
-    return Inspection(spec, interface, name, rules, seconds)
+    size = vector.num_envs if vector else 0
+    return Inspection(spec, interface, name, rules, seconds, scales, size, signature)
+
+
+def _remembered(settings: GymnasiumSettings) -> Inspection:
+    """Return what a trained agent needs of a task whose code is missing. It has its own scales."""
+    *described, name, max_steps, has_masks = json.loads(settings.spaces or "")
+    observation_space, action_space = map(space_from, described)
+    seen = Observations(observation_space)
+    origin = action_origin(action_space, settings.action_origin)
+    spec = TaskSpec(
+        names=seen.names,
+        offset=(0.0,) * seen.size,
+        scale=(1.0,) * seen.size,
+        actions=our_actions(action_space, origin),
+        max_steps=max_steps,
+        measured=True,
+        unreadable=seen.unreadable,
+        has_masks=has_masks,
+    )
+    rules = Rules(max_steps, torch.float32, False, origin, {}, None)
+    return Inspection(spec, _interface(observation_space, action_space, origin), name, rules)
+
+
+def _interface(observation_space: Any, action_space: Any, origin: np.ndarray) -> Interface:
+    return Interface(
+        flatten=Observations(observation_space).flatten,
+        their_action=action_converter(action_space, origin),
+        unflatten=partial(gymnasium.spaces.unflatten, observation_space),
+        action_origin=origin,
+        spaces=(observation_space, action_space),
+    )
+
+
+def _innermost(env: Any) -> Any:
+    return env.unwrapped.vector.unwrapped if isinstance(env.unwrapped, OneOfMany) else env.unwrapped
+
+
+def _signature(env: RandomPlayer) -> str:
+    flatten = Observations(env.observation_space).flatten
+    global_generators.seed_all(0)
+    env.action_space.seed(0)
+    numbers = [
+        *flatten(env.reset(seed=0)[0]),
+        *(own._max_episode_steps for own in time_limits(env)),
+    ]
+    for _ in range(REPEAT_STEPS):
+        observation, reward, terminated, truncated, _ = env.step(env.random_action())
+        numbers += [*flatten(observation), as_number(reward)]
+        if terminated or truncated:
+            break
+    return hashlib.sha256(np.array(numbers, np.float32).tobytes()).hexdigest()[:6]
 
 
 def _step_seconds(env: RandomPlayer) -> float:
@@ -162,7 +233,8 @@ def _specify(
         )
     offset, scale = _scaling(env, observations)
 
-    registered = gymnasium.registry[env.unwrapped.spec.id] if env.unwrapped.spec else None
+    made_from = None if settings.factory else env.unwrapped.spec
+    registered = made_from and gymnasium.registry[made_from.id]
     own_limit = registered and registered.max_episode_steps
     limit = settings.max_steps or own_limit or settings.default_max_steps
     limit = limit or min((each._max_episode_steps for each in time_limits(env)), default=0)
@@ -172,13 +244,16 @@ def _specify(
             f"steps, and env.max_steps={settings.max_steps} cannot lengthen them."
         )
     if not limit:
-        ends = _ends_an_episode(env, settings.id)
+        ends, is_a_vector = _ends_an_episode(env, settings.id), isinstance(env.env, OneOfMany)
+        if is_a_vector and not ends:
+            raise UserError("a vector environment must end its own episodes. Give it a time limit")
         limit = found["env.default_max_steps"] = MAX_EPISODE_STEPS if ends else ENDLESS_LIMIT
         fate = f"run until it ends them, or {limit:,}" if ends else f"are cut at {limit:,}"
-        notes.append(
-            f"env.id={settings.id} registers no time limit, so episodes {fate} steps. Set another "
-            "with env.max_steps."
-        )
+        if not is_a_vector:
+            notes.append(
+                f"env.id={settings.id} registers no time limit, so episodes {fate} steps. Set "
+                "another with env.max_steps."
+            )
     # A registered threshold was set for the task as registered.
     altered = settings.kwargs or settings.wrappers or settings.max_steps not in (None, own_limit)
     threshold = registered.reward_threshold if registered and not altered else None

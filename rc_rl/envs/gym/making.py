@@ -14,6 +14,8 @@ from rc_rl.config import EnvConfig, structural
 from rc_rl.config.keys import FrozenDict
 from rc_rl.config.run import MAX_EPISODE_STEPS
 from rc_rl.config.settings import import_for
+from rc_rl.envs.gym import factories
+from rc_rl.envs.gym.one_of_many import OneOfMany
 from rc_rl.errors import UserError, one_line
 from rc_rl.state import default_dtype
 
@@ -42,6 +44,22 @@ class GymnasiumSettings(EnvConfig):
         "lies far from 0, and else 0.",
         within=(-1e30, 1e30),
     )
+    factory: str | None = structural(
+        None, "module:name of a function or class that makes it; env.id is then python/NAME."
+    )
+    spaces: str | None = structural(
+        None, "A run notes such a task's spaces here, so that it opens without the code."
+    )
+
+
+def missing_code(settings: GymnasiumSettings) -> str | None:
+    """Say so if the task's factory is not to be had in this process."""
+    if not settings.factory or factories.find(settings.factory):
+        return None
+    return (
+        f"The code of env.id={settings.id} is not here. Hand it over again: as env= in Python, or "
+        "as --env module:name."
+    )
 
 
 @contextmanager
@@ -51,18 +69,23 @@ def plain_torch(dtype: torch.dtype) -> Iterator[None]:
         yield
 
 
-def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
-    """With its wrappers, and with the time limit that is asked for or registered, if any."""
+def make(settings: GymnasiumSettings, size: int = 1, **options: Any) -> gymnasium.Env:
+    """With its wrappers, and with the time limit that is asked for or registered, if any.
+
+    A vector environment comes as `OneOfMany`, and has the `size` if it can be asked for one.
+    """
     if "max_episode_steps" in settings.kwargs:
         raise UserError("Give the time limit as env.max_steps, and not in env.kwargs.")
     options |= _plain(settings.kwargs)
-    if settings.max_steps:
-        options["max_episode_steps"] = settings.max_steps
+    if cause := missing_code(settings):
+        raise UserError(cause)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*out of date")  # the paper's CartPole-v0 is
             warnings.filterwarnings("ignore", ".*render_mode")  # a film is optional
-            env = gymnasium.make(settings.id, disable_env_checker=True, **options)
+            env = _without_wrappers(settings, size, options)
+    except UserError:
+        raise
     except gymnasium.error.NameNotFound as error:
         raise UserError(
             f"env.id={settings.id}: {error} If a package registers it, write PACKAGE:NAME."
@@ -88,6 +111,20 @@ def make(settings: GymnasiumSettings, **options: Any) -> gymnasium.Env:
     for entry in settings.wrappers:
         env = _wrap(env, _plain(entry))
     return env
+
+
+def _without_wrappers(settings: GymnasiumSettings, size: int, options: dict[str, Any]) -> Any:
+    limit = settings.max_steps
+    if not (factory := settings.factory and factories.find(settings.factory)):
+        return gymnasium.make(settings.id, limit, disable_env_checker=True, **options)
+    if isinstance(env := factories.call(factory, size, options), gymnasium.Env):
+        return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
+    if limit or settings.wrappers:
+        raise UserError(
+            "env.max_steps and env.wrappers cannot reach into a vector environment. Give it those "
+            "where it is made."
+        )
+    return OneOfMany(env)
 
 
 def wrappers_of(env: gymnasium.Env) -> list[Any]:

@@ -5,7 +5,6 @@ holds the actions of the episode in progress, which are played again.
 """
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -48,6 +47,30 @@ class Moves(NamedTuple):
     unscaled_reward: np.ndarray
     allowed: np.ndarray  # with no columns, if it has no masks
     failures: dict[int, str]
+
+    @classmethod
+    def blank(cls, rows: int, size: int, rules: Rules) -> "Moves":
+        """Return those of rows that do not play."""
+        (reward, unscaled), last = np.zeros((2, rows)), np.ones(rows, bool)
+        allowed = np.ones((rows, rules.masked_actions.width if rules.masked_actions else 0), bool)
+        return cls(np.zeros((rows, size)), reward, ~last, last, unscaled, allowed, {})
+
+
+class UsersCode:
+    """Call it for a context in which a user's environment finds its program as it was."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules, self._numpy_errors = rules, np.geterr()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        borrows = self.rules.uses_global_generators
+        with (
+            plain_torch(self.rules.dtype),
+            np.errstate(**self._numpy_errors),
+            global_generators.borrowed() if borrows else nullcontext(),
+        ):
+            yield
 
 
 class Player:
@@ -112,23 +135,13 @@ class Players:
         keys: Sequence[int],
         **options: Any,
     ) -> None:
-        self.rules, self._numpy_errors = rules, np.geterr()
+        self.rules, self._users_code = rules, UsersCode(rules)
         # An environment's own tensors must not follow ours to a GPU.
         with torch.device("cpu"), self._users_code():
             self.each = [
                 Player(s, rules, k, **options) for s, k in zip(settings, keys, strict=True)
             ]
         self.size = Observations(self.each[0].env.observation_space).size
-
-    @contextmanager
-    def _users_code(self) -> Iterator[None]:
-        borrows = self.rules.uses_global_generators
-        with (
-            plain_torch(self.rules.dtype),
-            np.errstate(**self._numpy_errors),
-            global_generators.borrowed() if borrows else nullcontext(),
-        ):
-            yield
 
     def step(self, actions: list[Any], playing: list[bool], beginning: list[bool]) -> Moves:
         seen, failures = np.zeros((len(actions), self.size)), {}
@@ -180,15 +193,6 @@ class Players:
                     is_astray = is_astray and not player.play_again(taken, last_seen)
                 astray.append(is_astray)
         return astray
-
-    def picture(self) -> tuple[np.ndarray, float] | None:
-        env = self.each[0].env
-        with self._users_code(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*render_mode")  # some tasks take it, and drop it
-            frame = np.asarray(env.render())
-        if frame.dtype != np.uint8 or frame.ndim != 3:
-            return None
-        return frame, env.metadata.get("render_fps") or 30
 
     def close(self, first: int = 0) -> None:
         """Those from `first` on."""

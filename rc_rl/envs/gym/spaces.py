@@ -95,10 +95,10 @@ def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _leaves(part, (*path, key))
     else:
-        yield Leaf(path, space if _can_be_flattened(space) else UNREADABLE)
+        yield Leaf(path, space if can_be_flattened(space) else UNREADABLE)
 
 
-def _can_be_flattened(space: spaces.Space) -> bool:
+def can_be_flattened(space: spaces.Space) -> bool:
     with suppress(NotImplementedError, ValueError):  # as from a space of a package's own
         return spaces.flatdim(space) >= 0
     return False
@@ -160,9 +160,9 @@ def our_actions(space: spaces.Space, origin: np.ndarray) -> ActionSpace:
     return ours
 
 
-def action_converter(space: Any, origin: np.ndarray) -> Callable[[Any], Any]:
-    """From one row's action, a number or a list, to a member of Gymnasium's `space`."""
-    shape, dtype = space.shape, space.dtype
+def action_converter(space: Any, origin: np.ndarray, batched: bool = False) -> Callable[[Any], Any]:
+    """From one row's action to a member of Gymnasium's `space`; if `batched`, from many to many."""
+    shape, dtype = (-1, *space.shape) if batched else space.shape, space.dtype
     if isinstance(space, spaces.Discrete):
         return partial(operator.add, int(space.start))
     if isinstance(space, spaces.Box):

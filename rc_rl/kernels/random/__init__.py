@@ -33,3 +33,4 @@ class Purpose(IntEnum):
     DRIFT = 15
     CHANNEL = 16
     VARIATION = 17
+    EVALUATION = 18

@@ -232,7 +232,7 @@ class BenchReservoir(Reservoir):
         ]
         levels, idle = (self.drive(each)[0].numpy() for each in (inputs, torch.zeros_like(inputs)))
         mask = self.mask[0].numpy()
-        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle, np.empty((0, 0)))}
+        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle)}
 
     def record_into(self, folder: Path) -> None:
         self._link.recording = Recording(folder)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,7 +55,7 @@ class Drift(Stateful):
         self.travelled += self.pace * steps + self.stride * steps.sqrt() * (draws.view(-1) - 0.5)
         self.age += 1
 
-    def hold_at(self, other: "Drift") -> None:
-        self.travelled.copy_(other.travelled)
+    def hold_at(self, travelled: np.ndarray) -> None:
+        self.travelled.copy_(torch.from_numpy(travelled.repeat(self.copies)))
         self.pace.zero_()
         self.stride.zero_()

@@ -1,9 +1,9 @@
 """A batch of delay loops, with their masks, converters, detectors and drift."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from rc_rl.errors import UserError
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import copy_seeds, stream_keys
-from rc_rl.kernels.reservoir import FILTERS, reference
+from rc_rl.kernels.reservoir import FILTERS, KNOTS, Coefficients, reference
 from rc_rl.reservoirs.base import FLAT, BenchSheet, LearnableMask, Reservoir
 from rc_rl.reservoirs.delay import scheme
 from rc_rl.reservoirs.delay.drift import Drift
@@ -25,6 +25,7 @@ from rc_rl.reservoirs.delay.timing import stacked_sampling, stacked_shifts
 from rc_rl.reservoirs.delay.variation import Variation
 from rc_rl.reservoirs.drive import converter_step, make_masks
 from rc_rl.state import column, constant
+from rc_rl.units import with_prefix
 
 
 class DelayLoop(Reservoir):
@@ -217,9 +218,12 @@ class DelayLoop(Reservoir):
     def seconds_per_step(self) -> float:
         return self.nodes * self._settings[0].theta
 
-    def hold_drift_of(self, other: Self) -> None:
-        if self.drifting and other.drifting:
-            self.drifting.hold_at(other.drifting)
+    def drifted(self) -> dict[str, Tensor]:
+        return {"travelled": self.drifting.travelled[:: self.copies]} if self.drifting else {}
+
+    def hold_drift(self, drifted: Mapping[str, np.ndarray]) -> None:
+        if self.drifting:
+            self.drifting.hold_at(drifted["travelled"])
             self.reset()
 
     def failed(self) -> Tensor | None:
@@ -248,6 +252,27 @@ class DelayLoop(Reservoir):
     def policy(self) -> dict[str, Tensor]:
         return {"mask": self.mask}
 
+    def for_the_player(self) -> dict[str, Any]:
+        points = self.integrators[0].points
+        return Coefficients(*self.coefficients[0].tolist())._asdict() | {
+            "kind": "delay_loop",
+            "mask": self.mask[0],
+            "rest_periods": int(self.rest_periods[0]),
+            "washout": int(self.washout[0]),
+            "delay": self.delay,
+            "points": points,
+            "integrator": self.matrices[0],
+            "shifts": self.shifts[0] if self.shifts.shape[2] > 1 else None,
+            "sampling": self.sampling[0] if self.sampling.shape[1] > 1 else None,
+            "table": self.tables[0] if self._is_tabulated else None,
+            "knots": KNOTS if self._is_tabulated else None,
+            "noise_key": int(self.noise_keys[0]),
+            "detection_key": int(self.detection_keys[0]),
+            "detection_noise": float(self.detection_noise[0]),
+            "adc_step": float(self.adc_step[0]),
+            "adc_range": float(self.adc_range[0]),
+        }
+
     def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         loop = self._settings[0]
         usual = ("beta", "kappa", "drive_gain", "mu", "bias", "noise", "detection_noise")
@@ -273,18 +298,12 @@ class DelayLoop(Reservoir):
         ]
         mask, levels = self.mask[0].numpy(), self.drive(inputs)[0].numpy()
         idle = self.drive(torch.zeros_like(inputs))[0].numpy()
-        size = FILTERS + self.integrators[0].points
-        matrix = self.matrices[0, :size, :size].numpy()
-        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle, matrix)}
+        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle)}
 
 
 def _hertz(time_constant: float | None) -> str:
     """Return a filter's corner frequency, such as "5.3 GHz"."""
-    if not time_constant:
-        return "0 Hz"
-    frequency = float(f"{1 / (math.tau * time_constant):.2g}")
-    power = int(np.clip(math.log10(frequency) // 3, 0, 4))
-    return f"{frequency / 1000**power:g} {('', 'k', 'M', 'G', 'T')[power]}Hz"
+    return with_prefix(1 / (math.tau * time_constant), "Hz", 2) if time_constant else "0 Hz"
 
 
 def _tables(settings: Sequence[DelaySettings]) -> tuple[Tensor, Tensor]:

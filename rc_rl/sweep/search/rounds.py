@@ -18,7 +18,7 @@ from rc_rl.sweep.compose import Composer
 from rc_rl.sweep.execute import Experiment, print_table
 from rc_rl.sweep.jobs import SEED_KEYS, Job
 from rc_rl.sweep.launcher import train_jobs
-from rc_rl.sweep.overrides import parse, read_word
+from rc_rl.sweep.overrides import read_word
 from rc_rl.sweep.placement import Placement
 from rc_rl.sweep.presets import preset_settings, write_preset
 from rc_rl.sweep.search.space import Space
@@ -76,24 +76,17 @@ class _Search:
 
     def _rounds(self, study: Study) -> Any:
         """Returns the best trial."""
-        total, cause = self.sweeper["n_trials"], ""
-        while True:
-            if not study.open_trials():
-                count = min(self.sweeper["n_jobs"], total - len(study.trials()))
-                study.propose(self.space, count, self.plan["first"])
-            if not (trials := study.open_trials()):
-                break
+        cause = ""
+        while trials := study.next_round(self.space, self.plan["first"]):
             proposals = list(map(self._proposal, trials))
             outcomes, trained = train_jobs(self.experiment, proposals, searching=True)
             if trained:
                 self._note_trials(trials, proposals, trained.numbers)
-            for trial, outcome in zip(trials, outcomes, strict=True):
-                study.tell(trial, outcome)
+            study.tell(trials, outcomes)
             errors = [each for each in outcomes if isinstance(each, UserError)]
             cause = str(errors[-1]) if errors else cause
             self._report(study, trials, outcomes)
-            if len(errors) > self.sweeper.get("max_failure_rate", 1) * len(trials):
-                raise UserError(f"Over hydra.sweeper.max_failure_rate of a round failed: {cause}")
+            study.check_failure_rate(outcomes)
             if trained and trained.signal_number:
                 raise Interrupted(trained.signal_number)
         if (best := study.best()) is None:
@@ -124,12 +117,14 @@ class _Search:
         run = self.run
         self.plan["best"] = point = self.experiment.number_of(job.point)
         run.save_plan([])
-        found = {o.key_or_group: o.value() for o in parse(self.space.overrides(best.params))}
-        summary = {"name": "optuna", "best_params": found, "best_value": best.value}
-        write_text(run.path / "optimization_results.yaml", yaml.safe_dump(summary, sort_keys=False))
+        summary = yaml.safe_dump(self.space.summary(best), sort_keys=False)
+        write_text(run.path / "optimization_results.yaml", summary)
         settings = preset_settings(run, point)
         if init := job.point.run.init:
-            start = {key: job.values()[key] for key in ("init_point", "learning", *SEED_KEYS)}
+            start = {
+                key: job.values()[key]
+                for key in ("init_point", "init_best", "learning", *SEED_KEYS)
+            }
             settings |= {"init": str(Path(init).absolute()), **start}
         write_preset(run.path, "best", settings, "The best point of a search.")
 

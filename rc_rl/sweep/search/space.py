@@ -82,6 +82,11 @@ class Space:
     def overrides(self, parameters: Mapping[str, Any]) -> list[str]:
         return [f"{each.get_key_element()}={parameters[key]}" for key, each in self.ranges.items()]
 
+    def summary(self, best: Any) -> dict[str, Any]:
+        """Return the contents of optimization_results.yaml, for the `best` trial."""
+        found = {each.key_or_group: each.value() for each in parse(self.overrides(best.params))}
+        return {"name": "optuna", "best_params": found, "best_value": best.value}
+
 
 def _whole_numbers(override: Override) -> range | None:
     sweep: Any = override.value()
