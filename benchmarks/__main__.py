@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, against_peers, sections
+from benchmarks import accuracy, against_peers, lasers, sections
 from benchmarks.bench import Bench
 from rc_rl.training.machine import cores, provenance, resolve_device
 
@@ -14,6 +14,7 @@ SECTIONS = {
     "gymnasium": against_peers.gymnasium_tasks,
     "esn": against_peers.echo_state_network,
     "integrator": sections.integrator,
+    "laser": lasers.laser,
     "settings": sections.settings,
     "real_loop": sections.real_loop,
     "throughput": sections.throughput,

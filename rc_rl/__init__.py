@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rc_rl.reservoirs import ElectroOpticReservoir, MackeyGlassReservoir
+    from rc_rl.reservoirs import ElectroOpticReservoir, LaserReservoir, MackeyGlassReservoir
     from rc_rl.results import Results, load
     from rc_rl.stored_runs import evaluate, export, report, resume
     from rc_rl.sweep.api import train
 
 __all__ = [
     "ElectroOpticReservoir",
+    "LaserReservoir",
     "MackeyGlassReservoir",
     "Results",
     "evaluate",
@@ -24,6 +25,7 @@ __all__ = [
 # Imported on first use: `rc-rl --help` and Hydra's plugin scan must not wait for torch.
 _HOMES = {
     "ElectroOpticReservoir": "reservoirs",
+    "LaserReservoir": "reservoirs",
     "MackeyGlassReservoir": "reservoirs",
     "Results": "results",
     "evaluate": "stored_runs",

@@ -80,6 +80,7 @@ if __name__ == "__main__":
         off_the_grid = {"reservoir.delay_nodes": 9.5, "reservoir.sample_phase": 0.5}
         compile_a_step({"reservoir.kind": "mackey_glass"} | off_the_grid)
         compile_a_step({"reservoir.nodes": 1, "agent.memory_dtype": "float32"})
+        compile_a_step({"reservoir.kind": "laser", "reservoir.substeps": 8})
         compile_a_step({}, "general", updates=True)
         echo.run(*CASES["echo"](5, 1))
         for shape in REPLAY_SHAPES:

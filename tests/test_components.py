@@ -13,6 +13,7 @@ from rc_rl.agents import LEARNERS
 from rc_rl.agents.natural.learner import GROUP_BYTES
 from rc_rl.catalogue import shipped_keys
 from rc_rl.reservoirs.kinds import KINDS
+from rc_rl.reservoirs.laser import Laser
 from rc_rl.training.population import Population, memory_needed
 from rc_rl.training.stepper import chunks, computing_on
 
@@ -20,6 +21,9 @@ NOISY = {"reservoir.noise": 0.01, "reservoir.detection_noise": 0.01, "reservoir.
 DRIFTING = {"reservoir.drift": "walk", "reservoir.drift_rate": 0.01, "reservoir.drift_limit": 0.05}
 FUNCTION = {"reservoir.function": "math:tanh", "reservoir.kappa": 0.5}
 CURVE = {"reservoir.curve_file": str(ROOT / "examples/transfer_curve.csv"), "reservoir.mu": 0.3}
+LASER = {"reservoir.kind": "laser", "reservoir.spontaneous_emission": 1e-5}
+EQUATION = {"reservoir.kind": "equation", "reservoir.model": "equations:Modulator"}
+EQUATION |= {"reservoir.theta": 3e-9, "reservoir.delay_nodes": 6.3}
 SHORT = {"episodes": 4, "env.max_steps": 60, "agent.fit_interval": 50}
 TEACHER = "probes:push_under_the_pole"
 READOUT = SMALL | {"episodes": 16}
@@ -28,6 +32,8 @@ CASES = {  # each component, in a small run: its preset, and the changes to that
     "mackey_glass": ("cartpole", READOUT | {"reservoir.kind": "mackey_glass"} | DRIFTING),
     "function": ("cartpole", READOUT | {"reservoir.kind": "function"} | FUNCTION),
     "measured": ("cartpole", READOUT | {"reservoir.kind": "measured"} | CURVE),
+    "laser": ("cartpole", READOUT | LASER),
+    "equation": ("cartpole", READOUT | EQUATION),
     "esn": ("cartpole", READOUT | {"reservoir.kind": "esn"}),
     "frame_stack": ("cartpole", READOUT | {"reservoir.kind": "frame_stack"}),
     "parallel": ("cartpole", READOUT | NOISY | {"reservoir.kind": "parallel"}),
@@ -57,6 +63,7 @@ NEIGHBOUR = {  # per-agent settings that another agent of the batch has
     "reservoir.kappa": 0.2,
     "reservoir.phi": -0.6,
     "reservoir.exponent": 4,
+    "reservoir.pump": 1.3,
     "reservoir.drift_rate": 0.002,
     "reservoir.drift_limit": 0.03,
     "reservoir.vary.phi": 0.1,
@@ -86,7 +93,13 @@ def test_every_shipped_component_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 def test_same_bits_alone_and_in_any_batch(name, device):
-    own, other = case(name), case(name, NEIGHBOUR)
+    own = case(name)
+    drifting = {
+        "reservoir.drift_of": "phase"
+        if name == "laser"
+        else own.values.get("reservoir.drift_of") or "phi"
+    }
+    other = case(name, NEIGHBOUR | drifting)
     assert own.structure() == other.structure()
     expected = fingerprint(trained(own, [41], device), 0)
     configs = [other] * 3 + [own] + [other] * 32 + [own]
@@ -280,9 +293,17 @@ PREFIXES |= {  # the loops share the code of their other settings
     "mackey_glass": ("reservoir.eta", "reservoir.exponent", "reservoir.drift"),
     "function": ("reservoir.function", "reservoir.phi"),
     "measured": ("reservoir.curve", "reservoir.tau_high"),
+    "laser": (
+        "reservoir.dac",
+        "reservoir.adc",
+        "reservoir.res",
+        "reservoir.washout",
+        "reservoir.mask_f",
+    ),
+    "equation": ("reservoir.substeps", "reservoir.detection_noise", "reservoir.vary.kappa"),
 }
 IN_OTHER_FILES = ("bench", "forgets", "fade_periods", "timeout", "processes")
-IN_OTHER_FILES += ("curve_columns", "action_origin", "action_masks", "teacher")
+IN_OTHER_FILES += ("curve_columns", "action_origin", "action_masks", "teacher", "factory", "spaces")
 PREFIXES |= {name: "agent." for name in LEARNERS if name not in PREFIXES}
 ELSEWHERE = {  # what makes no sense for a case, and is changed in another
     "frame_stack": ["reservoir.kind"],
@@ -319,6 +340,8 @@ def outcome(config):
 
 def test_every_setting_has_a_case():
     keys = {key for key in shipped_keys() if "." in key}
+    of_the_laser = {f"reservoir.{key}" for key in Laser().values()}  # in test_equations.py
+    keys -= of_the_laser - CHANGES.keys()
     assert {key for _, key in PAIRS} == {
         key for key in keys if not key.partition(".")[2].startswith(IN_OTHER_FILES)
     }
@@ -341,6 +364,7 @@ MEMORY = "td_error weights features transitions written oldest total"
 STATE = {  # format 4. Changing a name needs a migration, or stopped runs would not resume.
     "electro_optic": {"reservoir": LOOP, "learner": f"{MEMORY} paused", "task": "time last state"},
     "mackey_glass": {"reservoir": f"{LOOP} age travelled"},
+    "laser": {"reservoir": "elapsed newest state history has_blown_up"},
     "esn": {"reservoir": "states", "inputs": ""},
     "frame_stack": {"reservoir": "states"},
     "series": {"reservoir": "elapsed history filters states"},

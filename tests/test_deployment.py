@@ -19,6 +19,8 @@ FULL_SIZE = {"steps": 600, "agent.copies": 2}
 SLOW = {"reservoir.theta": 3e-9, "reservoir.delay_nodes": 7.4, "reservoir.sample_phase": 0.6}
 NOISY = {"reservoir.noise": 0.01, "reservoir.detection_noise": 0.01, "reservoir.washout": 2}
 CURVE = {"reservoir.kind": "measured", "reservoir.curve_file": ROOT / "examples/transfer_curve.csv"}
+LASER = {"reservoir.kind": "laser", "reservoir.spontaneous_emission": 1e-5}
+EQUATION = {"reservoir.kind": "equation", "reservoir.model": "equations:Modulator"}
 RUNS = [
     *(
         (name, FEW)
@@ -35,6 +37,8 @@ RUNS = [
     ("cartpole", SMALL | CURVE | {"reservoir.mu": 0.1}),
     ("cartpole", SMALL | {"reservoir.kind": "series", "reservoir.first.kind": "frame_stack"}),
     ("cartpole", SMALL | {"reservoir.enabled": False}),
+    ("general", BRIEF | LASER | {"env.id": "Pendulum-v1"}),
+    ("cartpole", SMALL | EQUATION | {"reservoir.delay_nodes": 6.3, "reservoir.theta": 3e-9}),
 ]
 REPLAY = """
 import pathlib, pickle, runpy, sys

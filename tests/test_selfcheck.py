@@ -23,6 +23,7 @@ OUTPUT = {  # an argument that each kernel writes
     "random": 2,
     "episode": 4,
     "reservoir": 17,
+    "equation": 15,
     "detector": 0,
     "store": 0,
     "replay": 10,
@@ -46,6 +47,7 @@ USERS = {  # of the kernels that the default does not use
         "agent.learn_mask=true",
         "steps=2000",
     ],
+    ("equation",): [*RUN, "reservoir.kind=laser", "reservoir.substeps=8"],
     ("traces",): ["train", "experiment=maze", RUN[-1]],
 }
 

@@ -59,7 +59,7 @@ def build_sheet(results: Results, row: int, powers: Mapping[str, float]) -> list
     with on_the_cpu():
         reservoir = _built(part, seed, names, policy)
         loops = reservoir.bench_sheets(torch.zeros(1, len(names)), torch.zeros(1, reservoir.nodes))
-        if not loops:
+        if not loops or not all(sheet.is_a_filtered_loop for sheet in loops.values()):
             return []
         clean = _built(reservoir_part(stated | perfect), seed, names, policy)
         ratio = _signal_to_noise(reservoir, clean)

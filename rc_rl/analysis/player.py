@@ -228,6 +228,46 @@ class DelayLoop(Driven):
         return noise
 
 
+class Equation(Driven):
+    """A delay equation, whose Runge–Kutta step comes as Python's source."""
+
+    def __init__(self, own: Mapping[str, Any], noise: bool) -> None:
+        super().__init__(own, noise)
+        self.f: dict[str, Any] = {
+            name: getattr(np, name) for name in ("sqrt", "sin", "cos", "exp", "log")
+        }
+        self.f["where"] = lambda holds, then, otherwise: then if holds else otherwise
+        exec(own["source"], self.f)
+        (self.fixed,) = self.f["prepare"](own["numbers"])
+
+    def rest(self) -> None:
+        own, self.state = self.own, self.own.start
+        self.history = np.tile(
+            own.start[: own.delayed], (own.lags.max() + 2, 1)
+        )  # two for each step
+        self.newest = 0
+
+    def period(self, levels: np.ndarray) -> np.ndarray:
+        own, states, size = self.own, [], len(self.history)
+        around = np.arange(3)[:, None, None] - own.lags[:, None] + np.arange(-1, 3)
+        noise = np.zeros((len(levels) * own.steps, own.noises))
+        if self.has_noise and own.normals:
+            noise = normals(
+                own.noise_key, self.elapsed * own.steps + np.arange(len(noise)), own.noises
+            )
+        for level, draws in zip(levels, np.split(noise, len(levels)), strict=True):
+            (held,) = self.f["hold"](self.fixed, [level])
+            for each in draws:
+                past = own.weights[:, None] @ self.history[(self.newest + around) % size]
+                self.state, samples = self.f["step"](held, self.state, past.ravel(), each)
+                for half in samples[: own.delayed], samples[own.delayed :]:
+                    self.newest += 1
+                    self.history[self.newest % size] = half
+            states.append(self.f["detect"](held, self.state)[0][0])
+        self.elapsed += len(levels)
+        return np.array(states)
+
+
 KINDS = {
     "direct": Reservoir,
     "esn": Discrete,
@@ -235,6 +275,7 @@ KINDS = {
     "parallel": Loops,
     "series": Loops,
     "delay_loop": DelayLoop,
+    "equation": Equation,
 }
 
 

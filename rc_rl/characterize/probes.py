@@ -1,6 +1,8 @@
 """The signals with which a reservoir is tested, each fixed by a seed, and their targets."""
 
+from functools import cache
 from itertools import combinations_with_replacement
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +17,8 @@ CHANNEL_LENGTH = WASHOUT + TRAIN + VALIDATE + 10_000  # errors are rare, so thei
 SYMBOLS = np.array([-3, -1, 1, 3])
 ECHOES = [0.08, -0.12, 1, 0.18, -0.1, 0.091, -0.05, 0.04, 0.03, 0.01]  # of d(n + 2) … d(n − 7)
 SNR_DB, DECISION_LAG = 20, 2
+DIFFERING, COMPARED = 50, 300  # periods, with the wash-out between them
+CONSISTENCY_LENGTH = DIFFERING + 2 * WASHOUT + COMPARED
 WINDOWS = {1: 200, 2: 30, 3: 14, 4: 8}  # by degree: the latest inputs that its products take
 
 
@@ -44,6 +48,23 @@ def channel_probe(seed: int) -> tuple[np.ndarray, np.ndarray]:
     bent = echoed + 0.036 * echoed**2 - 0.011 * echoed**3
     noise = normal_pair(key, counters + CHANNEL_LENGTH)[0].double().numpy()
     return bent + bent.std() * 10 ** (-SNR_DB / 20) * noise, symbols
+
+
+@cache
+def santa_fe() -> np.ndarray:
+    """Return the Santa Fe competition's series A, with its continuation, on [0, 1].
+
+    It is the intensity of a chaotic far-infrared laser, as measured by Hübner, Abraham and Weiss.
+    """
+    return np.load(Path(__file__).with_name("santa_fe.npy")) / 255
+
+
+def consistency_probe(seed: int) -> np.ndarray:
+    """Return [2, T]: inputs on [−1, 1] that differ at first, and are then the same."""
+    counters = torch.arange(2 * CONSISTENCY_LENGTH).view(2, -1)
+    inputs = 2 * uniform(stream_keys([seed], Purpose.PROBE), -1 - counters).double().numpy() - 1
+    inputs[1, DIFFERING:] = inputs[0, DIFFERING:]
+    return inputs
 
 
 def legendre_products(inputs: np.ndarray, degree: int) -> np.ndarray:

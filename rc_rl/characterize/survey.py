@@ -52,8 +52,14 @@ TABLES = [  # each measure by its column in the CSV
         "ipc": Measure("Processing capacity", 1, lambda found: found.by_degree.sum(), "-ipc"),
         **{f"ipc_degree_{degree}": _of_degree(degree) for degree in probes.WINDOWS},
     },
+    {
+        "santa_fe_nmse": Measure("Santa Fe NMSE", 4, lambda found: found.santa_fe, "-santa-fe"),
+        "santa_fe_linear_nmse": Measure("Linear filter's", 3, lambda found: found.santa_fe_linear),
+        "consistency": Measure("Consistency", 3, lambda found: found.consistency, "-consistency"),
+    },
 ]
-MEASURES = TABLES[0] | TABLES[1]
+MEASURES = TABLES[0] | TABLES[1] | TABLES[2]
+LEAST_CONSISTENCY = 0.95
 
 
 def characterize(
@@ -77,7 +83,8 @@ def characterize(
     columns |= {key: [point.get(key) for point in grid for _ in seeds] for key in swept}
     columns |= {name: values[name].ravel().astype(float) for name in TABLES[0]}
     columns |= dict(zip(("onset", "predicted_onset"), onsets.repeat(len(seeds), 0).T, strict=True))
-    write_csv(folder / "characterize.csv", columns | {n: values[n].ravel() for n in TABLES[1]})
+    columns |= {name: values[name].ravel() for name in TABLES[1] | TABLES[2]}
+    write_csv(folder / "characterize.csv", columns)
 
     estimates = {name: list(map(iqm_estimate, each)) for name, each in values.items()}
     texts = [{"point": list(map(figures.point_name, grid))} for _ in TABLES]
@@ -93,6 +100,9 @@ def characterize(
     page.text(f"Interquartile means over {len(seeds)} seeds, with 95% intervals. {FEW_SEEDS}")
     for headings, rows in tables:
         page.table(headings, rows)
+    warnings = _inconsistent(grid, estimates["consistency"])
+    for line in warnings:
+        page.text(line, warning=True)
     first = points[0].values
     fixed = {k: first[k] for k in changed if "." in k and k in first and k not in swept}
     title = labels.settings_text(fixed)
@@ -110,7 +120,17 @@ def characterize(
         chart = figures.waveform(parts[n], seeds[0], labels.settings_text(fixed | grid[n]))
         page.figure(chart, "waveform", "The response to random input.")
     page.save("report.html")
-    return "\n\n".join(text_table(*table) for table in tables)
+    return "\n\n".join([*(text_table(*table) for table in tables), *warnings])
+
+
+def _inconsistent(grid: Sequence[Mapping[str, Any]], found: Sequence[Estimate]) -> list[str]:
+    pairs = zip(grid, found, strict=True)
+    names = [figures.point_name(at) for at, own in pairs if own.value < LEAST_CONSISTENCY]
+    text = (
+        f"Not consistent: {'; '.join(names[:8])}{' and more' * (len(names) > 8)}. The same input "
+        "gives different responses, through chaos or noise. Lower the feedback or the noise."
+    )
+    return [text] if names else []
 
 
 def _check(parts: Sequence[Part[Reservoir]]) -> None:

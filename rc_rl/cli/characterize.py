@@ -16,8 +16,8 @@ EPISODIC = {"enabled", "reset", "rest_periods", "washout", "vary"}
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "rc-rl characterize",
-        description="Measure memory capacity, NARMA10, channel equalisation, capacity by degree, "
-        "kernel rank, the onset of oscillation and x(t).",
+        description="Measure memory capacity, NARMA10, channel equalisation, Santa Fe, capacity "
+        "by degree, kernel rank, consistency, the onset of oscillation and x(t).",
         epilog="example: rc-rl characterize num_seeds=8 reservoir.kappa=0,0.5,0.9 "
         "reservoir.mu=0.3,0.8",
     )

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rc_rl.kernels import parameters
+from rc_rl.kernels.equation import cubic_weights
 from rc_rl.kernels.reservoir import Coefficients
 
 AGENTS, RING = 4, 9
@@ -187,6 +188,33 @@ def _record(inputs: Tensor, *real: Any) -> list[Any]:
     ]
 
 
-_OF_THE_STEP = _random, _episode, _reservoir, _detector, _readout, _explore, _record
+def _equation(*real: Any) -> list[Any]:
+    """Other numbers might blow an equation up, so the case keeps those of the first row."""
+    given = dict(zip(parameters("equation"), real, strict=True))
+    numbers, start = (given[name][:1].cpu().repeat(AGENTS, 1) for name in ("parameters", "start"))
+    channels, delays = given["history"].shape[1], given["lags"].shape[1]
+    lags = torch.tensor([[4], [9], [6], [5]]) + torch.arange(delays)
+    weights = torch.stack(cubic_weights(torch.tensor([0, 0.25, 0, 0.5]).double()), 1)
+    history = start[:, :channels, None] * (1 + _eighths(AGENTS, channels, delays + 11) / 64)
+    return [
+        *(_eighths(AGENTS, 3) / 8, torch.tensor([1, 2, 1, 0]), _flags("nynn"), numbers, start),
+        *(
+            torch.tensor([2, 2, 1, 2]),
+            lags,
+            weights[:, None].repeat(1, delays, 1),
+            lags.amax(1) + 2,
+        ),
+        *(
+            _keys(),
+            _flags("yyny"),
+            torch.arange(AGENTS),
+            torch.tensor([40, 7, 2, 9]),
+            start.clone(),
+        ),
+        *(history, _eighths(AGENTS, 5), 1, given["program"]),
+    ]
+
+
+_OF_THE_STEP = _random, _episode, _reservoir, _equation, _detector, _readout, _explore, _record
 _OF_LEARNING = _store, _replay, _project, _accumulate, _gram, _substitute, _scan, _traces
 CASES: dict[str, Any] = {case.__name__[1:]: case for case in (*_OF_THE_STEP, *_OF_LEARNING, _echo)}

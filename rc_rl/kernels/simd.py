@@ -50,6 +50,8 @@ def kernel(function: Callable[..., None], options: Any = _FUSED) -> Callable[...
 
 
 summing_kernel = partial(kernel, options=_REORDERED)  # its sums may be reordered for SIMD
+# It allocates nothing, and so need not count references to its slices.
+kernel_with_scratch = partial(kernel, options=_FUSED | {"_nrt": False})
 
 
 @njit(**_FUSED)

@@ -56,6 +56,7 @@ class BenchSheet(NamedTuple):
     mask: np.ndarray  # [nodes, inputs + 1]
     levels: np.ndarray  # [nodes]
     idle_levels: np.ndarray  # those with no input
+    is_a_filtered_loop: bool = True  # as a build sheet describes
 
 
 class Response(ABC):
@@ -254,14 +255,17 @@ class Reservoir(Stateful, ABC):
         shape = (self.agents, "T", self.inputs)
         inputs = self._as_inputs(inputs, shape, "a sequence of T inputs for each seed")
         states = inputs.new_empty((*inputs.shape[:2], self.nodes))
-        always = inputs.new_ones(self.agents, dtype=torch.bool)
         with default_dtype(torch.float32):
-            for period, each in enumerate(inputs.transpose(0, 1).contiguous()):
-                states[:, period] = self.step(each, always, always)
+            self._run_into(states, inputs)
         if (failed := self.failed()) is not None and failed.any():
             row = int(failed.byte().argmax())
             raise UserError(f"In row {row}, {self.failure_of(row)}.")
         return states.to(dtype=self._output_dtype)
+
+    def _run_into(self, states: Tensor, inputs: Tensor) -> None:
+        always = inputs.new_ones(self.agents, dtype=torch.bool)
+        for period, each in enumerate(inputs.transpose(0, 1).contiguous()):
+            states[:, period] = self.step(each, always, always)
 
     def _as_inputs(self, inputs: Any, shape: tuple[int | str, ...], meaning: str) -> Tensor:
         device = next((buffer.device for buffer in self.buffers()), None)

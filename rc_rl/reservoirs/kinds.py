@@ -12,6 +12,8 @@ KINDS = {
     "mackey_glass": "rc_rl.reservoirs.mackey_glass:MackeyGlassReservoir",
     "function": "rc_rl.reservoirs.function:FunctionReservoir",
     "measured": "rc_rl.reservoirs.measured:MeasuredReservoir",
+    "laser": "rc_rl.reservoirs.laser:LaserReservoir",
+    "equation": "rc_rl.reservoirs.equation.reservoir:EquationReservoir",
     "bench": "rc_rl.reservoirs.bench.reservoir:BenchReservoir",
     "esn": "rc_rl.reservoirs.esn:EchoStateNetwork",
     "frame_stack": "rc_rl.reservoirs.frame_stack:FrameStack",

@@ -17,6 +17,7 @@ from rc_rl.envs.stand_in import stand_in
 from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher, parameters, resolve_backend
 from rc_rl.kernels.cases import CASES
+from rc_rl.kernels.equation import Program
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.pipeline import Config
 from rc_rl.training.audit import audit
@@ -59,10 +60,12 @@ class ProvingLauncher(Launcher):
 
     def __init__(self, backend: str) -> None:
         super().__init__(backend)
-        self.proven: set[tuple[str, torch.dtype]] = set()
+        self.proven: set[tuple[object, ...]] = set()
 
     def run(self, operation: str, arguments: tuple[Any, ...]) -> None:
-        variant = operation, arguments[0].dtype  # each type is compiled on its own
+        # Each type is compiled on its own, and so is each equation.
+        program = arguments[-1] if isinstance(arguments[-1], Program) else None
+        variant = operation, arguments[0].dtype, program
         if variant not in self.proven and self.backend != "reference":
             check_kernel(operation, self.backend, arguments)
             self.proven.add(variant)

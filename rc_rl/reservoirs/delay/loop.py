@@ -1,8 +1,7 @@
-"""A batch of delay loops, with their masks, converters, detectors and drift."""
+"""A batch of filtered delay loops."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,24 +10,21 @@ from numpy.polynomial.legendre import legfit, legval
 from torch import Tensor
 
 from rc_rl.errors import UserError
-from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import copy_seeds, stream_keys
 from rc_rl.kernels.reservoir import FILTERS, KNOTS, Coefficients, reference
-from rc_rl.reservoirs.base import FLAT, BenchSheet, LearnableMask, Reservoir
+from rc_rl.reservoirs.base import FLAT, BenchSheet, LearnableMask
 from rc_rl.reservoirs.delay import scheme
-from rc_rl.reservoirs.delay.drift import Drift
 from rc_rl.reservoirs.delay.integrator import stacked_matrices
 from rc_rl.reservoirs.delay.linearised import Linearised, Model
 from rc_rl.reservoirs.delay.settings import DelaySettings
 from rc_rl.reservoirs.delay.substeps import upgrade_state_dict
 from rc_rl.reservoirs.delay.timing import stacked_sampling, stacked_shifts
-from rc_rl.reservoirs.delay.variation import Variation
-from rc_rl.reservoirs.drive import converter_step, make_masks
-from rc_rl.state import column, constant
+from rc_rl.reservoirs.drive import make_masks
+from rc_rl.reservoirs.simulated import SimulatedLoop
+from rc_rl.state import constant
 from rc_rl.units import with_prefix
 
 
-class DelayLoop(Reservoir):
+class DelayLoop(SimulatedLoop):
     """B independent loops, whose `Settings` give the node. `Reservoir` describes the arguments.
 
     A node's state is x at its `sample_phase`. All loops share `nodes`, and the whole numbers next
@@ -36,6 +32,7 @@ class DelayLoop(Reservoir):
     """
 
     Settings: ClassVar[type[Any]] = DelaySettings
+    change_per_unit = staticmethod(scheme.change_per_unit)
 
     @classmethod
     def check(cls, settings: Any, input_names: Sequence[str]) -> None:
@@ -68,8 +65,9 @@ class DelayLoop(Reservoir):
         return 4 * (mask + matrix) + 2 * settings.node(settings.phi).table.nbytes  # and its slopes
 
     def build(self, settings: Sequence[DelaySettings], seeds: Sequence[int]) -> None:
-        self._settings, self.delay = settings, math.ceil(settings[0].delay)  # the ring's length
         solvers = {each: scheme.integrator(each) for each in set(settings)}
+        super().build(settings, seeds)
+        self.delay = math.ceil(settings[0].delay)  # the ring's length
         rows = {each: scheme.coefficients(each, solvers[each], self.inputs) for each in solvers}
         self.integrators, coefficients = [solvers[s] for s in settings], [rows[s] for s in settings]
         self.points = constant(torch.tensor([each.points for each in self.integrators]))
@@ -83,22 +81,6 @@ class DelayLoop(Reservoir):
             stacked_sampling(points, [s.sample_phase for s in settings[agents]])
         )
         self.mask_rows = constant(make_masks(settings[agents], seeds[agents], self.input_names))
-        noise_seeds = copy_seeds(seeds[agents], self.copies)
-        self.noise_keys = constant(stream_keys(noise_seeds, Purpose.LOOP_NOISE))
-        self.washout = constant(column(settings, "washout", torch.int64))
-        self.rest_periods = constant(column(settings, "rest_periods", torch.int64))
-        self.resets = constant(column(settings, "reset", torch.bool))
-        drifts = any(each.drift_rate for each in solvers)
-        self.drifting = Drift(settings, seeds, self.copies) if drifts else None
-        varies = any(any(each.vary.values().values()) for each in solvers)
-        self.varying = Variation(settings, noise_seeds) if varies else None
-
-        self.detection_noise = constant(column(settings, "detection_noise")[:, None])
-        self.detection_keys = constant(stream_keys(noise_seeds, Purpose.DETECTION_NOISE)[:, None])
-        steps = [converter_step(each.adc_bits, each.adc_limit) for each in settings]
-        self.adc_range = constant(column(settings, "adc_limit")[:, None])
-        self.adc_step = constant(torch.tensor(steps)[:, None])
-
         self.elapsed = torch.zeros(self.agents, dtype=torch.int64)  # node intervals so far
         self.history = torch.zeros(self.agents, int(self.points.max()), self.delay)
         self.filters = torch.zeros(self.agents, 2, dtype=torch.float64)
@@ -117,8 +99,7 @@ class DelayLoop(Reservoir):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def after_loading(self) -> None:
-        self._has_detector = bool(self.detection_noise.any() or self.adc_step.any())
-        self._has_rests = bool(self.rest_periods.any())
+        super().after_loading()
         self._is_tabulated = self.tables.shape[1] > 1
 
     @property
@@ -126,29 +107,12 @@ class DelayLoop(Reservoir):
         """[B, nodes, inputs + 1]; the last column multiplies the bias."""
         return self.mask_rows.transpose(1, 2)
 
-    def _drifted_coefficients(self) -> Tensor:
-        return self.drifting.applied_to(self.coefficients) if self.drifting else self.coefficients
-
-    def _present_coefficients(self) -> Tensor:
-        drifted = self._drifted_coefficients()
-        return self.varying.applied_to(drifted) if self.varying else drifted
-
-    def step(self, inputs: Tensor, active: Tensor, continuing: Tensor) -> Tensor:
-        states = inputs.new_empty((self.agents, self.nodes))
-        DelayLoop.step_into(self, states, 0, inputs, active, continuing)  # a subclass's calls this
-        return states
-
-    def step_into(
-        self, features: Tensor, first: int, inputs: Tensor, active: Tensor, continuing: Tensor
-    ) -> None:
-        if self.varying:
-            self.varying.draw_anew(continuing)
-        run = partial(
-            self.launch,
+    def play(self, features: Tensor, first: int, coefficients: Tensor, **episode: Tensor) -> None:
+        self.launch(
             "reservoir",
-            continuing=continuing,
+            **episode,
             mask=self.mask_rows,
-            coefficients=self._present_coefficients(),
+            coefficients=coefficients,
             tables=self.tables,
             table_of=self.table_of,
             points=self.points,
@@ -162,22 +126,10 @@ class DelayLoop(Reservoir):
             states=features,
             first_column=first,
         )
-        resets = self.resets
-        if self._has_rests:
-            resting, nothing = (
-                active & ~continuing & (self.rest_periods > 0),
-                torch.zeros_like(inputs),
-            )
-            run(inputs=nothing, active=resting, resets=resets, washout=self.rest_periods - 1)
-            resets = resets & ~resting
-        run(inputs=inputs, active=active, resets=resets, washout=self.washout)
-        if self.drifting:
-            self.drifting.advance(active & continuing)
-        if self._is_tabulated:  # the step in which an agent fails must not spoil its weights
-            features[:, first : first + self.nodes].nan_to_num_(0)
-        if self._has_detector:
-            detector = self.detection_noise, self.adc_step, self.adc_range, self.detection_keys
-            self.launch("detector", features, *detector, self.elapsed, first, self.nodes)
+
+    def guard(self, states: Tensor) -> None:
+        if self._is_tabulated:
+            states.nan_to_num_(0)
 
     def reset(self) -> None:
         self.history.zero_()
@@ -215,17 +167,6 @@ class DelayLoop(Reservoir):
 
         return [LearnableMask(self.let_change("mask_rows"), slice(0, self.nodes), response)]
 
-    def seconds_per_step(self) -> float:
-        return self.nodes * self._settings[0].theta
-
-    def drifted(self) -> dict[str, Tensor]:
-        return {"travelled": self.drifting.travelled[:: self.copies]} if self.drifting else {}
-
-    def hold_drift(self, drifted: Mapping[str, np.ndarray]) -> None:
-        if self.drifting:
-            self.drifting.hold_at(drifted["travelled"])
-            self.reset()
-
     def failed(self) -> Tensor | None:
         return self.filters[:, 0].isnan() if self._is_tabulated else None
 
@@ -249,56 +190,37 @@ class DelayLoop(Reservoir):
         """[B]: the steps into which each node is cut, which is the number of its Gauss points."""
         return self.points - self.points.new_tensor([s.is_uniform for s in self.integrators])
 
-    def policy(self) -> dict[str, Tensor]:
-        return {"mask": self.mask}
-
     def for_the_player(self) -> dict[str, Any]:
-        points = self.integrators[0].points
-        return Coefficients(*self.coefficients[0].tolist())._asdict() | {
-            "kind": "delay_loop",
-            "mask": self.mask[0],
-            "rest_periods": int(self.rest_periods[0]),
-            "washout": int(self.washout[0]),
-            "delay": self.delay,
-            "points": points,
-            "integrator": self.matrices[0],
-            "shifts": self.shifts[0] if self.shifts.shape[2] > 1 else None,
-            "sampling": self.sampling[0] if self.sampling.shape[1] > 1 else None,
-            "table": self.tables[0] if self._is_tabulated else None,
-            "knots": KNOTS if self._is_tabulated else None,
-            "noise_key": int(self.noise_keys[0]),
-            "detection_key": int(self.detection_keys[0]),
-            "detection_noise": float(self.detection_noise[0]),
-            "adc_step": float(self.adc_step[0]),
-            "adc_range": float(self.adc_range[0]),
-        }
+        coefficients = Coefficients(*self.coefficients[0].tolist())._asdict()
+        return (
+            super().for_the_player()
+            | coefficients
+            | {
+                "kind": "delay_loop",
+                "delay": self.delay,
+                "points": self.integrators[0].points,
+                "integrator": self.matrices[0],
+                "shifts": self.shifts[0] if self.shifts.shape[2] > 1 else None,
+                "sampling": self.sampling[0] if self.sampling.shape[1] > 1 else None,
+                "table": self.tables[0] if self._is_tabulated else None,
+                "knots": KNOTS if self._is_tabulated else None,
+            }
+        )
 
     def bench_sheets(self, inputs: Tensor, states: Tensor) -> dict[str, BenchSheet]:
         loop = self._settings[0]
-        usual = ("beta", "kappa", "drive_gain", "mu", "bias", "noise", "detection_noise")
+        plain = "beta", "kappa", "drive_gain", "noise", *loop.node_keys
         parameters = [
-            ("nodes", loop.nodes, ""),
             ("delay_nodes", loop.delay, ""),
             ("sample_phase", loop.sample_phase, ""),
-            ("theta", loop.theta, "s"),
             ("tau_low", loop.tau_low, "s"),
             ("tau_high", loop.tau_high or math.inf, "s"),
             ("tau", loop.delay * loop.theta, "s"),
-            ("mask_period", loop.nodes * loop.theta, "s"),
             ("phi", loop.phi, "rad"),
-            *((name, getattr(loop, name), "") for name in (*usual, *loop.node_keys)),
-            ("dac_bits", loop.dac_bits or 0, "bit"),
-            ("dac_range", loop.dac_limit(self.inputs), ""),
-            ("adc_bits", loop.adc_bits or 0, "bit"),
-            ("adc_range", loop.adc_limit, ""),
-            ("reset", int(loop.reset), ""),
-            ("rest_periods", loop.rest_periods, "mask periods"),
-            ("washout", loop.washout, "mask periods"),
+            *((name, getattr(loop, name), "") for name in plain),
             ("substeps", scheme.uniform_substeps(loop), "per node"),
         ]
-        mask, levels = self.mask[0].numpy(), self.drive(inputs)[0].numpy()
-        idle = self.drive(torch.zeros_like(inputs))[0].numpy()
-        return {"": BenchSheet(parameters, self.input_names, mask, levels, idle)}
+        return {"": self.sheet_with(parameters, inputs)}
 
 
 def _hertz(time_constant: float | None) -> str:

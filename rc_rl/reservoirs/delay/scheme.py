@@ -60,8 +60,7 @@ def _check(loop: DelaySettings) -> None:
             f"reservoir.theta={loop.theta:g} needs too many points with this delay or sampling "
             "phase. Shorten it, or use a whole reservoir.delay_nodes and reservoir.sample_phase=1."
         )
-    if loop.drift_rate and loop.drift == "sine" and not loop.drift_limit:
-        raise UserError("reservoir.drift=sine needs its amplitude. Give reservoir.drift_limit.")
+    loop.check_drift()
 
 
 def _pole_gain(loop: DelaySettings) -> float:

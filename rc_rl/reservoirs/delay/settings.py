@@ -1,40 +1,35 @@
-"""The settings that every simulated delay loop has. Times are in seconds."""
+"""The settings of a filtered delay loop. Times are in seconds."""
 
 import math
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from rc_rl.config import Need, Quantity, Settings
 from rc_rl.errors import UserError
 from rc_rl.reservoirs.delay.nodes import Node
-from rc_rl.reservoirs.drive import DriveSettings, hardware
+from rc_rl.reservoirs.drive import hardware
+from rc_rl.reservoirs.simulated_settings import (
+    ANY_UNITS,
+    DRIFTS,
+    SECONDS,
+    SimulatedSettings,
+    half_width,
+)
 
-SECONDS = (1e-15, 1e3)
-ANY_UNITS = 1e15  # x and z may be in a lab's own units, so `check_sizes` judges their settings
 MAX_POINTS, MAX_SUBSTEPS = 256, 4096
-_DRIFTS = Need("reservoir.drift_rate", lambda loop: loop.drift_rate != 0)
-
-
-def _half_width(symbol: str, unit: str = "") -> Any:
-    return hardware(
-        0.0,
-        f"In training, {symbol} is drawn for each episode, within ± this of its setting.",
-        within=(0, ANY_UNITS),
-        only_in_training=True,
-        quantity=Quantity(f"Variation of {symbol}", f"Δ{symbol}", unit),
-    )
+NO_LIMIT = 1e6  # of a drift, in units of the node
 
 
 class VariationSettings(Settings):
-    phi: float = _half_width("φ", "rad")
-    beta: float = _half_width("β")
-    kappa: float = _half_width("κ")
-    drive_gain: float = _half_width("g")
+    phi: float = half_width("φ", "rad")
+    beta: float = half_width("β")
+    kappa: float = half_width("κ")
+    drive_gain: float = half_width("g")
 
 
-class DelaySettings(DriveSettings):
+class DelaySettings(SimulatedSettings):
     """A subclass gives the node, and says what β, κ, φ, g and τ_H are.
 
     Attributes:
@@ -59,9 +54,6 @@ class DelaySettings(DriveSettings):
         shape=lambda phase: phase == 1,
         quantity=Quantity("Sampling phase"),
     )
-    theta: float = hardware(
-        5e-8, "Node interval θ.", within=SECONDS, quantity=Quantity("Node interval", "θ", "s")
-    )
     tau_low: float = hardware(
         1 / (2e8 * math.pi),
         "Low-pass time constant.",
@@ -83,18 +75,6 @@ class DelaySettings(DriveSettings):
     substeps: int | None = hardware(
         None, "Equal steps per node, in the place of Gauss points.", within=(1, MAX_SUBSTEPS)
     )
-    detection_noise: float = hardware(
-        0.0,
-        "Deviation added to each sample.",
-        within=(0, ANY_UNITS),
-        quantity=Quantity("Detection noise", "σ_d"),
-    )
-    adc_bits: int | None = hardware(
-        None,
-        "Bit depth of the samples; null is exact.",
-        within=(1, 24),
-        quantity=Quantity("ADC resolution", unit="bits"),
-    )
     adc_range: float | None = hardware(
         None,
         "The ADC clips at ± this; null is β.",
@@ -102,22 +82,7 @@ class DelaySettings(DriveSettings):
         needs=Need("reservoir.adc_bits", lambda loop: loop.adc_bits is not None),
         quantity=Quantity("ADC range"),
     )
-    drift_rate: float = hardware(
-        0.0,
-        "Change per step: a ramp's, a sine's greatest, a walk's r.m.s.",
-        within=(-ANY_UNITS, ANY_UNITS),
-        quantity=Quantity("Drift rate", unit="per step"),
-    )
-    drift: str = hardware(
-        "ramp", "The drift's shape.", choices=("ramp", "sine", "walk"), needs=_DRIFTS
-    )
-    drift_of: str = hardware("phi", "What drifts.", choices=("phi", "kappa", "beta"), needs=_DRIFTS)
-    drift_limit: float | None = hardware(
-        None,
-        "The farthest that it goes, which is a sine's amplitude; null is no limit.",
-        within=(1 / ANY_UNITS, ANY_UNITS),
-        needs=_DRIFTS,
-    )
+    drift_of: str = hardware("phi", "What drifts.", choices=("phi", "kappa", "beta"), needs=DRIFTS)
     vary: VariationSettings = VariationSettings()
 
     if TYPE_CHECKING:  # settings of a subclass, or constants
@@ -193,6 +158,10 @@ class DelaySettings(DriveSettings):
     def is_on_the_grid(self) -> bool:
         """Whether the delay and the samples both keep to the ends of the node intervals."""
         return not self.delay % 1 and self.sample_phase == 1
+
+    @property
+    def farthest_drift(self) -> float:
+        return self.drift_limit or NO_LIMIT * self.node(self.phi).unit
 
     @property
     def adc_limit(self) -> float:

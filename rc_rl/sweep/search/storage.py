@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ def open_storage(url: str | None, default_file: Path) -> Any:
     """Return the storage at `url`, or with none the one in `default_file`."""
     file = _file_of(url) if url else default_file
     here = {"creator": lambda: sqlite3.connect(default_file)}  # a path would need quoting in a URL
-    place: Any = (url,) if url else ("sqlite://", here)
-    found = RDBStorage(*place, skip_compatibility_check=True, skip_table_creation=_has_data(file))
+    connect = partial(RDBStorage, url or "sqlite://", None if url else here)
+    found = connect(skip_compatibility_check=True, skip_table_creation=_has_data(file))
     if (version := found.get_current_version()) == found.get_head_version():
         return found
     found.engine.dispose()
@@ -31,7 +32,7 @@ def open_storage(url: str | None, default_file: Path) -> Any:
             "`optuna storage upgrade --storage URL`."
         )
     _upgrade(file)
-    return RDBStorage(*place)
+    return connect()
 
 
 def _file_of(url: str) -> Path | None:

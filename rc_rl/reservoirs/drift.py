@@ -1,7 +1,8 @@
-"""A slow change of φ, κ or β during a run: a ramp, a sine or a random walk."""
+"""A slow change of one setting during a run: a ramp, a sine or a random walk."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,11 +10,9 @@ from torch import Tensor
 
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
-from rc_rl.reservoirs.delay.scheme import change_per_unit
-from rc_rl.reservoirs.delay.settings import DelaySettings
 from rc_rl.state import Stateful, column, constant
 
-NO_LIMIT = 1e6  # in units of the node
+ChangePerUnit = Callable[[Any, str], Sequence[float]]  # of a loop's coefficients, by a setting
 
 
 class Drift(Stateful):
@@ -22,14 +21,20 @@ class Drift(Stateful):
     An agent's `copies` share one drift, and each of their steps counts for it.
     """
 
-    def __init__(self, loops: Sequence[DelaySettings], seeds: Sequence[int], copies: int) -> None:
+    def __init__(
+        self,
+        loops: Sequence[Any],
+        seeds: Sequence[int],
+        copies: int,
+        change_per_unit: ChangePerUnit,
+    ) -> None:
         super().__init__()
         self.is_sine = constant(torch.tensor([loop.drift == "sine" for loop in loops]))
         self.is_walk = constant(torch.tensor([loop.drift == "walk" for loop in loops]))
         rate = column(loops, "drift_rate", torch.float64)
         self.copies, self.pace = copies, constant(rate * ~self.is_walk)
         self.stride = constant(rate * math.sqrt(12) * self.is_walk)  # of a uniform draw
-        limits = [loop.drift_limit or NO_LIMIT * loop.node(loop.phi).unit for loop in loops]
+        limits = [loop.farthest_drift for loop in loops]
         self.limit = constant(torch.tensor(limits, dtype=torch.float64))
         per_unit = [change_per_unit(loop, loop.drift_of) for loop in loops]
         self.per_unit = constant(torch.tensor(per_unit).float())

@@ -1,14 +1,14 @@
-"""φ, β, κ and the drive gain drawn anew for each episode, so that agents come to tolerate them."""
+"""Settings that are drawn anew for each episode, so that agents come to tolerate them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import stream_keys
-from rc_rl.reservoirs.delay.scheme import change_per_unit
-from rc_rl.reservoirs.delay.settings import DelaySettings
+from rc_rl.reservoirs.drift import ChangePerUnit
 from rc_rl.state import Stateful, constant
 
 
@@ -20,9 +20,11 @@ class Variation(Stateful):
         per_draw: [B, coefficients, parameters]: what the coefficients gain at a place of 1.
     """
 
-    def __init__(self, loops: Sequence[DelaySettings], seeds: Sequence[int]) -> None:
+    def __init__(
+        self, loops: Sequence[Any], seeds: Sequence[int], change_per_unit: ChangePerUnit
+    ) -> None:
         super().__init__()
-        changes = {loop: _greatest_changes(loop) for loop in set(loops)}
+        changes = {loop: _greatest_changes(loop, change_per_unit) for loop in set(loops)}
         self.per_draw = constant(torch.tensor([changes[loop] for loop in loops]).mT.contiguous())
         self.variation_keys = constant(stream_keys(seeds, Purpose.VARIATION))
         self.draws_made = torch.zeros(1, dtype=torch.int64)
@@ -39,7 +41,7 @@ class Variation(Stateful):
         return coefficients + self.dot(self.per_draw, self.drawn)
 
 
-def _greatest_changes(loop: DelaySettings) -> list[list[float]]:
+def _greatest_changes(loop: Any, change_per_unit: ChangePerUnit) -> list[list[float]]:
     return [
         [half_width * change for change in change_per_unit(loop, parameter)]
         for parameter, half_width in loop.vary.values().items()
