@@ -50,10 +50,12 @@ def own_logging():
 
 
 @pytest.fixture(autouse=True)
-def reward_figure(request, monkeypatch):
-    """Drawing it takes longer than most tests' training, so only marked tests do."""
+def pictures(request, monkeypatch):
+    """Drawing these takes longer than most tests' training, so only marked tests do it in full."""
     if not request.node.get_closest_marker("draws"):
         monkeypatch.setattr("rc_rl.figures.curves.save_reward_figure", lambda results: None)
+        monkeypatch.setattr("rc_rl.figures.report.add_nodes", lambda page, results: None)
+        monkeypatch.setattr("rc_rl.analysis.episode.MAX_FRAMES", 2)
 
 
 @pytest.fixture

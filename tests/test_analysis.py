@@ -24,6 +24,7 @@ def run(original):
     return rc_rl.load(shutil.copytree(original.folder, "run"))
 
 
+@pytest.mark.draws
 def test_evaluate_plays_gymnasium_and_leaves_the_run_alone(run, command):
     before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
     assert "Gymnasium's CartPole-v0" in command("evaluate", "run", "episodes=5")
@@ -91,7 +92,7 @@ def test_a_least_squares_export_has_its_constant(command):
             {"heatmap", "heatmap-mean", "sweep", "sweep-mean"},
         ),
         (["experiment=maze", "agent.clocks=2"], {"path", "clocks"}),
-        (["experiment=maze,cartpole"], {"path", "clocks"}),
+        (["experiment=maze,cartpole"], {"path", "clocks", "suite"}),
     ],
 )
 def test_a_report_is_one_page_with_its_figures(command, sweep, figures):
@@ -183,7 +184,6 @@ def test_foreign_weights_and_damaged_provenance_are_noticed(run, refusal):
 def test_bad_requests(run, refusal, command):
     command("train", "experiment=maze", "episodes=1", "hydra.run.dir=maze")
     for arguments, message in {
-        "report run maze": "cannot be compared",
         "report run run": "given twice",
         "report run --out maze": "not an empty folder",
         "evaluate run reservoir.nodes=5": "cannot differ from training",

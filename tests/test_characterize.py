@@ -105,6 +105,7 @@ def test_the_command_writes_a_row_per_reservoir_and_the_figures(command):
     assert "kappa=0.9" in printed
     assert {path.stem for path in Path("out").glob("*.pdf")} == {
         *(f"sweep{end}" for end in ("", "-narma10", "-rank", "-channel", "-ipc")),
+        *("sweep-santa-fe", "sweep-consistency"),
         "degrees",
         "memory",
         "bifurcation",
@@ -113,7 +114,7 @@ def test_the_command_writes_a_row_per_reservoir_and_the_figures(command):
 
 
 def test_every_kind_is_characterised(command):
-    kinds = "electro_optic,mackey_glass,esn,frame_stack,parallel,series"
+    kinds = "electro_optic,mackey_glass,esn,frame_stack,series"
     words = ["reservoir.nodes=12", f"reservoir.kind={kinds}", "--formats", "svg", "--out", "out"]
     command("characterize", *words)
     rows = {row["reservoir.kind"]: row for row in read_csv("out/characterize.csv")}

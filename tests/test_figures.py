@@ -26,6 +26,7 @@ def run(tmp_path_factory):
     return rc_rl.train("cartpole_no_velocity", folder=folder, num_seeds=4, sweep=SWEEP, **SMALL)
 
 
+@pytest.mark.draws
 def test_a_report_is_ready_for_a_journals_column(run, command):
     before = dict(matplotlib.rcParams)
     command("report", run.folder, "--formats", "pdf,svg", "--out", "out")
@@ -37,9 +38,8 @@ def test_a_report_is_ready_for_a_journals_column(run, command):
         width = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1])
         assert width / 72 * 25.4 == pytest.approx(85)
         text = " ".join(re.findall(r">([^<]+)</text>", file.with_suffix(".svg").read_text()))
-        assert all(
-            part in text for part in ("4 seeds", "angular velocity hidden", "N = 24", "κ", "τ/θ")
-        )
+        who = "seed 0" if "nodes" in str(file) else "4 seeds"
+        assert all(part in text for part in (who, "angular velocity hidden", "N = 24", "κ", "τ/θ"))
     assert len(list(Path("out/curves").glob("*.pdf"))) == 4
 
     cells, agents = pd.read_csv("out/heatmap.csv"), run.to_pandas()

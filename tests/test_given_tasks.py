@@ -36,6 +36,12 @@ class Walk(gymnasium.Env):
         return self.seen(), -self.pay * abs(self.place), False, self.time == 12, {}
 
 
+@pytest.fixture(autouse=True)
+def brief_trials(monkeypatch):
+    monkeypatch.setattr("rc_rl.envs.random_play.LEAST_STEPS", 200)
+    monkeypatch.setattr("rc_rl.envs.gym.inspection.PROBE_STEPS", 200)
+
+
 def many_walks(num_envs):
     return gymnasium.vector.SyncVectorEnv([Walk] * num_envs)
 
@@ -59,6 +65,7 @@ def test_two_nameless_factories_are_two_tasks_and_each_run_keeps_its_own():
     assert rc_rl.evaluate(small, episodes=3)["mean_return"][0] == scores[0]
 
 
+@pytest.mark.draws
 def test_a_run_opens_without_its_code_and_goes_on_with_it(command, refusal):
     whole = rc_rl.train("general", env=lambda: Walk(), num_seeds=2, **BRIEF)
     with after_chunks(0):

@@ -67,6 +67,7 @@ def test_the_gradient_agrees_with_finite_differences(loop, tolerance):
 
 def test_a_few_nodes_learn_far_better_with_it():
     changes = {"env.id": "Pendulum-v1", "steps": 80_000, "reservoir.nodes": 12, "final_steps": 3000}
+    changes |= {"agent.gamma": 0.99}
     results = rc_rl.train("lab", num_seeds=4, sweep={"agent.learn_mask": [False, True]}, **changes)
     fixed, learned = np.median(results.final_return.reshape(2, 4), axis=1)
     assert learned > fixed + 200

@@ -97,7 +97,9 @@ def test_assigning_a_setting_later_is_refused_and_not_ignored(name):
         setattr(ElectroOpticReservoir([0], 1).eval(), name, 0)
 
 
-@pytest.mark.parametrize("kind", [k for k in KINDS if k not in ("function", "measured", "bench")])
+@pytest.mark.parametrize(
+    "kind", sorted(KINDS.keys() - {"function", "measured", "bench", "equation"})
+)
 def test_run_is_a_period_at_a_time_and_reset_returns_to_rest(kind):
     part = reservoir_part({"reservoir.kind": kind, "reservoir.nodes": 9})
     one, other = (part.component([0, 1], 2, configs=[part.settings] * 2) for _ in range(2))

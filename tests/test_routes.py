@@ -45,7 +45,7 @@ class PlannedError(Exception):
 def planned(monkeypatch):
     """Call a route, and get the jobs that it would train."""
 
-    def stop(experiment, jobs):
+    def stop(experiment, jobs, callback=None):
         raise PlannedError([(job.point, job.seeds) for job in jobs])
 
     def jobs_of(route, *arguments, **keywords):

@@ -100,7 +100,7 @@ def test_sound_kernels_pass_their_cases(fast, changes):
         population = Population([preset(changes=changes | {"agent.batch_size": 3})], [0])
     population.use_launcher(launcher := ProvingLauncher(backend))
     step_once(population)
-    assert {name for name, _ in launcher.proven} >= set(CASES).difference(["detector"], *USERS)
+    assert {name for name, *_ in launcher.proven} >= set(CASES).difference(["detector"], *USERS)
 
 
 @pytest.mark.parametrize("experiment", ["cartpole", "cartpole_no_velocity", "maze", "maze_paper"])

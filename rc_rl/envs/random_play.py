@@ -62,12 +62,10 @@ def _play(tasks: Sequence[Part[Environment]], spec: TaskSpec, backend: str) -> l
             draws = task.draw(torch.tensor([step]))
             choices = uniform(keys, counters + step * space.width)
             seen = np.full((CHUNK, len(seeds), len(spec.names)), np.nan)
-            for draw, choice, row in zip(draws, choices, seen, strict=True):
-                action = (
-                    space.at_random(choice)
-                    if allowed is None
-                    else space.allowed_at_random(choice, allowed)
-                )
+            free = space.at_random(choices.flatten(0, 1)).unflatten(0, (CHUNK, -1))
+            for draw, choice, action, row in zip(draws, choices, free, seen, strict=True):
+                if allowed is not None:
+                    action = space.allowed_at_random(choice, allowed)
                 now = task.step(action, torch.tensor(playing), draw)
                 allowed = now.allowed
                 row[playing] = now.observation.numpy()[playing]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from rc_rl.analysis.groups import groups
 from rc_rl.figures import labels, style
 from rc_rl.figures.chart import Chart, Panel
 from rc_rl.figures.page import Page
@@ -28,12 +29,9 @@ def add_nodes(page: Page, results: Results) -> None:
     agent = f"seed {results.seed[row]} of {point.name}"
     names = point.input_names(episode["inputs"].shape[1])
     page.heading("Inside the reservoir")
+    title = f"{labels.title([groups(results)[results.point[row]]])}, seed {results.seed[row]}"
     page.figure(
-        chart(
-            episode,
-            names,
-            f"{labels.value_text(point.settings['env.id'])}, seed {results.seed[row]}",
-        ),
+        chart(episode, names, title),
         "nodes",
         f"The start of a greedy episode of {agent}: its scaled inputs, and each node's state less "
         "its mean, in units of its own deviation.",

@@ -83,7 +83,7 @@ class CurveWriter:
         if not self.is_open or not counted.any():
             return
         sound, in_steps = outcome if counted.all() else outcome.take(counted), self.point.steps
-        self._add_diagnostics(sound.diagnostics)
+        self._add_diagnostics(sound.diagnostics, sound.stopped_at == 0)
         self._add_evaluations(sound, finished)
         progress = sound.lengths.sum(1) if in_steps else sound.played
         passed = progress.min(where=sound.stopped_at == 0, initial=progress.max())
@@ -137,12 +137,13 @@ class CurveWriter:
             values = {"iqm": iqm(returns), "lower_quartile": lower, "upper_quartile": upper}
             self._append(_scalars(step, prefixed("evaluation/", values)))
 
-    def _add_diagnostics(self, table: np.ndarray) -> None:
-        """Add the marks that all of these seeds have, as the median over them."""
-        reached = int((~np.isnan(table[..., 0])).sum(1).min())
+    def _add_diagnostics(self, table: np.ndarray, goes_on: np.ndarray) -> None:
+        """Add the marks that all the seeds that go on have, as the median over those with one."""
+        has_it = ~np.isnan(table[..., 0])
+        reached = int(has_it.sum(1).min(where=goes_on, initial=has_it.sum(1).max()))
         every = max(MAX_MARKS // 10 // len(self.marks), 1)  # in a large sweep
         for mark in range(self.diagnosed + -self.diagnosed % every, reached, every):
-            step, episode, *figures = np.median(table[:, mark], axis=0)
+            step, episode, *figures = np.median(table[has_it[:, mark], mark], axis=0)
             known = zip(DIAGNOSTICS[2:], figures, strict=True)
             values = {f"diagnostics/{name}": value for name, value in known if value == value}
             self._append(_scalars(step if self.point.steps else episode, values))

@@ -17,7 +17,6 @@ from rc_rl.envs.stand_in import stand_in
 from rc_rl.errors import UserError
 from rc_rl.kernels import Launcher, parameters, resolve_backend
 from rc_rl.kernels.cases import CASES
-from rc_rl.kernels.equation import Program
 from rc_rl.kernels.random.reference import copy_seeds
 from rc_rl.pipeline import Config
 from rc_rl.training.audit import audit
@@ -63,8 +62,8 @@ class ProvingLauncher(Launcher):
         self.proven: set[tuple[object, ...]] = set()
 
     def run(self, operation: str, arguments: tuple[Any, ...]) -> None:
-        # Each type is compiled on its own, and so is each equation.
-        program = arguments[-1] if isinstance(arguments[-1], Program) else None
+        # Each type is compiled on its own, and so is each program that a kernel is given.
+        program = arguments[-1] if isinstance(arguments[-1], tuple) else None
         variant = operation, arguments[0].dtype, program
         if variant not in self.proven and self.backend != "reference":
             check_kernel(operation, self.backend, arguments)

@@ -244,7 +244,8 @@ class NaturalActorCritic(Learner):
         parts = torch.cat([at_once, whole - at_once], 1)
         parts -= samples.mean(parts)
         new = foresight.new_evidence(x, samples, factor, parts)
-        self.evidence.copy_(foresight.with_new(self.evidence, new))
+        goes_on = samples.played.any(2, True)
+        self.evidence.copy_(foresight.with_new(self.evidence, new).where(goes_on, self.evidence))
         weight = foresight.foresight_from(self.evidence).where(
             self.foresight.isnan(), self.foresight
         )

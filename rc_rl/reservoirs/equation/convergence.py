@@ -4,7 +4,7 @@ The trial has masks and inputs of its own, and no noise, so the answer is the sa
 """
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -30,7 +30,7 @@ CHOICES = sorted({round(2 ** (n / 2)) for n in range(25)})  # up to MAX_SUBSTEPS
 
 
 @lru_cache(maxsize=4096)
-def steps_per_node(equation: Equation, input_names: Sequence[str]) -> int:
+def steps_per_node(equation: Equation, inputs: int) -> int:
     least = math.ceil(LEAST_LAG / lags_of(equation, 1).min() - 1e-9)
     if least > (equation.substeps or MAX_SUBSTEPS):
         remedy = (
@@ -45,7 +45,7 @@ def steps_per_node(equation: Equation, input_names: Sequence[str]) -> int:
     if equation.substeps:
         return _within_the_limits(equation, equation.substeps)
     with torch.inference_mode(), default_dtype(torch.float32), torch.device("cpu"):
-        trial = _Trial(equation, input_names)
+        trial = _Trial(equation, inputs)
         for steps in (each for each in CHOICES if each >= least):
             if trial.agrees(_within_the_limits(equation, steps)):
                 return steps
@@ -72,15 +72,16 @@ def _within_the_limits(equation: Equation, steps: int) -> int:
 class _Trial:
     """Each of a few masks plays random inputs twice: as they are, and slightly changed."""
 
-    def __init__(self, equation: Equation, input_names: Sequence[str]) -> None:
+    def __init__(self, equation: Equation, inputs: int) -> None:
         self.equation, self._played = equation, dict[tuple[int, int], np.ndarray]()
         trip = max(max(traced(equation).delays) / equation.theta, equation.nodes)
         self.length = int(np.clip(TRIPS * trip, LEAST_NODES, MOST_NODES))
         generator = np.random.default_rng(0)
-        shape = MASKS, -(-self.length // equation.nodes), len(input_names) + 1
+        shape = MASKS, -(-self.length // equation.nodes), inputs + 1
         sources = generator.uniform(-1, 1, shape)
         sources[..., -1] = equation.bias
-        masks = make_masks([equation] * MASKS, range(MASKS), input_names).double().numpy()
+        unnamed = replace(equation, mask_headings=False)
+        masks = make_masks([unnamed] * MASKS, range(MASKS), [""] * inputs).double().numpy()
         levels = (equation.mu * sources @ masks).reshape(MASKS, -1)[:, : self.length]
         nudges = NUDGE * (levels.std() or 1) * generator.standard_normal(levels.shape)
         self.levels = torch.tensor(np.concatenate([levels, levels + nudges])).float()

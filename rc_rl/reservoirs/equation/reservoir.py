@@ -47,7 +47,7 @@ class EquationReservoir(SimulatedLoop):
                     f"reservoir.vary.{name} cannot be drawn, since that setting goes into a delay, "
                     "a whole power or an if. Sweep it instead."
                 )
-        steps_per_node(settings, tuple(input_names))
+        steps_per_node(settings, len(input_names))
 
     @classmethod
     def describe(cls, settings: Any) -> str:
@@ -61,7 +61,7 @@ class EquationReservoir(SimulatedLoop):
 
     @classmethod
     def bytes_per_agent(cls, settings: Any, inputs: int) -> int:
-        own, steps = traced(settings), steps_per_node(settings, ("",) * inputs)
+        own, steps = traced(settings), steps_per_node(settings, inputs)
         numbers = own.delayed * ring_of(settings, steps) + 4 * len(own.parameters) + 100
         numbers += (
             len(own.parameters) * len(settings.vary.values()) * any(settings.vary.values().values())
@@ -83,7 +83,7 @@ class EquationReservoir(SimulatedLoop):
         return [float(key == parameter) for key in traced(loop).parameters]
 
     def build(self, settings: Sequence[Equation], seeds: Sequence[int]) -> None:
-        names, agents = tuple(self.input_names), slice(None, None, self.copies)
+        names, agents = self.input_names, slice(None, None, self.copies)
         for each in dict.fromkeys(settings):
             self.check(each, names)
         super().build(settings, seeds)
@@ -94,7 +94,7 @@ class EquationReservoir(SimulatedLoop):
         self.dac_range, self.dac_step = (
             constant(torch.tensor(each)[:, None]) for each in (limits, steps)
         )
-        counts = [steps_per_node(each, names) for each in settings]
+        counts = [steps_per_node(each, self.inputs) for each in settings]
         self.solver = Solver(settings, counts, self.noise_keys.clone())
         self.has_blown_up = torch.zeros(self.agents, dtype=torch.bool)
         self.after_loading()
