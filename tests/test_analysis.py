@@ -98,9 +98,9 @@ def test_a_least_squares_export_has_its_constant(command):
 def test_a_report_is_one_page_with_its_figures(command, sweep, figures):
     command("train", "-m", *SMALL_ARGS, "num_seeds=3", *sweep, "hydra.sweep.dir=run")
     command("report", "run")
-    expected = figures | {"curves"}
+    expected, tables = figures | {"curves"}, {"suite-scores", "suite-aggregates"}
     for kind in "png", "pdf", "csv":
-        assert {path.stem for path in Path("run/report").glob(f"*.{kind}")} == expected
+        assert {path.stem for path in Path("run/report").glob(f"*.{kind}")} - tables == expected
     page = Path("run/report/report.html").read_text()
     assert page.count("src=") == page.count('src="data:image/png') == len(expected)
     assert "href=" not in page

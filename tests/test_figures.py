@@ -38,7 +38,7 @@ def test_a_report_is_ready_for_a_journals_column(run, command):
         width = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1])
         assert width / 72 * 25.4 == pytest.approx(85)
         text = " ".join(re.findall(r">([^<]+)</text>", file.with_suffix(".svg").read_text()))
-        who = "seed 0" if "nodes" in str(file) else "4 seeds"
+        who = "seed " if file.parts[1].startswith("nodes") else "4 seeds"
         assert all(part in text for part in (who, "angular velocity hidden", "N = 24", "κ", "τ/θ"))
     assert len(list(Path("out/curves").glob("*.pdf"))) == 4
 

@@ -95,6 +95,8 @@ def test_curves_read_alike_however_they_were_saved(ours, text):
         (CURVES.replace("step", "x"), "needs a line of headings"),
         (CURVES.replace("30.5", "n/a"), "line 3: 'n/a'"),
         (CURVES.replace("700", '"1,700"'), "line 3: '1,700'"),
+        (CURVES.replace(",", ";").replace("700", "1.700"), "line 3: '1.700'"),
+        (CURVES.replace("0,10", "0,10,5"), "more cells than there are headings"),
         (CURVES.replace("seed", "task"), "no run has the task '1'"),
         (CURVES.replace("seed", "worker"), "add a column seed"),
     ],

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -34,31 +35,36 @@ def read_columns(
     found = headings(lines[top])
     if twice := [name for name in names if found.count(name) > 1]:
         raise ValueError(f"two columns could be its {twice[0]}; rename one")
-    table = pd.read_csv(
-        io.StringIO("\n".join(lines)),
-        sep=r"\s+" if separator == " " else separator,
-        skiprows=top,
-        index_col=False,
-        dtype=str,
-        na_filter=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        on_bad_lines="error",
-    )
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            table = pd.read_csv(
+                io.StringIO("\n".join(lines)),
+                sep=r"\s+" if separator == " " else separator,
+                skiprows=top,
+                index_col=False,
+                dtype=str,
+                na_filter=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+            )
+    except pd.errors.ParserWarning:
+        raise ValueError("a row has more cells than there are headings") from None
     own = {name: table.iloc[:, place].str.strip() for place, name in enumerate(found) if name}
     table = pd.DataFrame(own).set_axis(table.index + top + 2)
     table = table[(table != "").any(axis=1) & ~table.iloc[:, 0].str.startswith("#")]
     if table.empty:
         raise ValueError("it has no rows under its headings")
-    return table.assign(**{name: _as_numbers(table[name]) for name in numbers})
+    return table.assign(**{name: _as_numbers(table[name], separator) for name in numbers})
 
 
-def _as_numbers(texts: pd.Series) -> pd.Series:
-    """A comma is a decimal one, unless it could be between thousands."""
+def _as_numbers(texts: pd.Series, separator: str) -> pd.Series:
+    """A comma is a decimal one, unless it could be between thousands. Such numbers are refused."""
     texts = texts.str.replace("−", "-")
     is_grouped = texts.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
     is_decimal = (texts.str.contains(",") & ~is_grouped).any()
     values = pd.to_numeric(texts.str.replace(",", ".") if is_decimal else texts, errors="coerce")
+    if separator == ";" and texts.str.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})*|0").all():
+        values = values.mask(texts.str.contains(".", regex=False))  # as in 20.000 for 20000
     if len(faults := texts[~np.isfinite(values)]):
         raise ValueError(
             f"line {faults.index[0]}: {faults.iloc[0]!r} is not a plain number such as -1250.5"

@@ -55,7 +55,10 @@ def outside_groups(file: Path, ours: Sequence[Group]) -> list[Group]:
         if "task" not in table and len(by_environment(ours)) > 1:
             raise ValueError("the runs have several tasks, so it needs a column task")
         defaults = {"method": file.stem, "task": ours[0].settings["env.id"], "seed": ""}
-        table = table.assign(**{name: each for name, each in defaults.items() if name not in table})
+        for name, default in defaults.items():
+            table[name] = (
+                _spelt_alike(table[name].replace("", default)) if name in table else default
+            )
         if len(
             twice := table[table.duplicated(["method", "task", "step"]) & (table["seed"] == "")]
         ):
@@ -64,6 +67,11 @@ def outside_groups(file: Path, ours: Sequence[Group]) -> list[Group]:
             _group(method, rows, same_task(task, ours))
             for (method, task), rows in table.groupby(["method", "task"], sort=False)
         ]
+
+
+def _spelt_alike(names: pd.Series) -> pd.Series:
+    """Give names that differ only in letter case, or in Unicode's form, their first spelling."""
+    return names.groupby(names.str.normalize("NFKC").str.casefold()).transform("first")
 
 
 def same_task(name: str, ours: Sequence[Group]) -> Group:

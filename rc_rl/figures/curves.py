@@ -27,7 +27,9 @@ def learning_curves(every: Sequence[Group], width: float | None, greedy: bool = 
     evaluations in training.
     """
     if width and len(environments := by_environment(every)) > 1:
-        return _side_by_side(environments, labels.title(every), greedy)
+        return _side_by_side(
+            environments, labels.title(every), partial(learning_curves, greedy=greedy)
+        )
     of_lengths = not greedy and all(
         group.point.criterion and group.point.criterion.on_length for group in every
     )
@@ -65,13 +67,15 @@ def learning_curves(every: Sequence[Group], width: float | None, greedy: bool = 
     return multiples.chart(_curves(shown, draw), finish, labels.title(shown or every), note, width)
 
 
-def _side_by_side(environments: Sequence[Sequence[Group]], title: str, greedy: bool) -> Chart:
+def _side_by_side(
+    environments: Sequence[Sequence[Group]], title: str, chart_of: Callable[..., Chart]
+) -> Chart:
     """Return a panel for each environment, with axes of its own."""
     panels, notes = [], []
     curves = [list(map(_without_the_task, own[:MAX_IN_A_PANEL])) for own in environments]
     are_alike = len({tuple(map(labels.of_group, own)) for own in curves}) == 1
     for shown in curves[: multiples.MAX_PANELS]:
-        name, chart = shown[0].settings["env.id"], learning_curves(shown, None, greedy)
+        name, chart = shown[0].settings["env.id"], chart_of(shown, None)
         panels.append(
             Panel(
                 partial(_of_task, name, chart.panels[0], are_alike), name, labels.value_text(name)
@@ -115,6 +119,8 @@ def _learning(name: str, in_steps: bool, group: Group, axes: Axes, **line: Any) 
 
 def solved_share(every: Sequence[Group], width: float | None) -> Chart:
     """For groups with verdicts. By episode, a curve ends where the last window can begin."""
+    if width and len(environments := by_environment(every)) > 1:
+        return _side_by_side(environments, labels.title(every), solved_share)
     in_steps = any(group.point.steps for group in every)
 
     def finish(axes: Axes) -> None:

@@ -20,7 +20,7 @@ CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330 }
 body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d8dde6 }
-.scroll { overflow: auto; max-height: 60rem }
+.scroll { overflow: auto; max-height: 60rem; margin: 1rem 0 }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .3rem .9rem; vertical-align: top }
 th { position: sticky; top: 0; background: #e8ecf3 }

@@ -12,7 +12,7 @@ from rc_rl.analysis.outside import outside_groups
 from rc_rl.analysis.suite import read_references, suite_of
 from rc_rl.config.keys import varying_keys
 from rc_rl.errors import UserError
-from rc_rl.figures import curves, maze, parameters, search
+from rc_rl.figures import curves, labels, maze, parameters, search
 from rc_rl.figures.nodes import add_nodes
 from rc_rl.figures.page import Page
 from rc_rl.figures.style import Look
@@ -128,6 +128,9 @@ def _parameter_maps(page: Page, every: Sequence[Group]) -> None:
     for own in by_environment(every):
         keys = varying_keys([group.settings for group in own])
         keys.sort(key=lambda key: -len({group.settings.get(key) for group in own}))
+        values = (group.settings.get(key) for group in own for key in keys)
+        if len(own) < len(every) and not any(map(labels.is_number, values)):
+            continue  # the suite's table already sets a few names side by side
         slices += [(keys[:2], members) for members in parameters.slices(keys, own)]
     if slices:
         page.heading("Parameters")

@@ -106,12 +106,12 @@ def _profile(scores: Any, thresholds: np.ndarray, axes: Axes, **line: Any) -> pd
 def _iqms(suite: Suite, texts: dict[str, str], axes: Axes) -> pd.DataFrame:
     found = np.array([bootstrap(AGGREGATES["IQM"], suite.scores(name)) for name in texts], float)
     (value, low, high), places = found.T, np.arange(len(texts))
+    axes.use_sticky_edges = False
     axes.barh(places, high - low, 0.6, low, color=style.colours(len(texts)), alpha=0.6)
     axes.vlines(value, places - 0.3, places + 0.3, "black", linewidth=1)
     axes.set_yticks(
         places, [textwrap.fill(text, 22, break_long_words=False) for text in texts.values()]
     )
     axes.set(xlabel="IQM of the normalised score", ylim=(len(texts) - 0.5, -0.5))
-    axes.use_sticky_edges = False
     columns = {"value": value, "low": low, "high": high}
     return pd.DataFrame({"point": list(texts), "measure": "iqm", **columns})

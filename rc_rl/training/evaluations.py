@@ -22,7 +22,7 @@ from rc_rl.training.greedy_play import greedy_players, snapshot
 from rc_rl.training.population import Population
 from rc_rl.training.stepper import chunks
 
-SHARE_OF_STEPS, LEAST_EPISODES, MOST_EPISODES = 0.05, 5, 20
+SHARE_OF_STEPS, LEAST_EPISODES, MOST_EPISODES = 0.04, 5, 20
 
 
 class Evaluations:

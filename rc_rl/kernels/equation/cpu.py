@@ -19,7 +19,7 @@ from rc_rl.kernels.reservoir import PAIR_SPACING
 from rc_rl.kernels.simd import f32, helper, kernel_with_scratch
 from rc_rl.kernels.taped import Call, with_binding
 
-LANES, BLOCK = 8, 32
+LANES, BLOCK = 8, 64
 u64 = np.uint64  # an unsigned index spares Numba's check for a negative one
 
 
