@@ -10,7 +10,7 @@ from support import BRIEF, ROOT, SMALL, assert_same_run, fingerprint, preset, st
 
 import rc_rl
 from rc_rl.agents import LEARNERS
-from rc_rl.agents.natural.learner import GROUP_BYTES
+from rc_rl.agents.natural.rollouts import GROUP_BYTES
 from rc_rl.catalogue import shipped_keys
 from rc_rl.reservoirs.kinds import KINDS
 from rc_rl.reservoirs.laser import Laser

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 
 from rc_rl import ElectroOpticReservoir
 from rc_rl.kernels import Launcher
-from rc_rl.kernels.cholesky import factorise
+from rc_rl.kernels.algebra import factorise
 from rc_rl.kernels.random import Purpose
 from rc_rl.kernels.random.reference import bits, stream_keys, uniform
 from rc_rl.reservoirs import FunctionReservoir

@@ -10,7 +10,7 @@ from support import BRIEF, ROOT, fingerprint, preset, trained
 from torch.distributions import Categorical, kl_divergence
 
 import rc_rl
-from rc_rl.agents.natural import Regression, Samples, learner
+from rc_rl.agents.natural import NaturalActorCritic, Regression, Samples, rollouts
 from rc_rl.agents.natural.policies import LOGIT_COST, Gaussian, Softmax
 from rc_rl.envs import Continuous, MultiDiscrete
 from rc_rl.kernels import Launcher
@@ -81,7 +81,7 @@ def test_the_update_is_the_rule_in_float64(task, fast, monkeypatch):
     config = config if task == "CartPole-v1" else config.changed({"steps": None, "episodes": 115})
     is_slow, update = (
         backend == "triton" and device.type == "cpu",
-        learner.NaturalActorCritic.update,
+        NaturalActorCritic.update,
     )
 
     if is_slow and task != "Pendulum-v1":
@@ -107,7 +107,7 @@ def test_the_update_is_the_rule_in_float64(task, fast, monkeypatch):
             compared.append(np.sqrt((error**2).mean()) / (x @ (expected - before).T).std())
         return None
 
-    monkeypatch.setattr(learner.NaturalActorCritic, "update", checked_update)
+    monkeypatch.setattr(NaturalActorCritic, "update", checked_update)
     trained(config, [3], device.type)
     assert len(compared) == (2 if is_slow else 6)
     assert max(compared) < 0.005
@@ -255,7 +255,7 @@ def test_an_agent_gets_the_same_update_in_any_group(task, device, monkeypatch):
     """Its novelty has run out while its neighbours' has not, and groups are of three."""
     config = preset("general", BRIEF | {"env.id": task})
     alone = trained(config, [5], device).learner
-    monkeypatch.setitem(learner.GROUP_BYTES, device, 3 * alone._update_bytes)
+    monkeypatch.setitem(rollouts.GROUP_BYTES, device, 3 * alone._update_bytes)
     other = config.changed({"agent.novelty_until": 1.0})
     crowd = trained([config, other, other, other, config], [5, 1, 2, 3, 5], device).learner.weights
     assert torch.equal(crowd[0], crowd[4])

@@ -20,7 +20,7 @@ from rc_rl.agents.natural.policies import policy_for
 from rc_rl.config import per_agent, structural
 from rc_rl.config.run import CHUNK
 from rc_rl.envs import TaskSpec, TimeStep
-from rc_rl.kernels.cholesky import factorise
+from rc_rl.kernels.algebra import divide, factorise, product
 from rc_rl.state import column, constant
 
 LOGIT_GAP = 4  # between the teacher's choice and the others, so that a softmax mostly takes it
@@ -128,31 +128,27 @@ class Imitation(Student):
         self.control.copy_(torch.maximum(self.agreement, spent.float()))
         self.played.zero_()
 
-    def _sums(self, rows: Tensor, factors: Tensor) -> Tensor:
-        sums = rows.new_empty((*factors.shape[:2], rows.shape[2]))
-        self.launch("accumulate", rows.contiguous(), factors.contiguous(), sums)
-        return sums
-
     def _agreement(self, played: Tensor) -> Tensor:
         """Return [B]: 1 if the student chose as the teacher did, and 0 if no better than chance."""
         targets, guesses = self.targets.flatten(1, 2), self.guesses.flatten(1, 2)
         shares = (played / played.sum(1, True).clamp(min=1))[:, None]
         missed, spread = (
-            self._sums((targets - others).square(), shares).cumsum(2)[:, 0, -1]
-            for others in (guesses, self._sums(targets, shares))
+            product(self.launch, shares, (targets - others).square()).cumsum(2)[:, 0, -1]
+            for others in (guesses, product(self.launch, shares, targets))
         )
         return (1 - missed / (2 * spread + 1e-30)).clamp(min=0)
 
     def _add_to_the_sums(self, played: Tensor) -> None:
         features, count = self.features.flatten(1, 2), played.sum(1)[:, None, None]
-        mean = self._sums(features, played[:, None] / count.clamp(min=1))
+        mean = product(self.launch, played[:, None] / count.clamp(min=1), features)
         mean[..., -1] = 0  # the constant stays 1
         self.centre.copy_(self.centre.where(self.products[:, -1:, -1:] > 0, mean))
         rows = (features - self.centre).where(played[..., None], 0)
         products = rows.new_empty(self.products.shape)
         self.launch("gram", rows, played, products)
         self.products += products
-        self.moments += self._sums(rows, self.targets.flatten(1, 2).where(played[..., None], 0).mT)
+        targets = self.targets.flatten(1, 2).where(played[..., None], 0)
+        self.moments += product(self.launch, targets.mT, rows)
 
     def _fit(self) -> Tensor:
         count = self.products[:, -1:, -1].clamp(min=1)
@@ -169,8 +165,7 @@ class Imitation(Student):
             (self.moments / count[..., None] - level * mean).float(),
         )
         failed = factorise(factor)[:, None, None]
-        for transposed in 1, 0:
-            self.launch("substitute", factor, weights, transposed)
+        divide(self.launch, weights, factor)
         weights[..., -1] = 0
         weights[..., -1] = level[..., 0] - self.dot(weights, (mean + self.centre)[:, 0])
         return weights.where(~failed, self.weights)

@@ -69,7 +69,8 @@ def _by_point(
 
 
 def point_name(swept: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key.partition('.')[2]}={v}" for key, v in swept.items()) or "reservoir"
+    texts = {key: f"{v:g}" if isinstance(v, float) else v for key, v in swept.items()}
+    return ", ".join(f"{key.partition('.')[2]}={v}" for key, v in texts.items()) or "reservoir"
 
 
 def bifurcation(config: LoopSettings, onset: float, title: str) -> Chart:

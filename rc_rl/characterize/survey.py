@@ -154,7 +154,8 @@ def _of_each(found: Sequence[Sequence[capacity.Capacity]], value: Callable[..., 
 
 
 def _as_typed(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    is_a_small_whole_number = isinstance(value, float) and value.is_integer() and abs(value) < 1e6
+    return int(value) if is_a_small_whole_number else value
 
 
 def _onsets(loops: Sequence[Any]) -> np.ndarray:

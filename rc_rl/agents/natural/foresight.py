@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from rc_rl.agents.natural.regression import Factor, Regression
-from rc_rl.agents.natural.samples import Samples, dot
+from rc_rl.agents.natural.samples import Samples
+from rc_rl.kernels.algebra import dot
 
 CAUTION = 8  # later rewards count in full once their squared gradient is 1/8 of the next one's
 LEAST = 0.15  # their weight never falls below this

@@ -1,27 +1,15 @@
-"""The rule: play a rollout, and then take one natural-gradient step on the last few."""
+"""The rule: after each rollout, take one natural-gradient step on the last few."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
-
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from rc_rl.agents.base import Experience, Learner
 from rc_rl.agents.natural import foresight
-from rc_rl.agents.natural.mask_learning import MaskLearning, Rollout
-from rc_rl.agents.natural.policies import policy_for
+from rc_rl.agents.natural.mask_learning import Rollout
 from rc_rl.agents.natural.regression import Factor, Regression
+from rc_rl.agents.natural.rollouts import PROBES, RolloutLearner
 from rc_rl.agents.natural.samples import Samples
-from rc_rl.agents.natural.settings import NaturalSettings, for_budget, schedule, scheduled, setting
-from rc_rl.config.run import CHUNK
-from rc_rl.envs import TaskSpec
-from rc_rl.errors import UserError
-from rc_rl.kernels.random import Purpose
-from rc_rl.kernels.random.reference import stream_keys
-from rc_rl.reservoirs.base import Reservoir
-from rc_rl.state import constant, large_zeros, may_hold
+from rc_rl.agents.natural.settings import scheduled
+from rc_rl.state import may_hold
 
 RECENT_SHARE = 0.9  # of the remembered samples in the recent covariance
 LEAST_VARIANCE = 1e-6  # of a feature's squared mean: below this it varies only by rounding
@@ -29,133 +17,22 @@ SPARE_DAMPING = 1e-5  # about the most that float32 takes from an eigenvalue
 CRITIC_PASSES = 3
 MOST_RATIO = 2  # a sample that the present policy would take more often counts at most so much
 ROUNDING = 1e-5  # of the mean |reward|: advantages this small are rounding, and no signal
-PROBES, RARITY_DAMPING = 16, 1e-3
+RARITY_DAMPING = 1e-3
 REACH_STEP = 1.5  # the most by which the scale of an unbounded action changes in one update
 MASK_KL = 0.5  # of the actor's
 MASK_UNTIL = 0.8  # of the budget; the averaged weights then settle on a fixed mask
-LEAST_STEPS = 10  # of each copy
 AVERAGING = 0.1  # the newest actor's share in the weights that are kept
-FIGURES = ("kl", "entropy", "deviation", "explained_variance", "foresight")
-GROUP_BYTES = {"cpu": 2**25, "cuda": 2**32}  # for one `update`; on a CPU it stays in the cache
 
 
-class NaturalActorCritic(Learner):
+class NaturalActorCritic(RolloutLearner):
     """Policy and value are linear in the features, so each natural gradient is a ridge regression.
 
     `update` is the rule, and a subclass may override any of its steps. It never reads a tensor on
     the host. It sees a group of the agents, to which each tensor attribute is cut.
-
-    Attributes:
-        actor: [B, W, P]: the policy that explores and learns.
-        weights: Its running average, which is the policy that is kept.
-        critics: [B, 2, P]: the values of the reward, and of novelty.
     """
 
-    Settings: ClassVar[type[Any]] = NaturalSettings
-    needs_constant = True
-    output_name = "policy"
-    tied_to_the_task = ("critics", "next_reward", "evidence")
-
-    def __init__(
-        self, settings: Sequence[Any], seeds: Sequence[int], features: int, spec: TaskSpec
-    ) -> None:
-        super().__init__(settings, seeds, features, spec)
-        self.distribution, width = policy_for(spec.action_space), spec.action_space.width
-        self.gamma, self.trace_decay = setting(settings, "gamma"), setting(settings, "trace_decay")
-        self.actor_damping = setting(settings, "actor_damping")
-        self.critic_damping = setting(settings, "critic_damping")
-        self.critic_step = setting(settings, "critic_step")
-        self.foresight = setting(settings, "foresight")
-        self.novelty = setting(settings, "novelty")
-        self.novelty_until = setting(settings, "novelty_until")
-        self.kl_schedule = schedule(settings, "kl")
-        self.entropy_schedule = schedule(settings, "entropy")
-        self.deviation_schedule = schedule(settings, "deviation")
-        self.probe_keys = constant(stream_keys(seeds, Purpose.NOVELTY))
-        self._seeks_novelty = any(each.novelty for each in settings)
-        self._learns_masks = settings[0].learn_mask
-        self._update_bytes = _update_bytes(settings[0], features, width)
-
-        self.rollout = settings[0].rollout
-        shape = len(seeds), self.rollout * settings[0].reuse, settings[0].copies
-        self.slot = torch.zeros(1, dtype=torch.int64)
-        self.features, self.rewards = large_zeros((*shape, features), "float32"), torch.zeros(shape)
-        self.played, self.last, self.terminated = (
-            torch.zeros(shape, dtype=torch.bool) for _ in range(3)
-        )
-        self.choices = self.distribution.no_choices.repeat(*shape, 1)
-        self.log_chances = torch.zeros(shape)
-        self.allowed = torch.ones(*shape, width, dtype=torch.bool) if spec.has_masks else None
-
-        def zeros(rows: int, columns: int = features) -> Tensor:
-            return torch.zeros(len(seeds), rows, columns, dtype=torch.float64)
-
-        self.updates = torch.zeros(len(seeds), dtype=torch.int64)
-        self.centre, self.overall_mean, self.spare_damping = zeros(1), zeros(1), zeros(1, 1)
-        self.figures = constant(zeros(len(FIGURES), 1) + torch.nan)  # each update overwrites them
-        size = features if settings[0].rollout else 0  # one that only plays has no rollout
-        self.overall_covariance = torch.zeros(len(seeds), size, size)
-        self.recent_covariance = torch.zeros_like(self.overall_covariance)
-        self.critics, self.next_reward, self.evidence = zeros(2), zeros(1), zeros(4, 1)
-        self.units = self.distribution.units(self.deviation_schedule[:, :1])
-        self.reach = torch.ones_like(self.units) if self.distribution.is_unbounded.any() else None
-        self.actor = torch.zeros(len(seeds), width, features)
-        self.actor[..., -1] = self.distribution.first_outputs
-        self.weights = self.actor.clone()
-
-    def attach(self, reservoir: Reservoir) -> None:
-        masks = reservoir.learnable_masks() if self._learns_masks else []
-        self.masks: Any = nn.ModuleList(map(MaskLearning, masks))
-        self.inputs = torch.zeros(*self.played.shape, reservoir.inputs) if masks else None
-
-    # The rollout
-
-    def draw(self, step: Tensor) -> Tensor:
-        return self.distribution.noise(self.chunk_draws(self.keys, step, self.distribution.draws))
-
-    def step(self, seen: Experience, draw: Tensor) -> Tensor:
-        outputs = seen.masked(self.dot(self.actor, seen.features))
-        action, choices = self.distribution.sample(outputs, draw, self.units)
-        for table, newest in (
-            (self.features, seen.features),
-            (self.rewards, seen.now.reward),
-            (self.played, seen.active),
-            (self.last, seen.now.last),
-            (self.terminated, seen.now.terminated),
-            (self.choices, choices),
-            (self.allowed, seen.now.allowed),
-            (self.inputs, seen.inputs),
-        ):
-            if table is not None and newest is not None:
-                table.index_copy_(1, self.slot, newest.view_as(table[:, :1]))
-        self.slot.add_(1).remainder_(self.features.shape[1])
-        return action
-
-    def between_chunks(self, steps: int, active: Tensor, spent: Tensor) -> None:
-        if steps % self.rollout:
-            return
-        self.updates += 1
-        first, then = ((steps + ahead) % self.played.shape[1] for ahead in (-self.rollout, 0))
-        newest = slice(first, first + self.rollout)
-        active = self.played[:, newest].any(2).any(1)  # even if the budget has cut it short
-        size = max(GROUP_BYTES[active.device.type] // self._update_bytes, 1)
-        for group in (slice(agent, agent + size) for agent in range(0, len(active), size)):
-            if may_hold(active[group]):
-                own = self.cut_to(group, len(active))
-                own.update(newest, active[group, None, None], spent[group, None, None])
-        self.played[:, then : then + self.rollout] = False
-
-    @property
-    def update_interval(self) -> int:
-        return self.rollout
-
-    # The update
-
     def update(self, newest: slice, active: Tensor, spent: Tensor) -> None:
-        """Learn from the remembered steps, of which the `newest` are the latest rollout.
-
-        `spent` is the share of its budget that each agent has used.
-        """
+        """Fit the critics, and then move the actor along the natural gradient."""
         outcomes = self.last, self.rewards, self.terminated, self.choices, self.allowed
         samples = Samples(self.launch, newest, self.played & active, *outcomes)
         features = self.features.flatten(1, 2)
@@ -177,10 +54,6 @@ class NaturalActorCritic(Learner):
         if self.reach is not None:
             self.reach.copy_(self.next_reach(x, samples, outputs).where(active, self.reach))
         self.set_units(spent)
-
-    def set_units(self, spent: Tensor) -> None:
-        units = self.distribution.units(scheduled(self.deviation_schedule, spent))
-        self.units.copy_(units if self.reach is None else units * self.reach)
 
     def weigh_samples(self, samples: Samples, outputs: Tensor) -> None:
         """Set each sample's `ratio` and `score`, for the present policy."""
@@ -354,9 +227,6 @@ class NaturalActorCritic(Learner):
         )
         return wanted.clamp(1e-9, 1e12).where(self.distribution.is_unbounded, 1)
 
-    def _note(self, figure: str, value: Tensor) -> None:
-        self.figures[:, FIGURES.index(figure)] = value[:, 0]
-
     def damped(self, x: Regression, covariance: Tensor, damping: Tensor | float) -> Factor:
         """Factorise `covariance`, with `damping` times each feature's variance as the ridge.
 
@@ -369,102 +239,6 @@ class NaturalActorCritic(Learner):
         factor = x.factor(covariance, (damping + self.spare_damping) * variance)
         self.spare_damping += factor.failed * (self.spare_damping + SPARE_DAMPING)
         return factor
-
-    # What the rest of the program asks of a learner
-
-    def cut_to(self, agents: slice, total: int) -> Self:
-        view = super().cut_to(agents, total)
-        view.__dict__["masks"] = [mask.cut_to(agents, total) for mask in self.masks]
-        return view
-
-    def greedy(self, seen: Experience) -> Tensor:
-        return self.distribution.best(seen.masked(self.outputs(seen.features)))
-
-    def exploring(self, seen: Experience, generator: torch.Generator) -> Tensor:
-        self.set_units(torch.ones_like(self.gamma))
-        draws = torch.rand(len(seen.features), self.distribution.draws, generator=generator)
-        outputs = seen.masked(self.outputs(seen.features))
-        return self.distribution.sample(outputs, self.distribution.noise(draws), self.units)[0]
-
-    def outputs(self, features: Tensor) -> Tensor:
-        return self.dot(self.weights, features)
-
-    def diagnostics(self) -> dict[str, Tensor]:
-        return dict(zip(FIGURES, self.figures[..., 0].unbind(1), strict=True))
-
-    def policy(self) -> dict[str, Tensor]:
-        return {"weights": self.weights}
-
-    def handed_on(self) -> dict[str, Tensor]:
-        critic = {name: getattr(self, name) for name in self.tied_to_the_task}
-        return critic if self.reach is None else critic | {"reach": self.reach}
-
-    def start_from(self, trained: Mapping[str, np.ndarray]) -> None:
-        self.actor.copy_(self.weights)
-        self.set_units(torch.zeros_like(self.gamma))
-
-    @classmethod
-    def copies(cls, settings: NaturalSettings) -> int:
-        return settings.copies
-
-    @classmethod
-    def for_budget(cls, settings: NaturalSettings, steps: int) -> NaturalSettings:
-        return for_budget(settings, steps)
-
-    @classmethod
-    def settled(cls, settings: NaturalSettings, steps: int) -> dict[str, Any]:
-        return {"gamma": for_budget(settings, steps).gamma}  # which the critic was fitted with
-
-    @classmethod
-    def least_steps(cls, settings: NaturalSettings) -> int:
-        return LEAST_STEPS * settings.copies
-
-    @classmethod
-    def check(cls, settings: NaturalSettings, spec: TaskSpec) -> None:
-        if settings.rollout and settings.rollout % CHUNK:
-            raise UserError(f"agent.rollout={settings.rollout} must be a multiple of {CHUNK}.")
-
-    @classmethod
-    def bytes_per_agent(cls, settings: Any, features: int, spec: TaskSpec) -> int:
-        width = spec.action_space.width
-        rollout = 4 * _samples(settings) * (features + 3 + 2 * width)
-        if settings.learn_mask:
-            inputs = len(spec.names) + width + 1  # at most
-            rollout += 4 * inputs * (_samples(settings) + features)
-        draws = 24 * CHUNK * settings.copies * width
-        return rollout + draws + 8 * features * (features + 2 * width + 3)
-
-    @classmethod
-    def workspace_bytes(
-        cls, settings: Any, features: int, spec: TaskSpec, device: torch.device
-    ) -> int:
-        each = _update_bytes(settings, features, spec.action_space.width)
-        temporaries = each - 4 * _samples(settings) * features
-        return temporaries * max(GROUP_BYTES[device.type] // each, 1)
-
-    @classmethod
-    def for_playing(cls, settings: NaturalSettings) -> NaturalSettings:
-        return replace(settings, rollout=0)
-
-    @classmethod
-    def stopped_at(cls, settings: NaturalSettings, spent: float) -> NaturalSettings:
-        reached: dict[str, Any] = {
-            f"{name}_final": float(scheduled(schedule([settings], name), torch.tensor(spent)))
-            for name in ("entropy", "deviation")
-        }
-        return replace(settings, **reached)
-
-    @classmethod
-    def taking_over(cls, settings: NaturalSettings) -> dict[str, Any]:
-        return cls.left_off(settings, 0)
-
-    @classmethod
-    def left_off(cls, settings: NaturalSettings, episodes: float) -> dict[str, Any]:
-        return {
-            "entropy_start": settings.entropy_final,
-            "deviation_start": settings.deviation_final,
-            "novelty": 0.0,
-        }
 
 
 def _step_towards(
@@ -482,14 +256,3 @@ def _step_towards(
     length = length.clamp(min=0).clamp(max=most)
     weights += length * step
     return length * change
-
-
-def _samples(settings: Any) -> int:
-    return settings.reuse * settings.rollout * settings.copies
-
-
-def _update_bytes(settings: Any, features: int, width: int) -> int:
-    """Return what one agent's update works on, at its peak."""
-    per_sample = 4 * features + 4 * features // settings.reuse + 48 * width + 4 * PROBES + 260
-    per_sample += settings.learn_mask * 28 * features // settings.reuse
-    return _samples(settings) * per_sample + 20 * features * (features + 2 * width)

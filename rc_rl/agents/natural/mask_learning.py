@@ -15,8 +15,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from rc_rl.agents.natural.samples import dot
-from rc_rl.kernels.cholesky import factorise
+from rc_rl.kernels.algebra import divide, dot, factorise, product
 from rc_rl.reservoirs.base import LearnableMask, Response
 from rc_rl.state import Stateful
 
@@ -55,14 +54,15 @@ class MaskLearning(Stateful):
         """Take a step of this `kl` [B, 1, 1], by the `divergence` of a change in the outputs."""
         response = self.mask.response(self.agents, rollout.inputs, rollout.states, rollout.begins)
         readout = rollout.readout[..., self.mask.nodes].contiguous()
-        direction = self.direction(response, self._product(rollout.gradient.mT, readout), rollout)
+        for_states = product(self.launch, rollout.gradient.mT, readout)
+        direction = self.direction(response, for_states, rollout)
         self.velocity.copy_((MOMENTUM * self.velocity + direction).where(kl > 0, self.velocity))
 
-        change = response.change_of_states(self._product(response.sources, self.velocity))
+        change = response.change_of_states(product(self.launch, response.sources, self.velocity))
         outputs = change.new_empty(rollout.gradient.shape)
         self.launch("project", change, readout, outputs)
         shares = rollout.played / rollout.played.sum(1, True)
-        moved = self._mean(self._product(shares[:, None], change.square_()))
+        moved = self._mean(product(self.launch, shares[:, None], change.square_()))
         most = MOST_CHANGE**2 * self._mean(rollout.variances[..., self.mask.nodes]) / moved
         length = torch.minimum(kl / divergence(outputs), most).sqrt().float()
         step = length * self.velocity
@@ -72,7 +72,7 @@ class MaskLearning(Stateful):
         """Return ΔM, up to a factor that is the same at each update."""
         for_levels = response.gradient_for_levels(for_states)
         sources = response.sources.where(rollout.played[..., None], 0)
-        direction = self._product(sources.mT, for_levels)
+        direction = product(self.launch, sources.mT, for_levels)
         direction = self._divided(direction, for_levels, rollout.played, LEVEL_DAMPING)
         return self._divided(direction.mT, sources, rollout.played, SOURCE_DAMPING).mT
 
@@ -83,14 +83,8 @@ class MaskLearning(Stateful):
         size = self._mean(matrix.diagonal(0, 1, 2)[:, None]).clamp(min=1e-30)
         matrix.div_(size).diagonal(0, 1, 2).add_(damping)
         failed = factorise(matrix)[:, None, None]
-        for transposed in 1, 0:
-            self.launch("substitute", matrix, vectors, transposed)
+        divide(self.launch, vectors, matrix)
         return vectors.div_(size.sqrt()).masked_fill_(failed, 0)
-
-    def _product(self, left: Tensor, right: Tensor) -> Tensor:
-        result = right.new_empty((*left.shape[:2], right.shape[2]))
-        self.launch("accumulate", right, left.contiguous(), result)
-        return result
 
     def _mean(self, values: Tensor) -> Tensor:
         """Return [B, 1, 1], from [B, 1, P]."""

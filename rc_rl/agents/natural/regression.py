@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from rc_rl.agents.natural.samples import dot
 from rc_rl.kernels import Launcher
-from rc_rl.kernels.cholesky import factorise
+from rc_rl.kernels.algebra import divide, dot, factorise, product
 
 
 class Factor(NamedTuple):
@@ -56,8 +55,7 @@ class Regression:
     def fit(self, factor: Factor, targets: Tensor) -> Tensor:
         """Return the weights whose outputs best match `targets`, which are 0 if not played."""
         weights = self._mean_products(targets)
-        for transposed in 1, 0:
-            self.launch("substitute", factor.upper, weights, transposed)
+        divide(self.launch, weights, factor.upper)
         weights = weights.masked_fill_(factor.failed, 0).double()
         level = dot(self.launch, targets.double(), self._shares)
         weights[..., -1:] += level - dot(self.launch, weights, self.mean)
@@ -93,6 +91,4 @@ class Regression:
 
     def _mean_products(self, values: Tensor) -> Tensor:
         """Return [B, K, P]: the mean of value × features."""
-        sums = self.centred.new_empty((*values.shape[:2], self.centred.shape[2]))
-        self.launch("accumulate", self.centred, values.float().contiguous(), sums)
-        return sums.div_(self._count)
+        return product(self.launch, values.float(), self.centred).div_(self._count)

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from rc_rl.kernels import Launcher
+from rc_rl.kernels.algebra import dot, product
 
 
 class Samples:
@@ -66,12 +67,10 @@ class Samples:
 
     def total(self, values: Tensor) -> Tensor:
         """Return [B, 1, n]: the sum of each sample's K values, which are in float32."""
-        agents, count, size = values.shape
+        agents, count, _ = values.shape
         if count == 1:
             return values
-        sums = values.new_empty((agents, 1, size))
-        self.launch("accumulate", values.contiguous(), values.new_ones((agents, 1, count)), sums)
-        return sums
+        return product(self.launch, values.new_ones((agents, 1, count)), values)
 
     def discounted_sums(self, errors: Tensor, decay: Tensor) -> Tensor:
         """Return A_t = δ_t + decay_t · A_t+1 within each episode."""
@@ -79,10 +78,3 @@ class Samples:
         sums, keep = errors.roll(-oldest, 2), (decay * self.begins).roll(-oldest, 2)
         self.launch("scan", sums.unflatten(2, in_time), keep.unflatten(2, in_time))
         return sums.roll(oldest, 2)
-
-
-def dot(launch: Launcher, rows: Tensor, vector: Tensor) -> Tensor:
-    """Return [B, K, 1], from `rows` [B, K, N] and `vector` [B, 1, N]."""
-    products = rows.new_empty(rows.shape[:2])
-    launch("readout", rows.contiguous(), vector[:, 0], products)
-    return products[..., None]

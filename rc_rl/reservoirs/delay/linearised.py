@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rc_rl.kernels import Launcher
+from rc_rl.kernels.algebra import product
 from rc_rl.kernels.reservoir import KNOTS, Coefficients
 from rc_rl.reservoirs.base import Response
 
@@ -28,9 +29,7 @@ class Model(NamedTuple):
         """Return the sources [B, n, I + 1] that the mask multiplies, and its levels [B, n, N]."""
         c = self.columns()
         sources = c.mu * torch.cat([inputs, c.bias.expand(-1, inputs.shape[1], 1)], 2)
-        levels = sources.new_empty((*sources.shape[:2], self.mask_rows.shape[2]))
-        launch("accumulate", self.mask_rows, sources, levels)
-        return sources, levels
+        return sources, product(launch, sources, self.mask_rows)
 
     def slopes(self, levels: Tensor, delayed: Tensor) -> Tensor:
         """Return [B, n, N]: the slope of the node's curve, and 0 where the DAC has clipped."""
