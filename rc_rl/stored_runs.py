@@ -31,7 +31,7 @@ def resume(
     if stored.plan.search:
         raise UserError(f"That run is a search. Continue it with `{stored.resume_command}`.")
     env, changes = _apart(env, changes)
-    with handed_again(stored, env):
+    with handed_again(stored, env, trains=True):
         return execute.resume(stored.name, changes, callback=callback).checked(every_agent=False)
 
 

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from functools import cached_property
 from math import cos
 
 import numpy as np
@@ -51,6 +52,39 @@ class Diffusion(Decay):
         return {"other": 0, "x": -self.rate * now.x + 0.5 * now.noise()}
 
 
+class Coloured(Decay):
+    """x filters a noise that has a short memory, and that nothing else moves."""
+
+    theta = 1.0
+    size: float = 1.0
+
+    def start(self):
+        return {"x": 0.0, "n": 0.0}
+
+    def rates(self, now, past, u):
+        return {"x": now.n - now.x, "n": -10 * now.n + self.size * math.sqrt(20) * now.noise()}
+
+
+LEVEL = 1.0
+
+
+class Remembering(Decay):
+    @cached_property
+    def twice(self):
+        return 2 * self.rate
+
+    def start(self):
+        return {"x": 0 * self.twice}
+
+    def rates(self, now, past, u):
+        return {"x": LEVEL * self.twice - now.x}
+
+
+class Growing(Decay):
+    def rates(self, now, past, u):
+        return {"other": 0, "x": self.rate * now.x}
+
+
 class Runaway(Decay):
     """It blows up soon if `rate` is positive."""
 
@@ -67,6 +101,9 @@ def assorted(x, scale):
         + math.log(2 + x) * (2 + x) ** 1.3 + 2**x / (3 + x) + np.float64(2) * abs(x) ** 0.5
         + max(x, 0.1) - min(x, -0.2, 0) + np.where((x > 0) & (x <= 0.5), x, -scale) + (x < 0) * 3
         + np.clip(x, -0.3, 0.4) + math.tan(x) + special.j0(scale)
+        + cmath.sqrt(-scale).imag + ((-scale) ** 0.5).imag + np.where(x, 1, 2) + max([x, 0.2])
+        + 1e15 * np.tanh(1e-15 * x) + np.clip(x, a_min=0, a_max=None) + round(scale / 0.3)
+        + scale % 0.3 + math.log(scale, 2) + cmath.phase(1 + 1j * scale)
         + (1 if scale > 1 else 7) * x**-2 / 1e4
     )  # fmt: skip
 

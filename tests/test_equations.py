@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from functools import partial
 
 import equations
 import numpy as np
@@ -124,12 +125,17 @@ def test_a_delay_of_any_length_gives_the_series(delay):
 
 def test_arithmetic_is_pythons_on_every_backend(fast):
     backend, device = fast
-    settings = {"model": equations.Assorted, "substeps": 1, "rate": [0.5, 0.7], "backend": backend}
+    settings = {
+        "model": equations.Assorted,
+        "substeps": 1,
+        "rate": [0.53, 0.71],
+        "backend": backend,
+    }
     reservoir = EquationReservoir([0, 1], 1, **settings).to(device)
     inputs = torch.ones(2, 1, device=device)
     levels = reservoir.drive(inputs).cpu().double().tolist()
     expected = [
-        [equations.assorted(u, s) for u in own] for own, s in zip(levels, (0.5, 0.7), strict=True)
+        [equations.assorted(u, s) for u in own] for own, s in zip(levels, (0.53, 0.71), strict=True)
     ]
     np.testing.assert_allclose(
         reservoir(inputs).cpu(), 1 + np.cumsum(expected, 1), rtol=1e-6, atol=1e-6
@@ -155,17 +161,74 @@ def test_noise_has_its_variance():
     )
 
 
+def test_the_steps_are_enough_for_noise_that_nothing_else_would_show():
+    reservoir = EquationReservoir(range(64), 1, model=equations.Coloured)
+    found = reservoir.run(torch.zeros(64, 100, 1))[:, 2:].var()
+    assert found == pytest.approx(1 / 11, rel=0.02)
+
+
+@pytest.mark.parametrize(("name", "rate"), [("pump", -0.02), ("detuning", 8e8)])
+def test_the_steps_are_enough_for_where_a_setting_drifts(name, rate):
+    settings = {"nodes": 20, "drift_of": name, "drift_rate": rate, "drift_limit": 5 * abs(rate)}
+    found, expected = (
+        LaserReservoir([0], 1, substeps=steps, **settings).run(random_inputs(1, 30, 1))[:, 10:]
+        for steps in (None, 256)
+    )
+    assert relative_error(found, expected) < 0.005
+
+
+def test_the_steps_are_enough_for_a_pump_that_varies_below_the_threshold():
+    inputs, active = random_inputs(30, 16, 1), torch.ones(30, 16, dtype=torch.bool)
+    continuing = active & (torch.arange(30)[:, None] > 0)
+    found, expected = (
+        LaserReservoir(range(16), 1, nodes=20, vary={"pump": 0.2}, substeps=steps)
+        .play_episodes(inputs, active, continuing)
+        .transpose(0, 1)
+        for steps in (None, 256)
+    )
+    assert max(map(relative_error, found, expected)) < 0.005
+
+
+def test_a_chaotic_laser_with_no_injection_is_accepted():
+    assert LaserReservoir([0], 1, nodes=20, injection=0).run(torch.zeros(1, 5, 1)).std() > 0
+
+
+def test_noise_may_drift_up_from_nothing():
+    settings = {"size": 0, "drift_of": "size", "drift_rate": 0.1, "drift_limit": 1}
+    reservoir = EquationReservoir([0], 1, model=equations.Coloured, **settings)
+    assert reservoir.run(torch.zeros(1, 30, 1))[:, 10:].std() == pytest.approx(11**-0.5, rel=0.3)
+
+
+def test_a_cached_property_follows_a_drift_and_a_global_constant_is_read_anew(monkeypatch):
+    def last_state(**settings):
+        reservoir = EquationReservoir([0], 1, model=equations.Remembering, **settings)
+        return float(reservoir.run(torch.zeros(1, 8, 1))[0, -1, -1])
+
+    assert last_state() == pytest.approx(2)
+    assert last_state(drift_of="rate", drift_rate=1, drift_limit=1) == pytest.approx(4)
+    monkeypatch.setattr(equations, "LEVEL", 3.0)
+    assert last_state() == pytest.approx(6)
+
+
+def test_a_signal_that_grows_too_large_is_named_and_so_is_a_setting_that_must_be_shared():
+    with pytest.raises(ValueError, match=r"the signal of Growing blew up past 1e\+15"):
+        rc_rl.train(reservoir={"kind": "equation", "model": equations.Growing}, **SMALL)
+    with pytest.raises(ValueError, match="must share spontaneous_emission"):
+        LaserReservoir([0, 1], 1, spontaneous_emission=[0, 1e-5])
+
+
 def test_each_of_the_lasers_settings_has_an_effect_and_can_vary_and_drift():
     inputs, usual = random_inputs(1, 5, 1), Laser(nodes=4)
-    plain = LaserReservoir([0], 1, nodes=4).run(inputs)
+    laser = partial(LaserReservoir, [0], 1, nodes=4, substeps=8)
+    plain = laser().run(inputs)
     for name in set(usual.vary.values()) - {"spontaneous_emission"}:
         change = 0.002 * abs(getattr(usual, name)) or 0.01
         for own in {name: getattr(usual, name) + change}, {"drift_of": name, "drift_rate": change}:
-            assert not torch.equal(LaserReservoir([0], 1, nodes=4, **own).run(inputs), plain), own
-    varied = LaserReservoir([0], 1, nodes=4, vary={"pump": 0.01})
+            assert not torch.equal(laser(**own).run(inputs), plain), own
+    varied = laser(vary={"pump": 0.01})
     first = varied.step(inputs[:, 0], *torch.tensor([[True], [False]]))
     pump = 1.05 + 0.01 * float(varied.varying.drawn[0, list(usual.vary.values()).index("pump")])
-    stated = LaserReservoir([0], 1, nodes=4, pump=pump)
+    stated = laser(pump=pump)
     stated.solver.state.copy_(varied.solver.start)
     stated.solver.history[:, :, 0] = varied.solver.start[:, :2]
     torch.testing.assert_close(first, stated(inputs[:, 0]))

@@ -80,6 +80,13 @@ def test_an_agent_ends_with_the_policy_that_reached_its_target(experiment, setti
     assert np.isfinite(rc_rl.plot.curves(results).lines[0].get_ydata()).all()
 
 
+def test_a_run_that_reached_its_target_is_extended_from_the_exploration_that_it_had():
+    settings = NATURAL[1] | {"steps": 20_000, "evaluate_every": 200, "stop_at_return": 1}
+    first = rc_rl.train("general", **settings)
+    second = rc_rl.train(init=first.folder, steps=400)
+    assert second["agent.entropy_start"] == pytest.approx(first["agent.entropy_start"], rel=0.1)
+
+
 def test_a_run_is_extended_with_its_critic_unless_the_task_changes():
     settings = {"env.id": "Pendulum-v1", "reservoir.nodes": 24, "final_steps": 0}
     first = rc_rl.train("general", folder="first", steps=20_000, **settings)

@@ -81,10 +81,51 @@ def test_a_run_opens_without_its_code_and_goes_on_with_it(command, refusal):
     assert Path("run/export/player.py").exists()
     for arguments in ("resume", "run"), ("evaluate", "run"), ("train", "init=run"):
         assert "Hand it over again" in refusal(*arguments)
+    rc_rl.evaluate("run", env=partial(Walk, 5), episodes=1)  # a variant does not become its task
+    assert "Hand it over again" in refusal("resume", "run")
     assert_same_run(whole, rc_rl.resume("run", env=Walk))
     factories.HANDED.clear()
     assert "Inside the reservoir" in page_text(rc_rl.report("run"))
     command("evaluate", "run", "episodes=1", "--env", "test_given_tasks:Walk")
+
+
+@pytest.mark.parametrize("name", [{}, {"env.id": "python/Windy"}])
+def test_code_that_is_handed_over_again_with_init_keeps_the_tasks_settings(name):
+    settings = {"env.kwargs.pay": 3, "env.max_steps": 5} | name
+    first = rc_rl.train(env=lambda pay=1: Walk(pay), **settings, **SMALL)
+    second = rc_rl.train(init=first.folder, env=lambda pay=1: Walk(pay))
+    for key in "env.id", "env.kwargs.pay", "env.max_steps":
+        assert second[key] == first[key]
+    if not name:
+        assert rc_rl.train(init=first.folder, env=lambda: Walk(7))["env.id"] != first["env.id"]
+
+
+class Fenced(Walk):
+    """Each entry of its action has a random mask, and a forbidden action is an error."""
+
+    action_space = spaces.MultiDiscrete([3, 2], start=[-1, 0])
+
+    def masks(self):
+        self.allowed = tuple(self.np_random.permutation(n) != 0 for n in (3, 2))
+        return {"action_mask": self.allowed}
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], self.masks()
+
+    def step(self, action):
+        assert self.allowed[0][action[0] + 1] & self.allowed[1][action[1]]
+        return *super().step(action[0])[:4], self.masks()
+
+
+def test_spare_places_of_a_vector_environment_and_predict_heed_the_masks():
+    env = gymnasium.vector.SyncVectorEnv([Fenced] * 3)
+    results = rc_rl.train("general", env=env, **BRIEF)
+    assert rc_rl.evaluate(results, episodes=2)["status"][0] == "finished"
+    for own in env, Fenced():
+        seen, info = own.reset(seed=0)
+        for _ in range(8):
+            action, _ = results.agent(0).predict(seen, action_masks=info["action_mask"])
+            seen, *_, info = own.step(action)
 
 
 def test_a_callback_sees_the_agents_and_its_exception_loses_nothing():

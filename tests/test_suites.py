@@ -10,9 +10,10 @@ from scipy import stats
 from support import BRIEF, SMALL, page_text
 
 import rc_rl
+from rc_rl.analysis.comparison import comparable_groups
 from rc_rl.analysis.groups import groups
 from rc_rl.analysis.outside import outside_groups
-from rc_rl.analysis.suite import AGGREGATES, bootstrap, profile
+from rc_rl.analysis.suite import AGGREGATES, bootstrap, profile, suite_of
 
 CURVES = "seed,step,return\n1,0,10\n1,700,30.5\n2,0,12\n2,700,40.5\n"
 
@@ -67,6 +68,17 @@ def test_folders_of_several_tasks_and_another_tools_curves_make_one_suite(comman
     assert "<b>" not in Path("suite/report.html").read_text()
     assert page_text("suite/report.html").count("Comparison with") == 2
     assert "median solved_at" not in page_text("suite/report.html")
+
+
+def test_extended_runs_are_one_method_and_a_file_cannot_take_the_place_of_our_own():
+    firsts = [rc_rl.train(env=task, **SMALL) for task in ("CartPole-v1", "CartPole-v0")]
+    seconds = [rc_rl.train(init=run.folder) for run in firsts]
+    methods = suite_of(comparable_groups(firsts + seconds), {}).methods
+    assert [len(own) for own in methods.values()] == [2, 2]
+    played = comparable_groups(firsts)
+    Path("rc_rl.csv").write_text("task,seed,step,return\nCartPole-v1,0,9,5\nCartPole-v0,0,9,6\n")
+    methods = suite_of(played + outside_groups(Path("rc_rl.csv"), played), {}).methods
+    assert list(methods) == ["rc_rl", "rc_rl (from a file)"]
 
 
 @pytest.fixture(scope="module")

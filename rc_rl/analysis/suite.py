@@ -52,11 +52,16 @@ def suite_of(played: Sequence[Group], references: Mapping[FrozenDict, Scale]) ->
     ours = [[group.settings for group in own if not group.is_outside] for own in tasks.values()]
     keys = dict.fromkeys(key for own in ours if own for key in varying_keys(own))
     methods: dict[str, dict[FrozenDict, Group]] = {}
+    keys.pop("init_point", None)
     for group in played:
         own = {key: group.settings[key] for key in keys if key in group.settings}
+        if own.get("init"):  # each task has its own
+            own["init"] = "earlier run"
         name = ", ".join(f"{key}={value}" for key, value in own.items()) or "rc_rl"
         if group.is_outside or group.task in methods.get(name, {}):
             name, own = group.label, {}
+        if any(each.is_outside != group.is_outside for each in methods.get(name, {}).values()):
+            name += " (from a file)"
         methods.setdefault(name, {})[group.task] = replace(group, label=name, swept=own, run="")
     scales = {task: references.get(task) or _usual_scale(own) for task, own in tasks.items()}
     known = {task: scale for task, scale in scales.items() if scale.high > scale.low}

@@ -55,6 +55,8 @@ def report(
             drawn = [group for own in suite.methods.values() for group in own.values()]
     _results(page, every + [_with_its_task(each) if is_a_suite else each for each in outside])
     _learning(page, every, drawn)
+    if not any(run.is_at_best for run in runs):
+        _best_policies(page, every)
     _parameter_maps(page, every)
     for own in by_task(played)[:MAX_ROWS]:
         if len(own) > 1 and (len(runs) > 1 or len(own) <= MAX_COMPARED):
@@ -83,6 +85,9 @@ def _learning(page: Page, ours: Sequence[Group], drawn: Sequence[Group]) -> None
     if judged := [group for group in ours if len(group.solved_at)]:
         caption = "The share of agents that have solved the task."
         page.figure(curves.solved_share(judged, width), "solved", caption)
+
+
+def _best_policies(page: Page, ours: Sequence[Group]) -> None:
     rows = [tables.best_cells(group) for group in ours[:MAX_ROWS] if group.is_evaluated]
     if rows:
         page.text(

@@ -133,9 +133,14 @@ class Reservoir(Stateful, ABC):
             configs = _changed(configs or [self.Settings.read({})] * self.agents, settings)
         distinct = set(configs)
         if len({each.structure() for each in distinct}) > 1:
-            shared = [key for key, each in configs[0].declarations().items() if each.shape]
-            keys = [key for key in shared if len({each.values()[key] for each in distinct}) > 1]
-            raise UserError(f"Reservoirs in one batch must share {' and '.join(keys)}.")
+            first = configs[0]
+            other = next(each for each in configs if each.structure() != first.structure()).values()
+            keys = [key for key, value in first.values().items() if other.get(key) != value]
+            shared = " and ".join(key for key in keys if first.declarations()[key].shape)
+            raise UserError(
+                f"Reservoirs in one batch must share {shared or ' or '.join(keys)}. Make one for "
+                "each value."
+            )
         self.nodes = self.size(configs[0], self.input_names)
         self._made_from = configs, seeds
         with default_dtype(torch.float32):

@@ -103,7 +103,11 @@ class TrainedAgent:
                     f"episode_start needs one flag, or {count}: one for each observation."
                 )
             rows.time.numpy()[np.broadcast_to(np.ravel(episode_start) != 0, count)] = 0
-        masks = [None] * count if action_masks is None else np.reshape(action_masks, (count, -1))
+        masks = [None] * count if action_masks is None else action_masks
+        if action_masks is not None and not (batch and len(action_masks) == count):
+            masks = [action_masks]
+        if len(masks) != count:
+            raise UserError(f"action_masks needs {count} rows: one for each observation.")
         generator = None if deterministic else self._generator
         actions = np.array(self._act(batch or [observation], list(masks), generator))
         return actions if batch else actions[0], rows.state()

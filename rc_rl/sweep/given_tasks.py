@@ -1,7 +1,7 @@
 """A task that is given as `env=`: for a new run, and again for one that is stored."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rc_rl.config.settings import named_code
@@ -27,14 +27,39 @@ def settings_for(env: Any, others: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError(f"Give env or env.id. To name an env, write env.id={factories.PREFIX}NAME.")
     if "env.id" in others:
         own["env.id"] = others["env.id"]
+    elif earlier := _id_in_the_earlier_run(others.get("init"), own["env.factory"], bool(plain)):
+        return own | {"env.id": earlier}
     facts = inspect(GymnasiumSettings.read({**others, **own}, "env."))
     if not plain and "env.id" not in others:
         own["env.id"] = f"{factories.PREFIX}{facts.identity}.{facts.signature}"
     return own | ({"agent.copies": facts.vector_size} if facts.vector_size > 1 else {})
 
 
+def _id_in_the_earlier_run(init: Any, factory: str, has_a_name: bool) -> str | None:
+    """Return the id of the task of `init` that this `factory` hands over again, if it does.
+
+    It is tried with that task's settings. An id that was typed has no digest to compare.
+    """
+    try:
+        run = RunFolder.open(init) if init else None
+    except UserError:  # planning says what is wrong with it
+        return None
+    for stored in map(run.settings, range(len(run.plan.points))) if run else ():
+        name, theirs = stored["env.id"], stored.get("env.factory")
+        if theirs == factory:
+            return name
+        if theirs and not has_a_name:
+            with suppress(UserError):
+                facts = inspect(GymnasiumSettings.read({**stored, "env.factory": factory}, "env."))
+                own, _, digest = name.removeprefix(factories.PREFIX).partition(".")
+                has_its_spaces = facts.spec.found["env.spaces"] == stored["env.spaces"]
+                if has_its_spaces and (own != facts.identity or digest == facts.signature):
+                    return name
+    return None
+
+
 @contextmanager
-def handed_again(run: RunFolder, env: Any) -> Iterator[None]:
+def handed_again(run: RunFolder, env: Any, trains: bool = False) -> Iterator[None]:
     """Let `env` play as a stored run's task. A sweep over several takes a list, in its order."""
     names = dict.fromkeys(point.settings.get("env.factory") for point in run.plan.points)
     keys = [key for key in names if key]
@@ -46,5 +71,6 @@ def handed_again(run: RunFolder, env: Any) -> Iterator[None]:
         named_code("--env", each, "my_module:make_env") if isinstance(each, str) else each
         for each in given
     ]
-    with factories.standing_in(dict(zip(keys, map(factories.as_factory, code), strict=False))):
+    by_name = dict(zip(keys, map(factories.as_factory, code), strict=False))
+    with factories.standing_in(by_name, trains):
         yield

@@ -56,7 +56,8 @@ class Source:
             raise self._unfit(self.rows[0])
         learner, point = learner_part(self.settings), results.points[self.point]
         settings = learner.settings
-        if not all(results.run.batch(index).finished for index in set(results.batch[rows])):
+        is_finished = all(results.run.batch(index).finished for index in set(results.batch[rows]))
+        if not is_finished or results.stopped_at_step[rows].any():
             used = results.lengths[rows].sum(1) if point.steps else results.played[rows]
             settings = learner.component.stopped_at(settings, used.mean() / point.budget)
         left = learner.component.left_off(settings, float(results.played[rows].mean()))

@@ -1,6 +1,6 @@
 """Which actions an environment allows, as it says in `info["action_mask"]`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -28,6 +28,16 @@ def read_mask(info: Any, space: ActionSpace) -> np.ndarray:
     return mask
 
 
+def allowed_action(
+    mask: np.ndarray, ours: ActionSpace, theirs: Any, choose: Callable[[np.ndarray], Any]
+) -> Any:
+    """Return an action of the space `theirs`. `choose` takes one of each entry's allowed places."""
+    entries = np.split(mask, np.cumsum(ours.counts)[:-1])
+    chosen = [int(choose(np.flatnonzero(entry))) for entry in entries]
+    is_one = isinstance(theirs, gymnasium.spaces.Discrete)
+    return action_converter(theirs, np.zeros(1))(chosen[0] if is_one else chosen)
+
+
 class RandomPlayer(gymnasium.Wrapper):
     """It draws random actions, among those that the latest info allows if it `heeds_masks`."""
 
@@ -53,7 +63,6 @@ class RandomPlayer(gymnasium.Wrapper):
     def random_action(self) -> Any:
         if (mask := self._latest[0]) is None:
             return self.action_space.sample()
-        entries = np.split(mask, np.cumsum(self._actions.counts)[:-1])
-        chosen = [int(self.action_space.np_random.choice(np.flatnonzero(e))) for e in entries]
-        is_one = isinstance(self.action_space, gymnasium.spaces.Discrete)
-        return action_converter(self.action_space, np.zeros(1))(chosen[0] if is_one else chosen)
+        return allowed_action(
+            mask, self._actions, self.action_space, self.action_space.np_random.choice
+        )

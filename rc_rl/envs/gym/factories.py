@@ -50,15 +50,18 @@ def hand_over(factory: Callable[..., Any]) -> str:
 
 
 @contextmanager
-def standing_in(factories: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
-    """Let these play under a run's stored names. A name that had no code keeps its new one."""
-    had_code = {key for key in factories if find(key)}
-    before = {key: HANDED[key] for key in had_code & HANDED.keys()}
+def standing_in(factories: Mapping[str, Callable[..., Any]], trains: bool) -> Iterator[None]:
+    """Let these play under a run's stored names.
+
+    Code on which the run `trains` is its own, so a name that had none keeps that afterwards.
+    """
+    passing = {key for key in factories if not trains or find(key)}
+    before = {key: HANDED[key] for key in passing & HANDED.keys()}
     HANDED.update(factories)
     try:
         yield
     finally:
-        for key in had_code:
+        for key in passing:
             del HANDED[key]
         HANDED.update(before)
 

@@ -124,7 +124,7 @@ def _without_wrappers(settings: GymnasiumSettings, size: int, options: dict[str,
             "env.max_steps and env.wrappers cannot reach into a vector environment. Give it those "
             "where it is made."
         )
-    return OneOfMany(env)
+    return OneOfMany(env, settings.action_masks)
 
 
 def wrappers_of(env: gymnasium.Env) -> list[Any]:

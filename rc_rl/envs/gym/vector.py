@@ -27,7 +27,7 @@ MOST_KEPT = 2**24  # numbers of one agent's actions; a resume plays them all aga
 
 
 class VectorPlayer:
-    """One vector environment. Any places beyond its `rows` repeat their actions, unseen."""
+    """One vector environment. Any places beyond its `rows` are played unseen."""
 
     def __init__(self, env: Any, rules: Rules, rows: slice, key: int) -> None:
         self.env, self.rules, self.rows, self.key = env, rules, rows, key % 2**64
@@ -43,10 +43,9 @@ class VectorPlayer:
             global_generators.seed_all(self.key + self.beginnings + 7919 * self.steps)
         self.steps += 1
         if self.steps > 1:
-            every = np.resize(actions, (self.vector.num_envs, *actions.shape[1:]))
-            return self.vector.step(self.their_actions(every))
+            return self.env.step_all(self.their_actions(actions))
         seed = np.random.SeedSequence([self.key, self.beginnings]).generate_state(1)[0]
-        observations, info = self.vector.reset(seed=int(seed) // 2)  # each place adds to it
+        observations, info = self.env.reset_all(int(seed) // 2)  # each place adds to it
         return observations, np.zeros(self.size), *np.zeros((2, self.size), bool), info
 
     def write_step(self, actions: np.ndarray, moves: Moves) -> None:

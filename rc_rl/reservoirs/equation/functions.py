@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from types import SimpleNamespace
 from typing import Any
@@ -17,6 +17,7 @@ from rc_rl.reservoirs.equation.symbols import (
     Symbol,
     applied,
     is_complex,
+    looked_at,
     parts,
 )
 
@@ -31,6 +32,16 @@ def _of_a_real(name: str) -> Callable[[Any], Any]:
 
 
 sqrt, sin, cos, log = map(_of_a_real, ("sqrt", "sin", "cos", "log"))
+
+
+def _odd(formula: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Near 0 the `formula` would lose its digits, and the function is its argument."""
+    return lambda x: formula(x) if is_complex(x) else applied("if_less", x * x, 1e-9, x, formula(x))
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    x = x if a_min is None else _larger(x, a_min)
+    return x if a_max is None else _smaller(x, a_max)
 
 
 def exp(z: Any) -> Any:
@@ -53,7 +64,7 @@ def _where(holds: Any, then: Any, otherwise: Any) -> Any:
         return Complex(
             *(_where(holds, *pair) for pair in zip(parts(then), parts(otherwise), strict=True))
         )
-    return applied("if_less", 0, holds, then, otherwise)
+    return applied("if_less", 0, abs(holds), then, otherwise)
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -63,14 +74,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": exp,
     "log": log,
     "tan": lambda x: sin(x) / cos(x),
-    "sinh": lambda x: (exp(x) - exp(-x)) / 2,
+    "sinh": _odd(lambda x: (exp(x) - exp(-x)) / 2),
     "cosh": lambda x: (exp(x) + exp(-x)) / 2,
-    "tanh": lambda x: 1 - 2 / (exp(2 * x) + 1),
+    "tanh": _odd(lambda x: 1 - 2 / (exp(2 * x) + 1)),
     "log10": lambda x: log(x) / math.log(10),
     "hypot": lambda x, y: sqrt(x * x + y * y),
     "square": lambda x: x * x,
     "sign": lambda x: (x > 0) - (x < 0),
-    "clip": lambda x, low, high: _smaller(_larger(x, low), high),
+    "clip": _clip,
     "where": _where,
     "real": lambda z: parts(z)[0],
     "imag": lambda z: parts(z)[1],
@@ -80,9 +91,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("max", "maximum"), _larger),
     **dict.fromkeys(("min", "minimum"), _smaller),
 }
-OPERATORS: dict[
-    str, Callable[..., Any]
-] = {  # by which a NumPy scalar on the left reaches a traced value
+# By these, a NumPy scalar on the left reaches a traced value.
+OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -97,18 +107,24 @@ OPERATORS: dict[
 
 def traced(original: Callable[..., Any]) -> Callable[..., Any]:
     """Return a function that also takes traced values. With no such form, they must be known."""
-    own = (FUNCTIONS | OPERATORS).get(original.__name__)
+    name = original.__name__
+    own = (FUNCTIONS | OPERATORS).get(name)
+    if original in (cmath.sqrt, cmath.log, cmath.log10):  # they are complex for a negative number
+        own = None
 
     def function(*operands: Any, **options: Any) -> Any:
+        if original in (min, max) and len(operands) == 1 and not options:
+            operands = (*operands[0],) * 2  # twice, since there may be only one
         if own and any(isinstance(each, Symbol) for each in operands):
-            return own(*(each.item() if hasattr(each, "item") else each for each in operands))
+            with suppress(TypeError):  # it has no form for such operands or options
+                plain = (each.item() if hasattr(each, "item") else each for each in operands)
+                return own(*plain, **options)
         try:
-            known = [float(each) if isinstance(each, Symbol) else each for each in operands]
+            known = list(map(looked_at, operands))
         except NotTraceable:
-            names = "sqrt, sin, cos, tan, exp, log, tanh, abs, min, max or where"
-            raise NotTraceable(
-                f"{original.__name__} is not supported; write it with {names}"
-            ) from None
+            names = "sqrt, sin, cos, tan, exp, log, tanh, abs, min, max or where of real numbers"
+            what = f"this use of {name}" if name in FUNCTIONS else name
+            raise NotTraceable(f"{what} is not supported; write it with {names}") from None
         return original(*known, **options)
 
     return function

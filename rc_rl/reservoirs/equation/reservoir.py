@@ -150,16 +150,13 @@ class EquationReservoir(SimulatedLoop):
         resets: Tensor,
         washout: Tensor,
     ) -> None:
-        periods = active * (1 + ~continuing * washout)
-        self.solver.play(
-            self.drive(inputs), periods, resets & ~continuing, coefficients, features, first
-        )
+        periods, restarts = active * (1 + ~continuing * washout), resets & ~continuing
+        self.has_blown_up.logical_and_(~(active & restarts))
+        self.solver.play(self.drive(inputs), periods, restarts, coefficients, features, first)
 
     def guard(self, states: Tensor) -> None:
-        is_sound = (
-            torch.maximum(states.amax(1), -states.amin(1)) < LARGEST
-        ) & self.solver.state.isfinite().all(1)
-        self.has_blown_up.copy_(~is_sound)
+        is_small = torch.maximum(states.amax(1), -states.amin(1)) < LARGEST
+        self.has_blown_up.logical_or_(~(is_small & self.solver.state.isfinite().all(1)))
         states.masked_fill_(self.has_blown_up[:, None], 0)
 
     def reset(self) -> None:
@@ -176,8 +173,14 @@ class EquationReservoir(SimulatedLoop):
             traced(self._settings[row]).columns, self.solver.state[row].isfinite(), strict=True
         )
         names = dict.fromkeys(name for (name, _), is_finite in columns if not is_finite)
-        what = f"{' and '.join(names) or 'the signal'} of {type(self._settings[row]).__name__}"
-        return f"{what} blew up (choose stable settings, or raise reservoir.substeps)"
+        model = type(self._settings[row]).__name__
+        remedy = "choose stable settings, or raise reservoir.substeps"
+        if not names:
+            return (
+                f"the signal of {model} blew up past {LARGEST:g} (scale what `detected` gives to "
+                f"about 1, {remedy})"
+            )
+        return f"{' and '.join(names)} of {model} blew up ({remedy})"
 
     def for_the_player(self) -> dict[str, Any]:
         solver = self.solver

@@ -106,11 +106,18 @@ class Equation(SimulatedSettings):
                 raise UserError(
                     f"{key}={values[key]} must be a subclass of rc_rl.reservoirs.Equation."
                 )
+            traced.cache_clear()  # its methods may read constants that a notebook has changed
         return super(Equation, chosen).read(values, prefix)
 
     def structure(self) -> tuple[object, ...]:
         """An `if` on a setting may give other arithmetic."""
         return *super().structure(), traced(self).program
+
+    @property
+    def changing(self) -> set[str]:
+        """The settings that vary or drift."""
+        varying = {name for name, width in self.vary.values().items() if width}
+        return varying | ({self.drift_of} if self.drift_of and self.drift_rate else set())
 
     @property
     def adc_limit(self) -> float:

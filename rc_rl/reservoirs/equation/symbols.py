@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
@@ -94,6 +95,13 @@ def parts(number: Any) -> tuple[Any, Any]:
     return number.real, number.imag
 
 
+def looked_at(number: Any) -> Any:
+    """Return the value of one that follows from the settings. Those can then no longer vary."""
+    if isinstance(number, Complex):
+        return complex(*map(float, parts(number)))
+    return float(number) if isinstance(number, Real) else number
+
+
 def is_complex(number: Any) -> bool:
     return isinstance(number, Complex | complex | np.complexfloating)
 
@@ -141,8 +149,10 @@ class Symbol:
         if isinstance(power, Real) and power.stage is Stage.PERIOD and power.known % 1 == 0:
             power = float(power)  # a whole power also has a value for a negative base
         if isinstance(power, Symbol) or is_complex(power) or power % 1 or abs(power) > 128:
-            if is_complex(self) or is_complex(power):
-                raise NotTraceable("a complex number takes only whole powers")
+            if is_complex(self) or is_complex(power) or self.real.known < 0:
+                with suppress(NotTraceable):
+                    return looked_at(self) ** looked_at(power)
+                raise NotTraceable("a complex or negative number takes only whole powers")
             if _is(power, 0.5):
                 return applied("sqrt", self)
             return applied("exp", power * applied("log", self))
@@ -153,7 +163,8 @@ class Symbol:
         return (self * self) ** (power // 2) * self ** (power % 2)
 
     def __rpow__(self, base: Any) -> Any:
-        return np.exp(self * math.log(base))
+        is_positive = not is_complex(base) and base > 0
+        return np.exp(self * math.log(base)) if is_positive else base ** looked_at(self)
 
     def __neg__(self) -> Any:
         return Complex(-self.real, -self.imag) if is_complex(self) else applied("negative", self)
@@ -222,6 +233,18 @@ class Real(Symbol):
 
     def __int__(self) -> int:
         return int(float(self))
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(float(self), digits)
+
+    def __mod__(self, other: Any) -> float:
+        return float(self) % float(other)
+
+    def __floordiv__(self, other: Any) -> float:
+        return float(self) // float(other)
+
+    def __invert__(self) -> Any:
+        return 1 - self
 
     def __lt__(self, other: Any) -> Any:
         return applied("if_less", self, other, 1, 0)

@@ -4,7 +4,7 @@ import copy
 import math
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -128,7 +128,7 @@ class _Tracer:
             start=tuple(float(parts(self.first[name])[n]) for name, n in self.columns),
             delayed=self.channels,
             delays=tuple(self.delays) or (8 * self.equation.theta,),  # the kernels need one
-            is_noisy=any(map(_has_noise(), end)),
+            is_noisy=any(map(_has_noise(self.equation.changing), end)),
         )
 
     @property
@@ -140,7 +140,9 @@ class _Tracer:
         self.graph, self.model = Graph(), copy.copy(self.equation)
         self.step = self.graph.parameter(STEP, 1.0)
         for name, value in vars(self.equation).items():
-            if isinstance(value, float) and hasattr(self.equation.vary, name):
+            if isinstance(getattr(type(self.model), name, None), cached_property):
+                del vars(self.model)[name]  # so that it follows the settings
+            elif isinstance(value, float) and hasattr(self.equation.vary, name):
                 object.__setattr__(self.model, name, self.graph.parameter(name, value))
         return [self.graph.given(f"state[{n}]", Stage.STEP) for n in range(len(self.columns))]
 
@@ -199,13 +201,14 @@ class _Watched:
         return getattr(self._values, name)
 
 
-def _has_noise() -> Callable[[Any], bool]:
-    """Return a test of whether noise reaches a value, other than through a factor of 0."""
+def _has_noise(changing: set[str]) -> Callable[[Any], bool]:
+    """Return a test of whether noise reaches a value, other than through a lasting 0."""
     found: dict[int, bool] = {}
 
     def is_zero(value: Real) -> bool:
         passes_it_on = value.text in ("{} * {}", "sqrt({})", "-{}")
-        return value.known == 0 or (passes_it_on and any(map(is_zero, value.operands)))
+        stays_zero = value.known == 0 and not value.settings & changing
+        return stays_zero or (passes_it_on and any(map(is_zero, value.operands)))
 
     def has_noise(value: Any) -> bool:
         if isinstance(value, Real) and value.number not in found:
